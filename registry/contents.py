@@ -1,0 +1,52 @@
+"""What a finished run holds beside its metrics: files, tables and a model."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
+from .models import ModelFiles, log_model
+
+UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as Parquet only
+
+
+@dataclass(frozen=True)
+class RunContents:
+    texts: Mapping[str, str]  # by file name
+    tables: Mapping[str, Path]  # Parquet files, by table name
+    figures: list[Path]
+    model: ModelFiles
+
+
+def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
+    run_id, shown = run.info.run_id, []
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for name, text in contents.texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        for subfolder, paths in (("tables", contents.tables.values()), ("figures", contents.figures)):
+            for path in paths:
+                (folder / subfolder).mkdir(exist_ok=True)
+                shutil.copyfile(path, folder / subfolder / path.name)
+        for name, path in contents.tables.items():
+            if pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
+                shown.append({"path": f"tables/{name}.json", "type": "table"})
+                (folder / shown[-1]["path"]).write_text(_ui_table(path))
+        client.log_artifacts(run_id, temporary)
+    client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(shown))
+    log_model(client, run, contents.model)
+
+
+def _ui_table(path: Path) -> str:
+    """Every digit of each number. MLflow's own log_table rounds to ten decimals, which zeroes a small density."""
+    table = pyarrow.parquet.read_table(path)
+    rows = [list(row.values()) for row in table.to_pylist()]
+    # NaN and infinity are not JSON, and become null.
+    rows = json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None)
+    return json.dumps({"columns": table.column_names, "data": rows})

@@ -1,0 +1,91 @@
+"""The SQLite store in a home: created safely, backed up before an upgrade, and mended after a move."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import mlflow
+import sqlalchemy
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+from ..store.files import sync, write_atomically
+from ..store.home import Home
+
+# MLflow accepts only absolute artifact paths, and keeps them here.
+PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
+
+
+def artifact_root(home: Home) -> str:
+    return (home.root / "mlflow" / "artifacts").as_uri()
+
+
+def open_local_store(home: Home) -> str:
+    """The store's tracking URI."""
+    database = home.root / "mlflow" / "mlflow.db"
+    stamp = database.with_name("mlflow-version")
+    with home.lock("mlflow"):
+        last_version = stamp.read_text() if stamp.exists() else None
+        if not database.exists():
+            _create(database, artifact_root(home))
+        elif last_version not in (None, mlflow.__version__):
+            _back_up(database, database.with_name(f"mlflow-{last_version}.db.backup"))
+        if last_version != mlflow.__version__:
+            write_atomically(stamp, mlflow.__version__.encode())
+        _follow_move(database, artifact_root(home))
+    return _uri(database)
+
+
+def _uri(database: Path) -> str:
+    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def _create(database: Path, artifacts: str) -> None:
+    """Builds it aside: a store whose creation was interrupted never opens."""
+    folder = database.with_name("draft")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    draft = folder / database.name
+
+    def without_syncing(connection: sqlite3.Connection, _record: object) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            opened = connection.execute("PRAGMA database_list").fetchone()[2]
+            if opened == str(draft):
+                connection.executescript("PRAGMA synchronous=off; PRAGMA journal_mode=memory;")
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", without_syncing)
+    try:
+        SqlAlchemyStore(_uri(draft), artifacts).engine.dispose()
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", without_syncing)
+    sync(draft)
+    draft.replace(database)
+    folder.rmdir()
+
+
+def _back_up(database: Path, backup: Path) -> None:
+    """Another MLflow may migrate the store in place, after which the earlier one refuses it."""
+    draft = backup.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(draft)) as target:
+        source.backup(target)
+    draft.replace(backup)
+
+
+def _follow_move(database: Path, artifacts: str) -> None:
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        (location,) = connection.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
+        old, new = location.removesuffix("0"), f"{artifacts}/"
+        if old != new:
+            for table, column in PATH_COLUMNS:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": old, "new": new},
+                )

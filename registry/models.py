@@ -1,0 +1,66 @@
+"""A fit as an MLflow model that carries the code it runs."""
+
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import requires, version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput, Run
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ParamSchema, ParamSpec
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+LOADER = Path(__file__).with_name("model_loader.py")
+PARAM_TYPES = {float: "double", int: "long", bool: "boolean", str: "string"}
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    fit: Path  # the fit stage's folder
+    predictor: str  # "module:name"
+    params: Mapping[str, type]
+    source: bytes  # a zip of dmreg and of the kind's package
+    distributions: tuple[str, ...]  # those in `source`
+
+
+def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
+    run_id = run.info.run_id
+    logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run_id)
+    params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
+    # MLflow would advise, for every run, an input example, which here would be a whole box.
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore", category=UserWarning):
+        folder = Path(temporary)
+        (folder / "source.zip").write_bytes(files.source)
+        shutil.copytree(files.fit, folder / "fit")
+        mlflow.pyfunc.save_model(
+            folder / "model",
+            mlflow_model=Model(run_id=run_id, model_id=logged.model_id, model_uuid=logged.model_id),
+            python_model=str(LOADER),
+            artifacts={"fit": str(folder / "fit"), "source": str(folder / "source.zip")},
+            model_config={"predictor": files.predictor},
+            # The predictor checks its columns itself: a schema would refuse harmless types, such as unsigned IDs.
+            signature=ModelSignature(params=ParamSchema(params)) if params else False,  # pyright: ignore[reportArgumentType]
+            pip_requirements=list(_requirements(files.distributions)),
+        )
+        client.log_model_artifacts(logged.model_id, str(folder / "model"))
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    client.finalize_logged_model(logged.model_id, "READY")
+
+
+@cache
+def _requirements(carried: Iterable[str]) -> tuple[str, ...]:
+    """The installed version of all that the carried packages need. They themselves are never installed by name."""
+    needed = [Requirement(line) for distribution in carried for line in requires(distribution) or ()]
+    names = {canonicalize_name(need.name) for need in needed if not need.marker or need.marker.evaluate({"extra": ""})}
+    # A local version, such as torch's +cpu, is on no index.
+    return tuple(
+        f"{name}=={Version(version(name)).public}" for name in sorted(names - set(map(canonicalize_name, carried)))
+    )

@@ -1,0 +1,153 @@
+"""One MLflow run for each run key, whatever is killed and whenever.
+
+A process holds the key's lock while the run is RUNNING, and FINISHED is the commit. In the home, a file in
+`records` remembers each key's run ID, and one in `records/…/running` marks a run that may need closing.
+"""
+
+import time
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+from filelock import Timeout
+from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
+
+from ..store.files import digest, write_atomically
+from .contents import RunContents, log_contents
+from .tracking import Tracking, without_credentials
+
+KEY_TAG, WRITER_TAG, ERROR_TAG = "dmreg.run_key", "dmreg.writer", "dmreg.error"
+FLUSH_SECONDS = 1.0
+IDS_PER_SEARCH = 500
+
+
+class LiveRun:
+    """A RUNNING run. Points are sent in batches, and a retry sends only those that the run lacks."""
+
+    def __init__(self, tracking: Tracking, run: Run) -> None:
+        self.tracking, self.run, self.id = tracking, run, run.info.run_id
+        self._pending: list[Metric] = []
+        self._flushed = time.monotonic()
+        self._last_step = {
+            name: max(point.step for point in tracking.client.get_metric_history(self.id, name))
+            for name in run.data.metrics
+        }
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        for name, value in metrics.items():
+            if step > self._last_step.get(name, -1):
+                self._last_step[name] = step
+                self._pending.append(Metric(name, value, int(time.time() * 1000), step))
+
+    def log_live(self, step: int, metrics: Mapping[str, float]) -> None:
+        self.log(step, metrics)
+        if time.monotonic() - self._flushed > FLUSH_SECONDS:
+            # A server that is briefly away must not stop a training. The points wait for the next flush.
+            with suppress(MlflowException):
+                self.flush()
+            self._flushed = time.monotonic()
+
+    def flush(self) -> None:
+        if self._pending:
+            self.tracking.client.log_batch(self.id, self._pending, synchronous=True)
+            self._pending = []
+
+    def finish(self, metrics: Mapping[str, float], contents: RunContents) -> None:
+        self.log(0, metrics)
+        self.flush()
+        log_contents(self.tracking.client, self.run, contents)
+        self.tracking.client.set_terminated(self.id, "FINISHED")
+
+    def fail(self, error: BaseException) -> None:
+        client = self.tracking.client
+        self.flush()
+        if isinstance(error, Exception):
+            client.set_tag(self.id, ERROR_TAG, without_credentials(f"{type(error).__name__}: {error}")[:2000])
+            client.log_text(self.id, without_credentials("".join(traceback.format_exception(error))), "traceback.txt")
+        client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+
+
+class Recorder:
+    def __init__(self, tracking: Tracking, experiment: str) -> None:
+        self.tracking, self.client, self.home = tracking, tracking.client, tracking.home
+        self._folder = self.home.root / "records" / ("local" if tracking.is_local else digest(tracking.name))
+        self.experiment_id = tracking.experiment_id(experiment)
+        self._close_dead_runs()
+
+    def finished(self, keys: Iterable[str]) -> dict[str, str]:
+        """The run ID of each key that this home has seen finished, and that still is."""
+        remembered = (self._folder / key for key in keys)
+        run_ids = iter([run_id for path in remembered if path.exists() and (run_id := path.read_text()).isalnum()])
+        found = {}
+        while batch := list(islice(run_ids, IDS_PER_SEARCH)):
+            listed = ", ".join(f"'{run_id}'" for run_id in batch)
+            query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
+            for run in self.client.search_runs([self.experiment_id], query, max_results=IDS_PER_SEARCH):
+                found[run.data.tags.get(KEY_TAG)] = run.info.run_id
+        return found
+
+    @contextmanager
+    def recording(
+        self, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str]
+    ) -> Iterator[LiveRun | str]:
+        """A live run to finish, or the ID of the run that has recorded this key already."""
+        with self.home.lock(f"run-{key}"):
+            runs = self._runs_of(key, self.experiment_id)
+            if done := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
+                write_atomically(self._folder / key, done[0].encode())
+                yield done[0]
+                return
+            marker = self._folder / "running" / key
+            write_atomically(marker, self.experiment_id.encode())
+            live = LiveRun(self.tracking, self._open(key, name, [run for run in runs if self._is_ours(run)]))
+            try:
+                self._describe(live.run, params, tags)
+                yield live
+            except BaseException as error:
+                live.fail(error)
+                marker.unlink()
+                raise
+            write_atomically(self._folder / key, live.id.encode())
+            marker.unlink()
+
+    def _runs_of(self, key: str, experiment_id: str) -> list[Run]:
+        return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time"])
+
+    def _is_ours(self, run: Run) -> bool:
+        # A home's own store is copied with it, so every run there is this home's to close or continue.
+        return self.tracking.is_local or run.data.tags.get(WRITER_TAG) == self.home.writer
+
+    def _open(self, key: str, name: str, unfinished: list[Run]) -> Run:
+        if not unfinished:
+            tags = {KEY_TAG: key, WRITER_TAG: self.home.writer}
+            return self.client.create_run(self.experiment_id, tags=tags, run_name=name)
+        run = unfinished[0]
+        run_id = run.info.run_id
+        self.client.update_run(run_id, status="RUNNING")
+        for model in self.client.search_logged_models([self.experiment_id], f"source_run_id = '{run_id}'"):
+            self.client.delete_logged_model(model.model_id)
+        if ERROR_TAG in run.data.tags:
+            self.client.delete_tag(run_id, ERROR_TAG)
+        return run
+
+    def _describe(self, run: Run, params: Mapping[str, str], tags: Mapping[str, str]) -> None:
+        # A parameter cannot be changed once it is set; spec.yaml holds each in full.
+        new = [
+            Param(name, value[:MAX_PARAM_VAL_LENGTH]) for name, value in params.items() if name not in run.data.params
+        ]
+        self.client.log_batch(run.info.run_id, [], new, [RunTag(*tag) for tag in tags.items()], synchronous=True)
+
+    def _close_dead_runs(self) -> None:
+        """A RUNNING run of this home whose lock is free has lost its process."""
+        for marker in self._folder.glob("running/[!.]*"):
+            with (
+                suppress(Timeout, FileNotFoundError),
+                self.home.lock(f"run-{marker.name}").acquire(blocking=False),
+            ):
+                for run in self._runs_of(marker.name, marker.read_text()):
+                    if run.info.status == "RUNNING" and self._is_ours(run):
+                        self.client.set_terminated(run.info.run_id, "KILLED")
+                marker.unlink()

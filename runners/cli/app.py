@@ -1,0 +1,37 @@
+"""The `dmreg` command."""
+
+import signal
+import sys
+
+import typer
+
+from ...specs.errors import InputError, RunError
+from . import data, experiments, spec_tools
+
+app = typer.Typer(
+    help="Dark-matter experiments from a YAML spec. Start with: dmreg init, then dmreg run specs/quickstart.yaml",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    experiments.run,
+    experiments.plan,
+    spec_tools.validate,
+    experiments.ui,
+    data.inspect,
+    spec_tools.init,
+    spec_tools.schema,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # A scheduler's SIGTERM closes the running record as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        typer.echo(str(error), err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

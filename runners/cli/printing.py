@@ -1,0 +1,26 @@
+"""Output. Users' text is printed as it is, never as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=1, default=str, allow_nan=False))
+
+
+def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]], stderr: bool = False) -> None:
+    """Rows in groups, with a blank line between groups. No cell is ever wrapped or cut."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for group in groups:
+        for row in group:
+            table.add_row(*row)
+        table.add_section()
+    console = Console(stderr=stderr, width=10_000, markup=False, highlight=False, emoji=False)
+    console.print(table)

@@ -1,0 +1,134 @@
+"""The figures of one run, or of several arms over their repeats."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..pipeline.charts import Chart, arm_style, plain
+from ..pipeline.evaluation import Evaluation
+
+MASS = r"$\log_{10} M$ [$M_\odot/h$]"
+TRUE_MASS = f"true {MASS}"
+
+ByArm = Mapping[str, pd.DataFrame]
+
+
+def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+    hmf, accuracy = ({arm: _mean(repeats, name) for arm, repeats in arms.items()} for name in ("hmf", "accuracy"))
+    charts = {"hmf": _hmf(hmf), "accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
+    return charts | ({"d": _signed_d(contrasts["d"], list(arms))} if "d" in contrasts else {})
+
+
+def _mean(repeats: Sequence[Evaluation], name: str) -> pd.DataFrame:
+    tables = pd.concat([repeat.tables[name] for repeat in repeats])
+    return _with_centres(tables.groupby(["log_mass_low", "log_mass_high"], as_index=False).mean())
+
+
+def _with_centres(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(centre=(table["log_mass_low"] + table["log_mass_high"]) / 2)
+
+
+def _panels(*heights: float) -> tuple[Figure, Sequence[Axes]]:
+    figure = Figure(figsize=(5.6, 4.8))
+    margins = {"left": 0.15, "right": 0.97, "top": 0.92, "bottom": 0.11, "hspace": 0.1}
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights, gridspec_kw=margins)
+    return figure, list(panels[:, 0])
+
+
+def _dodge(number: int, count: int) -> float:
+    """Keeps the arms' error bars apart."""
+    return 0.03 * (number - (count - 1) / 2)
+
+
+def _hmf(arms: ByArm) -> Chart:
+    figure, (density, ratio) = _panels(2.4, 1)
+    first = next(iter(arms.values()))
+    seen = first[first["n_true"] > 0]
+    noise = seen["n_true_error"] / seen["n_true"]
+    true = seen["dn_dlog10m_true"]
+    density.errorbar(seen["centre"], true, true * noise, fmt="o", color="black", label="test boxes", zorder=5)
+    ratio.fill_between(seen["centre"], 1 - noise, 1 + noise, color="0.88", linewidth=0)
+    ratio.axhline(1, color="black", linewidth=0.8)
+    if first["n_theory"].notna().any():
+        fitted = first[first["theory_extrapolated"] == 0]
+        label = "Watson et al. 2013" + ("" if len(fitted) else " (extrapolated)")
+        density.plot(first["centre"], first["dn_dlog10m_theory"], color="0.45", linewidth=0.7, label=label)
+        density.plot(fitted["centre"], fitted["dn_dlog10m_theory"], color="0.45", linewidth=2)
+        ratio.plot(seen["centre"], seen["n_theory"] / seen["n_true"], color="0.45", linewidth=0.7)
+    expected = first[first["n_prior"] > 0]
+    density.plot(expected["centre"], expected["dn_dlog10m_prior"], "--", color="#8C510A", label="prior only")
+    ratio.plot(seen["centre"], seen["n_prior"] / seen["n_true"], "--", color="#8C510A")
+    for number, (arm, table) in enumerate(arms.items()):
+        shown = table[table["n_prior"] > 0]
+        centre, predicted = shown["centre"] + _dodge(number, len(arms)), shown["dn_dlog10m_pred"]
+        error = predicted * shown["n_pred_error"] / shown["n_pred"]
+        density.errorbar(centre, predicted, error, linestyle="", label=plain(arm), elinewidth=0.8, **arm_style(number))
+        ratio.plot(centre, shown["n_pred"] / shown["n_true"].where(shown["n_true"] > 0), **arm_style(number))
+    density.set(yscale="log", ylabel=r"$dn / d\log_{10} M$ [$(h/\mathrm{Mpc})^3$]", ylim=(true.min() / 5, None))
+    density.legend(loc="upper right")
+    ratio.set(xlabel=MASS, ylabel="over test boxes", ylim=(0, 2))
+    return Chart(
+        figure,
+        "The halo mass function of the test boxes, and its prediction from their initial conditions alone. Bars and "
+        "the grey band are Poisson errors. The prior-only line ignores the input, and is the training boxes' own. "
+        "Theory is for an infinite volume, and is drawn thin where its fit is extrapolated.",
+    )
+
+
+def _accuracy(arms: ByArm) -> Chart:
+    figure, (mse, r2, paper) = _panels(1.6, 1, 1)
+    first = next(iter(arms.values()))
+    mse.plot(first["centre"], first["mse_prior"], "--", color="#8C510A", label="prior only")
+    for number, (arm, table) in enumerate(arms.items()):
+        for axes, column in ((mse, "mse"), (r2, "r2"), (paper, "r2_paper")):
+            axes.plot(table["centre"], table[column], label=plain(arm), **arm_style(number))
+    mse.set(ylabel="MSE [dex²]", ylim=(0, 1.6 * max(table["mse"].max() for table in arms.values())))
+    mse.legend(ncols=2, loc="upper center")
+    r2.set(ylabel="R²")
+    paper.set(xlabel=TRUE_MASS, ylabel="paper's R²", yscale="symlog")
+    paper.yaxis.set_major_formatter("{x:g}")
+    figure.align_ylabels()
+    return Chart(
+        figure,
+        "Accuracy in each bin of true mass. R² sets the error against the spread of the truth within the bin, which "
+        "is so narrow that R² is far below zero. The paper's R² takes that spread about the mean prediction.",
+    )
+
+
+def _predicted_mass(arms: ByArm) -> Chart:
+    figure, (axes,) = _panels(1)
+    first = next(iter(arms.values()))
+    ends = [first["log_mass_low"].min(), first["log_mass_high"].max()]
+    axes.plot(ends, ends, color="black", linewidth=0.8)
+    for number, (arm, table) in enumerate(arms.items()):
+        median = table["pred_median"]
+        spread = np.array([median - table["pred_p16"], table["pred_p84"] - median])
+        place = table["true_mean"] + _dodge(number, len(arms))
+        axes.errorbar(place, median, spread, label=plain(arm), elinewidth=0.8, **arm_style(number))
+    axes.set(xlabel=TRUE_MASS, ylabel=f"predicted {MASS}")
+    axes.legend(loc="upper left")
+    return Chart(
+        figure,
+        f"Predicted against true mass: the median, and the central 68% of particles. The scored particles end in "
+        f"halos of {ends[0]:.2f} < log M < {ends[1]:.2f}.",
+    )
+
+
+def _signed_d(table: pd.DataFrame, arms: list[str]) -> Chart:
+    figure, (axes,) = _panels(1)
+    axes.axhline(0, color="black", linewidth=0.8)
+    for arm, rows in _with_centres(table).groupby("arm", sort=False):
+        number = arms.index(str(arm))
+        spread = 100 * np.array([rows["d"] - rows["d_low"], rows["d_high"] - rows["d"]])
+        place = rows["centre"] + _dodge(number, len(arms))
+        axes.errorbar(place, 100 * rows["d"], spread, label=plain(str(arm)), elinewidth=0.8, **arm_style(number))
+    axes.set(xlabel=TRUE_MASS, ylabel="d(M) [%]")
+    axes.legend()
+    return Chart(
+        figure,
+        f"d(M) = (MSE of {table['baseline'].iloc[0]} − MSE of the arm) / MSE of the arm, pooled over the test boxes, "
+        "with 95% intervals where the data allow one. Above zero, the arm does better.",
+    )

@@ -1,0 +1,39 @@
+"""Checks of users' snapshots that need their particles. The files are inputs so that messages can name them."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from ....specs.errors import InputError
+from ....store.snapshot import Snapshot
+from ...pipeline.context import Context, Inputs, Params
+from ..pairing import infall_correlation
+
+# One simulation gives 0.5 or more, and two different ones about 0.
+MIN_CORRELATION = 0.3
+
+
+def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    initial, final = Snapshot.load(inputs["initial"]), Snapshot.load(inputs["final"])
+    mismatch = f"{inputs['final file']} does not match {inputs['initial file']}"
+    if not np.array_equal(initial.ids, final.ids):
+        raise InputError(f"{mismatch}: they hold different particle IDs.")
+    correlation = infall_correlation(initial, final)
+    if correlation is not None and correlation < MIN_CORRELATION:
+        raise InputError(
+            f"{mismatch}: the particles did not move as their initial velocities foretell (a correlation of "
+            f"{correlation:.2f}). They seem to be different simulations."
+        )
+    (out / "fingerprint.txt").write_text(hashlib.sha256(np.ascontiguousarray(final.positions)).hexdigest())
+
+
+def distinct(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    """Finds a box that is used twice, under another name or split into other parts."""
+    seen: dict[str, str] = {}
+    for number, split in enumerate(params["splits"]):
+        fingerprint = (inputs[f"pair {number}"] / "fingerprint.txt").read_text()
+        name = f"{inputs[f'file {number}']} (in {split})"
+        if fingerprint in seen:
+            raise InputError(f"{name} is the same box as {seen[fingerprint]}. Use each box once.")
+        seen[fingerprint] = name

@@ -1,0 +1,1 @@
+"""Stages, plans, execution and comparison. It knows no physics."""

@@ -1,0 +1,116 @@
+"""Runs a spec: computes what is missing, records each run once, and gives the answer."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from ... import specs
+from ...specs.errors import InputError, RunError
+from ...store.cache import Cache
+from ...store.files import write_atomically
+from ...store.home import Home
+from .execute import Executor
+from .plan import Plan, PlannedRun, Summary
+from .progress import Progress
+from .result import Answer, Result, RunOutcome
+from .tables import table_files
+
+if TYPE_CHECKING:
+    from .recording import Scribe
+
+
+def run(
+    spec: specs.Spec | str | PathLike[str],
+    overrides: Iterable[str] = (),
+    *,
+    device: str = "auto",
+    home: str | PathLike[str] | None = None,
+    quiet: bool = False,
+    on_answer: Callable[[Answer], None] = lambda answer: None,
+) -> Result:
+    """Runs a spec, or the spec file with `overrides` as for `--set`.
+
+    Bad input raises InputError. If a run fails the others go on, and then RunFailed is raised, holding the result.
+    `on_answer` is called as soon as the answer is known, which for a cached spec is before MLflow is opened.
+    """
+    spec = specs.check(spec, overrides) if isinstance(spec, specs.Spec) else specs.load(spec, overrides)
+    with closing(Progress(quiet)) as progress:
+        plan, executor = prepare(spec, Home(home), progress, device)
+        results = [stage for planned in plan.runs for stage in planned.results]
+        answer = None
+        if executor.is_cached([*results, *plan.summary.comparisons, plan.summary.report]):
+            progress.close()
+            on_answer(answer := _answer(plan.summary, executor))
+        outcomes = _complete_runs(plan, executor)
+        if answer is None:
+            finished = [planned for planned, outcome in zip(plan.runs, outcomes, strict=True) if not outcome.error]
+            answer = _answer(plan.summarise(finished), executor)
+            progress.close()
+            on_answer(answer)
+    result = Result(outcomes, answer)
+    if result.failed:
+        raise RunFailed(result)
+    return result
+
+
+class RunFailed(RunError):
+    def __init__(self, result: Result) -> None:
+        causes = "\n".join(dict.fromkeys(f"  {outcome.error}" for outcome in result.failed))
+        count = f"{len(result.failed)} of {len(result.outcomes)} runs"
+        super().__init__(f"{count} failed. MLflow has each traceback, and the same command retries them.\n{causes}")
+        self.result = result
+
+
+def prepare(spec: specs.Spec, home: Home, progress: Progress, device: str = "auto") -> tuple[Plan, Executor]:
+    """Plans a spec, and checks its data files."""
+    plan = Plan(spec, home)
+    executor = Executor(plan.graph, Cache(home), progress, device)
+    executor.expect([*plan.checks, *(stage for run in plan.runs for stage in run.results), plan.summary.report])
+    for check in plan.checks:
+        executor.ensure(check)
+    return plan, executor
+
+
+def _complete_runs(plan: Plan, executor: Executor) -> list[RunOutcome]:
+    # MLflow takes seconds to import, so a cached answer is shown first.
+    from .recording import Scribe
+
+    scribe = Scribe(plan, executor)
+    return [_complete_run(planned, scribe, executor) for planned in plan.runs]
+
+
+def _complete_run(planned: PlannedRun, scribe: "Scribe", executor: Executor) -> RunOutcome:
+    place = planned.spec.arm, planned.spec.condition, planned.spec.repeat
+    computed = len(executor.computed)
+    try:
+        run_id = scribe.record(planned)
+        test, score = (executor.ensure(stage).folder for stage in planned.results)
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        cause = ", ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
+        executor.progress.say(f"{planned.spec.label} failed: {cause}")
+        return RunOutcome(scribe.run_ids.get(planned), *place, cached=False, error=cause)
+    metrics = json.loads((score / "metrics.json").read_bytes())
+    return RunOutcome(run_id, *place, len(executor.computed) == computed, metrics, table_files(test))
+
+
+def _answer(summary: Summary, executor: Executor) -> Answer:
+    notes: Sequence[str] = summary.report.params["notes"]
+    if not summary.comparisons:
+        return Answer([], [], list(notes), None)
+    folders = [executor.ensure(comparison).folder for comparison in summary.comparisons]
+    conditions = [json.loads((folder / "answer.json").read_bytes()) for folder in folders]
+    entry = executor.ensure(summary.report)
+    # A copy with a readable name, which the user may move or send.
+    name = re.sub(r"[^\w-]+", "_", summary.report.params["name"])[:40]
+    report, page = (
+        executor.cache.home.root / "reports" / f"{name}-{entry.folder.name[:8]}.html",
+        entry.folder / "report.html",
+    )
+    if not report.exists() or report.read_bytes() != page.read_bytes():
+        write_atomically(report, page.read_bytes())
+    return Answer(conditions, [table_files(folder) for folder in folders], list(notes), report)

@@ -1,0 +1,41 @@
+"""What a validation or test stage leaves for the pipeline: rows to score, and tables to show."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .context import Inputs
+from .tables import load_tables, save_tables
+
+Rows = Mapping[str, np.ndarray]  # columns of equal length
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: Rows  # the model's; the `unit` column says which rows are independent of which
+    baseline: Rows  # the same, for a model that ignores its input
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
+            if "unit" not in rows:
+                raise ValueError(f"an evaluation's {name} need a `unit` column")
+            pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
+        save_tables(folder, self.tables)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Evaluation":
+        frames = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "baseline"))
+        rows, baseline = ({name: frame[name].to_numpy() for name in frame.columns} for frame in frames)
+        return cls(rows, baseline, load_tables(folder))
+
+
+def read_arms(arms: Iterable[tuple[str, int]], inputs: Inputs) -> dict[str, list[Evaluation]]:
+    """The test evaluation of each repeat of each (arm, number of repeats)."""
+    return {
+        name: [Evaluation.load(inputs[f"test {arm} {repeat}"]) for repeat in range(repeats)]
+        for arm, (name, repeats) in enumerate(arms)
+    }

@@ -1,0 +1,56 @@
+"""95% intervals that count both the luck of the test data and the luck of the seed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .evaluation import Rows
+
+RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Numbers, or arrays for a statistic that is an array. A bound that cannot be known is NaN."""
+
+    value: Any
+    low: Any
+    high: Any
+
+
+def estimate(statistic: Callable[..., Any], *sides: Sequence[Rows], seeds_vary: bool = True) -> Estimate:
+    """The mean over seeds of `statistic`, which takes one seed's rows from each of `sides`.
+
+    Its variance is that between seeds plus that from a bootstrap of the units, which draws the same units for
+    every seed and side. The interval is Student's t, with Welch's degrees of freedom. With `seeds_vary` false,
+    it is about these very fits, and leaves the seeds' variance out.
+    """
+    per_seed = np.array([statistic(*rows) for rows in zip(*sides, strict=True)], dtype=float)
+    value, n_seeds = per_seed.mean(axis=0), len(per_seed)
+    units = np.unique(np.concatenate([rows["unit"] for side in sides for rows in side]))
+    if len(units) < 2 or (seeds_vary and n_seeds < 2):
+        return Estimate(value, value * np.nan, value * np.nan)
+
+    indexed = [[(rows, np.searchsorted(units, rows["unit"])) for rows in seed] for seed in zip(*sides, strict=True)]
+    draws = np.random.default_rng(0).multinomial(len(units), np.full(len(units), 1 / len(units)), RESAMPLES)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        resampled = np.array(
+            [[statistic(*(_repeat(rows, times[unit]) for rows, unit in seed)) for seed in indexed] for times in draws]
+        ).mean(axis=1)
+        # A resample may miss a rare class of rows. If many do, the data are too few for an interval.
+        defined = np.isfinite(resampled)
+        unit_variance = np.ma.filled(np.ma.masked_invalid(resampled).var(axis=0, ddof=1), np.nan)
+        unit_variance = np.where(defined.mean(axis=0) > 0.95, unit_variance, np.nan) * len(units) / (len(units) - 1)
+        seed_variance = per_seed.var(axis=0, ddof=1) / n_seeds if seeds_vary else 0.0
+        variance = unit_variance + seed_variance
+        freedom = variance**2 / (unit_variance**2 / (len(units) - 1) + seed_variance**2 / max(n_seeds - 1, 1))
+        half_width = np.where(variance == 0, 0, stdtrit(freedom, 0.975) * np.sqrt(variance))
+    return Estimate(value, value - half_width, value + half_width)
+
+
+def _repeat(rows: Rows, times: np.ndarray) -> Rows:
+    chosen = np.arange(len(times)).repeat(times)
+    return {name: column[chosen] for name, column in rows.items()}

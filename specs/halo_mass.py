@@ -1,0 +1,225 @@
+"""The spec of the `halo_mass` kind: a CNN predicts each particle's final halo mass from initial conditions."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from .base import Conflict, Section, Seed, Spec, UserPath, unless_given
+from .units import CRITICAL_DENSITY
+
+SPLITS = ("train", "validation", "test")
+MAX_VOXELS = 1024  # a side of a box
+PAPER_CNN_MIN_SIZE = 11
+
+
+class Cosmology(Section):
+    h: float = Field(0.67, ge=0.2, le=1.5, description="H0 over 100 km/s/Mpc.")
+    omega_cdm: float = Field(0.122, gt=0, lt=1, description="Physical density of cold dark matter, Ω_cdm h².")
+    omega_b: float = Field(0.021, ge=0.005, le=0.1, description="Physical density of baryons, Ω_b h².")
+    A_s: float = Field(2e-9, gt=0, le=1e-6, description="Primordial amplitude at k = 0.05/Mpc, such as 2e-9.")
+    n_s: float = Field(0.96, ge=0.5, le=1.5, description="Primordial spectral index.")
+
+    @property
+    def omega_m(self) -> float:
+        return (self.omega_cdm + self.omega_b) / self.h**2
+
+
+class BuiltinSimulation(Section):
+    source: Literal["builtin"] = Field("builtin", description="dmreg's own particle-mesh simulation, to z = 0.")
+    box_size: float = Field(50, ge=1, le=10_000, description="Side of a box, in Mpc/h.")
+    particles: int = Field(96, ge=8, le=1024, description="Particles along a side.")
+    mesh: int | None = Field(None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles.")
+    steps: int = Field(40, ge=1, le=10_000, description="Time steps, uniform in √a.")
+    z_ini: float = Field(100, ge=1, le=1000, description="Redshift of the initial conditions, which the network sees.")
+    train: list[Seed] = Field([1, 2], min_length=1, description="Seeds of the training boxes.")
+    validation: list[Seed] = Field(
+        [], description="Seeds of the validation boxes; with none, a slab of each training box is held out."
+    )
+    test: list[Seed] = Field([100], min_length=1, description="Seeds of the test boxes.")
+
+
+class SnapshotPair(Section):
+    initial: UserPath = Field(description="The snapshot that the network sees. A split one needs no part number.")
+    final: UserPath = Field(description="The same simulation's snapshot in which halos are found.")
+
+
+class FileSimulation(Section):
+    source: Literal["files"] = Field("files", description="Your own simulations, in Gadget format 1.")
+    train: list[SnapshotPair] = Field(min_length=1, description="The training boxes.")
+    validation: list[SnapshotPair] = Field(
+        [], description="The validation boxes; with none, a slab of each training box is held out."
+    )
+    test: list[SnapshotPair] = Field(min_length=1, description="The test boxes.")
+
+
+class Halos(Section):
+    linking_length: float = Field(0.2, ge=0.05, le=1, description="Friends-of-friends b, in mean particle spacings.")
+    min_members: int = Field(20, ge=2, description="Particles in the smallest resolved halo.")
+
+
+class Sample(Section):
+    min_log_mass: float | None = Field(
+        None,
+        gt=0,
+        le=20,
+        description="Least log10 halo mass scored, in Msun/h; by default the least resolved.",
+    )
+    max_log_mass: float | None = Field(
+        None,
+        gt=0,
+        le=20,
+        description="Halos from this log10 mass up, in Msun/h, are not scored; by default all are.",
+    )
+    bin_width: float = Field(0.2, ge=0.02, le=2, description="Approximate width of the mass bins, in dex.")
+
+
+class Image(Section):
+    size: int = Field(15, ge=3, le=127, description="Side of what the network sees round a particle, in voxels; odd.")
+    resolution: float = Field(0.667, gt=1e-4, description="Side of a voxel in Mpc/h, rounded to whole voxels a box.")
+    channels: list[Literal["density", "velocity", "poisson_velocity", "shuffled_density"]] = Field(
+        ["density", "velocity"], min_length=1, description="The fields in an image."
+    )
+
+    @field_validator("size")
+    @classmethod
+    def _odd(cls, size: int) -> int:
+        if size % 2 == 0:
+            raise ValueError(f"must be odd, so that the particle's voxel is at the centre. Try {size + 1}")
+        return size
+
+    @field_validator("channels")
+    @classmethod
+    def _distinct(cls, channels: list[str]) -> list[str]:
+        if len(set(channels)) < len(channels):
+            raise ValueError("names a channel twice")
+        return channels
+
+    def voxels(self, box_size: float) -> int:
+        return round(box_size / self.resolution)
+
+
+class FieldCnn(Section):
+    type: Literal["field_cnn"] = Field("field_cnn", description="Fully convolutional; it sees exactly one image.")
+    width: int = Field(16, ge=1, le=256, description="Filters in the first layer; later ones have up to 4 times more.")
+
+
+class PaperCnn(Section):
+    type: Literal["paper_cnn"] = Field("paper_cnn", description="Table 1 of arXiv:2112.14743: one image a particle.")
+    scored_particles: int = Field(
+        4000,
+        ge=100,
+        description="Particles drawn from each box for evaluation, since a whole box would take long.",
+    )
+
+
+class MassBins(Section):
+    type: Literal["mass_bins"] = Field("mass_bins", description='Cross-entropy over "no halo" and the mass bins.')
+
+
+class Mse(Section):
+    type: Literal["mse"] = Field("mse", description="Mean squared error of log mass.")
+
+
+class Cauchy(Section):
+    type: Literal["cauchy"] = Field("cauchy", description="Truncated Cauchy likelihood of log mass, scaled to [−1, 1].")
+    gamma: float = Field(0.2, gt=0, description="Width of the distribution, on that scale.")
+
+
+class Training(Section):
+    steps: int = Field(600, ge=1, description="Steps of Adam.")
+    batch_size: int | None = Field(
+        None,
+        ge=1,
+        le=2**20,
+        description="Voxels in a step; by default 2048 for field_cnn and 64 for paper_cnn.",
+    )
+    learning_rate: float | None = Field(
+        None, gt=0, description="Peak learning rate; by default 0.01 for field_cnn and 0.001 for paper_cnn."
+    )
+
+
+class HaloMassSpec(Spec):
+    implementation: ClassVar[str] = "dmreg.runners.halo_mass.kind:KIND"
+
+    cosmology: Cosmology = Field(Cosmology(), description="Flat ΛCDM. With files, it sets only the theory curve.")
+    simulation: Annotated[
+        BuiltinSimulation | FileSimulation, Field(discriminator="source"), unless_given(source="builtin")
+    ] = Field(BuiltinSimulation(), description="Where the boxes come from.")
+    halos: Halos = Field(Halos(), description="How halos are found in the final snapshot.")
+    sample: Sample = Field(Sample(), description="The particles that mse and r2 score.")
+    image: Image = Field(Image(), description="What the network sees.")
+    model: Annotated[FieldCnn | PaperCnn, Field(discriminator="type"), unless_given(type="field_cnn")] = Field(
+        FieldCnn(), description="The network."
+    )
+    loss: Annotated[MassBins | Mse | Cauchy, Field(discriminator="type"), unless_given(type="mass_bins")] = Field(
+        MassBins(), description="What training minimises."
+    )
+    training: Training = Field(Training(), description="How the network is fitted.")
+
+    @property
+    def builtin_particle_mass(self) -> float:
+        assert isinstance(self.simulation, BuiltinSimulation)
+        return self.cosmology.omega_m * CRITICAL_DENSITY * (self.simulation.box_size / self.simulation.particles) ** 3
+
+    def conflicts(self) -> Iterator[Conflict]:
+        yield from super().conflicts()
+        yield from self._shared_boxes()
+        if self.cosmology.omega_m > 1:
+            message = f"Ω_m = (omega_cdm + omega_b) / h² is {self.cosmology.omega_m:.3g}; a flat universe allows 1."
+            yield Conflict(message, ("cosmology.omega_cdm", "cosmology.h", "cosmology.omega_b"))
+        low, high = self.sample.min_log_mass, self.sample.max_log_mass
+        if low is not None and high is not None and low >= high:
+            message = f"sample.min_log_mass, {low:g}, must be below sample.max_log_mass, {high:g}."
+            yield Conflict(message, ("sample.min_log_mass", "sample.max_log_mass"))
+        if isinstance(self.model, PaperCnn) and self.image.size < PAPER_CNN_MIN_SIZE:
+            message = f"paper_cnn needs an image.size of {PAPER_CNN_MIN_SIZE} or more, not {self.image.size}."
+            yield Conflict(message, ("image.size", "model.type"))
+        if isinstance(simulation := self.simulation, BuiltinSimulation):
+            yield from self.box_conflicts(simulation.box_size, simulation.particles**3, self.builtin_particle_mass)
+
+    def box_conflicts(self, size: float, n_particles: int, particle_mass: float) -> Iterator[Conflict]:
+        """What cannot be done in a box of `size` Mpc/h. For files, `plan` calls this with each header."""
+        image, sample = self.image, self.sample
+        geometry = ("image.size", "image.resolution", "simulation.box_size")
+        if image.size > image.voxels(size):
+            yield Conflict(
+                f"The image is wider than its box: image.size {image.size} × image.resolution {image.resolution:g} is "
+                f"{image.size * image.resolution:.4g} Mpc/h, and the box is {size:g}. Lower one of them.",
+                geometry,
+            )
+        if image.voxels(size) > MAX_VOXELS:
+            message = f"image.resolution gives {image.voxels(size):,} voxels a side, over the limit of {MAX_VOXELS}."
+            yield Conflict(message, geometry[1:])
+        masses = ("halos.min_members", "simulation.particles", "simulation.box_size", "cosmology")
+        least, whole = (math.log10(count * particle_mass) for count in (self.halos.min_members, n_particles))
+        if least > whole:
+            yield Conflict(f"halos.min_members is more than the box's {n_particles:,} particles.", masses[:2])
+        if sample.max_log_mass is not None and sample.max_log_mass <= least:
+            yield Conflict(
+                f"No halo lies below sample.max_log_mass, {sample.max_log_mass:g}: the least resolved has log M = "
+                f"{least:.2f}. Raise it, or use more particles.",
+                ("sample.max_log_mass", *masses),
+            )
+        if sample.min_log_mass is not None and sample.min_log_mass >= whole:
+            message = f"sample.min_log_mass, {sample.min_log_mass:g}, is above the whole box's log M = {whole:.2f}."
+            yield Conflict(message, ("sample.min_log_mass", *masses))
+
+    def unused_fields(self) -> dict[str, str]:
+        if isinstance(self.simulation, BuiltinSimulation):
+            return {}
+        return {"cosmology": "the files fix the cosmology. Remove it; `grid: null` drops an inherited grid."}
+
+    def _shared_boxes(self) -> Iterator[Conflict]:
+        seen: dict[int | str, str] = {}
+        for split in SPLITS:
+            for box in getattr(self.simulation, split):
+                for name in [box] if isinstance(box, int) else {box.initial, box.final}:
+                    if name in seen:
+                        where = f"twice in {split}" if seen[name] == split else f"in both {seen[name]} and {split}"
+                        yield Conflict(
+                            f"{f'Box {name}' if isinstance(name, int) else name} is {where}. Use each box once.",
+                            (f"simulation.{split}", f"simulation.{seen[name]}"),
+                        )
+                    seen[name] = split

@@ -1,0 +1,77 @@
+"""From one spec to its runs: arms × grid × repeats."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .base import Spec
+from .layers import SWITCHES, Tree, leaves, merge, nest
+
+DEFAULT_ARM = "default"
+# These describe the experiment as a whole, so no arm or grid point may change them.
+EXPERIMENT_FIELDS = ("kind", "name", "description", "repeats", "arms", "grid", "compare")
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    arm: str
+    condition: dict[str, Any]
+    repeat: int
+    spec: Spec  # resolved: no arms or grid, one repeat, and this run's own seed
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.arm, condition_label(self.condition), f"repeat {self.repeat}"]))
+
+
+def value_label(value: Any) -> str:
+    return str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def condition_label(condition: dict[str, Any]) -> str:
+    """Such as `A_s=2e-09`. A field keeps its section where its own name says too little."""
+    names = [field.rsplit(".", 1)[-1] for field in condition]
+    return ", ".join(
+        f"{field if name in SWITCHES or names.count(name) > 1 else name}={value_label(value)}"
+        for name, (field, value) in zip(names, condition.items(), strict=True)
+    )
+
+
+def conditions(grid: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    for values in itertools.product(*grid.values()):
+        yield dict(zip(grid, values, strict=True))
+
+
+def undotted(changes: Tree) -> Tree:
+    """{"image.size": 9} as {"image": {"size": 9}}."""
+    tree: Tree = {}
+    for location, value in leaves(changes):
+        tree = merge(tree, nest(tuple(part for key in location for part in str(key).split(".")), value))
+    return tree
+
+
+def default_tree(model: type[Spec]) -> Tree:
+    return model.model_construct().model_dump()
+
+
+def single_run(tree: Tree, defaults: Tree, condition: Tree, arm: Tree) -> Tree:
+    for changes in (condition, arm):
+        tree = merge(tree, undotted(changes), defaults)
+    return tree | {"arms": {}, "grid": {}, "repeats": 1}
+
+
+def expand(spec: Spec) -> list[RunSpec]:
+    """Every run of a spec, by condition, then arm, then repeat."""
+    model, tree = type(spec), spec.model_dump(exclude={"arms", "grid"})
+    runs = []
+    for condition in conditions(spec.grid):
+        for name, arm in (spec.arms or {DEFAULT_ARM: {}}).items():
+            resolved = model.model_validate(single_run(tree, {}, condition, arm))
+            shown = json.loads(json.dumps(condition))
+            runs += [
+                RunSpec(name, shown, repeat, resolved.model_copy(update={"seed": resolved.seed + repeat}))
+                for repeat in range(spec.repeats)
+            ]
+    return runs

@@ -1,0 +1,3 @@
+"""Inside dmreg, lengths are in comoving Mpc/h, masses in Msun/h and velocities in peculiar km/s."""
+
+CRITICAL_DENSITY = 2.77536627e11  # (Msun/h) / (Mpc/h)³

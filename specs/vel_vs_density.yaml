@@ -1,0 +1,28 @@
+# Does the initial velocity field help to predict halo masses? After arXiv:2112.14743.
+kind: halo_mass
+name: vel_vs_density
+description: Does the initial velocity field help a CNN to predict the final halo mass of each particle?
+
+cosmology: {h: 0.67, omega_cdm: 0.122, omega_b: 0.021, A_s: 2e-9, n_s: 0.96}
+simulation:
+  source: builtin
+  box_size: 50
+  particles: 96
+  z_ini: 100
+  train: [1, 2, 3, 4, 5, 6, 7]
+  validation: [8]
+  test: [9, 10, 11, 12]
+sample: {max_log_mass: 14}
+image: {size: 15, resolution: 0.667, channels: [density, velocity]}
+model: {type: field_cnn}
+loss: {type: mass_bins}
+training: {steps: 600}
+
+# The first arm is the baseline. The last is a control, whose velocity is solved from the density:
+# if it gains as much as the true velocity, the gain is reach beyond the image, not new information.
+arms:
+  density: {image.channels: [density]}
+  density+velocity: {image.channels: [density, velocity]}
+  density+poisson: {image.channels: [density, poisson_velocity]}
+grid: {cosmology.A_s: [2e-9, 2e-8, 8e-8]}
+repeats: 3

@@ -1,0 +1,1 @@
+"""Bytes on disk: the home, its content-addressed cache, and readers of users' files."""

@@ -1,0 +1,18 @@
+"""What is known about a periodic simulation box without reading its particles."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Box:
+    size: float  # comoving Mpc/h
+    n_particles: int
+    particle_mass: float  # Msun/h
+    redshift: float
+    omega_m: float
+    h: float
+
+    @property
+    def spacing(self) -> float:
+        """Mean distance between particles, in Mpc/h."""
+        return self.size / self.n_particles ** (1 / 3)

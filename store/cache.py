@@ -1,0 +1,91 @@
+"""The content-addressed cache: one folder for each key, which appears whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .files import digest, sha256, sync
+from .home import Home
+
+MANIFEST = "entry.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    about: dict[str, Any]  # how it was made
+
+
+class Cache:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._verified: dict[str, Entry] = {}
+
+    def folder(self, key: str) -> Path:
+        return self.home.root / "cache" / key
+
+    def has(self, key: str) -> bool:
+        """Whether the entry's files are there at their sizes. Unlike `get`, it reads none of them."""
+        return self._read(key, checksums=False) is not None
+
+    def get(self, key: str) -> Entry | None:
+        """The entry, or None if it is missing or damaged. Checksums are verified on first use."""
+        if key not in self._verified and (entry := self._read(key, checksums=True)):
+            self._verified[key] = entry
+        return self._verified.get(key)
+
+    def get_or_create(self, key: str, produce: Callable[[Path], dict[str, Any]]) -> Entry:
+        """Has `produce` fill a folder and say how it did so, unless another process gets there first."""
+        with self.home.lock(key):
+            if entry := self.get(key):
+                return entry
+            draft, folder = self.home.root / "drafts" / key, self.folder(key)
+            # Whatever is there is damaged, or was left by a killed process.
+            for leftover in (draft, folder):
+                shutil.rmtree(leftover, ignore_errors=True)
+            draft.mkdir(parents=True)
+            try:
+                about = produce(draft)
+                _seal(draft, key, about)
+                folder.parent.mkdir(exist_ok=True)
+                draft.rename(folder)
+                sync(folder.parent)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        self._verified[key] = Entry(folder, about)
+        return self._verified[key]
+
+    def _read(self, key: str, checksums: bool) -> Entry | None:
+        folder = self.folder(key)
+        try:
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            intact = manifest.pop("checksum") == digest(manifest) and manifest["key"] == key
+            # Readers list an entry's folder, so a stray file is damage too.
+            intact = intact and set(_names(folder)) == set(manifest["files"])
+            intact = intact and all(
+                (folder / name).stat().st_size == file["bytes"]
+                and (not checksums or sha256(folder / name) == file["sha256"])
+                for name, file in manifest["files"].items()
+            )
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+        return Entry(folder, manifest["about"]) if intact else None
+
+
+def _names(folder: Path) -> list[str]:
+    """An entry's files. File browsers leave hidden ones behind, which do not count."""
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
+    return sorted(name for name in names if name != MANIFEST)
+
+
+def _seal(folder: Path, key: str, about: dict[str, Any]) -> None:
+    files = {
+        name: {"bytes": (folder / name).stat().st_size, "sha256": sha256(folder / name)} for name in _names(folder)
+    }
+    manifest = {"key": key, "files": files, "about": about}
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"checksum": digest(manifest)}, indent=1))
+    for path in [*folder.rglob("*"), folder]:
+        sync(path)

@@ -1,0 +1,65 @@
+"""The folder that holds all of dmreg's state. docs/architecture.md gives its layout."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..specs.errors import InputError
+from .files import write_atomically
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+FORMAT = 1
+
+
+def default_root() -> Path:
+    return Path(os.environ.get("DMREG_HOME") or ".dmreg").expanduser()
+
+
+class Home:
+    """Opens a home, and creates it if it is not there."""
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        self.root = (default_root() if root is None else Path(root)).resolve()
+        self._marker = self.root / "home.json"
+        try:
+            if not self._marker.exists():
+                self._create()
+            self.id = self._read_identity()
+        except OSError as error:
+            raise InputError(f"{self.root} cannot be dmreg's home: {error.strerror}. Set DMREG_HOME.") from None
+        if not os.access(self.root, os.W_OK):
+            raise InputError(f"{self.root} cannot be dmreg's home: it is read-only. Set DMREG_HOME.")
+
+    @property
+    def writer(self) -> str:
+        """Names this home to a tracking server. A copy has the same ID, but another inode."""
+        return f"{self.id}-{self._marker.stat().st_ino}"
+
+    def lock(self, name: str) -> "BaseFileLock":
+        """A lock between processes. The system frees it when its holder dies."""
+        from filelock import FileLock
+
+        return FileLock(self.root / "locks" / f"{name}.lock", fallback_to_soft=False)
+
+    def _create(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        if not any(self.root.iterdir()):
+            (self.root / ".gitignore").write_text("*\n")
+        with self.lock("home"):
+            if not self._marker.exists():
+                write_atomically(self._marker, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
+
+    def _read_identity(self) -> str:
+        try:
+            marker = json.loads(self._marker.read_bytes())
+            if marker["format"] > FORMAT:
+                raise InputError(
+                    f"{self.root} has format {marker['format']}, and this dmreg reads up to {FORMAT}. Upgrade dmreg."
+                )
+            return marker["id"]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self._marker} is damaged. Delete that one file, and dmreg writes a new one.") from None

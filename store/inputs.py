@@ -1,0 +1,54 @@
+"""The hashes of users' files, remembered so that a large file is read only when it has changed."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ..specs.errors import InputError
+from .files import digest, sha256, write_atomically
+from .home import Home
+
+# Some file systems keep times this coarsely, so a second write so soon could go unseen.
+SETTLED_NS = 2_000_000_000
+
+
+class InputHashes:
+    def __init__(self, home: Home) -> None:
+        self._folder = home.root / "inputs"
+        self._seen: dict[Path, tuple[list[int], str]] = {}
+
+    def sha256(self, path: Path) -> str:
+        if path not in self._seen:
+            try:
+                stamp = _stamp(path)
+                self._seen[path] = stamp, self._recall(path, stamp) or self._hash(path, stamp)
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+                raise InputError(f"{path}: {error.strerror}.") from None
+        return self._seen[path][1]
+
+    def require_unchanged(self, path: Path) -> None:
+        stamp, content = self._seen[path]
+        if not path.is_file() or (_stamp(path) != stamp and sha256(path) != content):
+            raise InputError(f"{path} changed while dmreg was using it. Run again once it is complete.")
+
+    def _memo(self, path: Path) -> Path:
+        return self._folder / f"{digest(str(path))}.json"
+
+    def _recall(self, path: Path, stamp: list[int]) -> str | None:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            memo = json.loads(self._memo(path).read_bytes())
+            return memo["sha256"] if memo["stamp"] == stamp else None
+        return None
+
+    def _hash(self, path: Path, stamp: list[int]) -> str:
+        settled = time.time_ns() - stamp[2] > SETTLED_NS
+        content = sha256(path)
+        if settled:
+            write_atomically(self._memo(path), json.dumps({"stamp": stamp, "sha256": content}).encode())
+        return content
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
