@@ -35,8 +35,8 @@ def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
     run_id = run.info.run_id
     logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run_id)
     params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
-    # MLflow would advise, for every run, an input example, which here would be a whole box.
-    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore", category=UserWarning):
+    # MLflow would advise, for every run, an input schema and an example, which here would be a whole box.
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(record=True):
         folder = Path(temporary)
         (folder / "source.zip").write_bytes(files.source)
         shutil.copytree(files.fit, folder / "fit")

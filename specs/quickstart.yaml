@@ -6,12 +6,12 @@ description: Does the initial velocity field help a CNN to predict the final hal
 simulation:
   box_size: 32
   particles: 64
-  train: [1, 2, 3, 4]
-  validation: [5]
-  test: [6, 7, 8, 9]
+  train: [1, 2, 3]
+  validation: [4]
+  test: [5, 6, 7, 8]
 sample: {max_log_mass: 14}
 image: {size: 15, resolution: 0.667}
-training: {steps: 200}
+training: {steps: 150}
 
 arms:
   density: {image.channels: [density]}

@@ -145,7 +145,7 @@ def _theory(spec: HaloMassSpec, source: Source, bins: MassBins) -> tuple[dict[st
         {"power": power_stage(cosmology)},
         libraries=("colossus",),
     )
-    assumed = f"The theory curve takes A_s = {cosmology.A_s:g} and n_s = {cosmology.n_s:g} from the spec, as files hold neither."
+    assumed = f"The theory curve assumes the spec's A_s = {cosmology.A_s:g} and n_s = {cosmology.n_s:g}."
     return {"theory": stage}, [] if isinstance(spec.simulation, BuiltinSimulation) else [assumed]
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-INFERENCE_VOXELS = 2**19  # in one pass; this bounds the memory
+INFERENCE_VOXELS = 2**16  # in one pass: larger passes fall out of the cache
 
 
 class Network(nn.Module):
@@ -84,19 +84,22 @@ class FieldCnn(Network):
 
     def at_voxels(self, field: np.ndarray, voxels: np.ndarray) -> Iterator[torch.Tensor]:
         side, margin = len(field), self.size // 2
-        plane = voxels // side**2
+        # A slab goes in as a batch of its two halves in y: for a batch of one, PyTorch picks a slow convolution.
+        half = (side + 1) // 2
+        around_y = (np.arange(-margin, half + margin) + np.array([[0], [half]])) % side
+        around_z = np.arange(-margin, side + margin) % side
+        x, y, z = np.unravel_index(voxels, field.shape[:3])
         first = 0
         while first < len(voxels):
-            low = plane[first]
-            beyond = np.searchsorted(plane, low + max(self.size, INFERENCE_VOXELS // side**2))
-            # Stop at a gap too: a slab's voxels lie on both faces of the box.
-            gaps = np.flatnonzero(np.diff(plane[first:beyond]) > self.size)
-            beyond = first + gaps[0] + 1 if len(gaps) else beyond
-            planes = field.take(np.arange(low - margin, plane[beyond - 1] + margin + 1), axis=0, mode="wrap")
-            padded = np.pad(planes, [(0, 0), (margin, margin), (margin, margin), (0, 0)], mode="wrap")
-            outputs = self(self._tensor(padded[None]), stride=1).flatten(0, 3)
-            yield outputs[self._tensor(voxels[first:beyond] - low * side**2).long()]
-            first = beyond
+            beyond = np.searchsorted(x, x[first] + max(self.size, INFERENCE_VOXELS // side**2))
+            # Stop at a gap too: a held-out slab has voxels on both faces of the box.
+            gaps = np.flatnonzero(np.diff(x[first:beyond]) > self.size)
+            rows = slice(first, first + gaps[0] + 1 if len(gaps) else beyond)
+            planes = field[np.arange(x[first] - margin, x[rows][-1] + margin + 1) % side].take(around_z, axis=2)
+            outputs = self(self._tensor(np.stack([planes.take(part, axis=1) for part in around_y])), stride=1)
+            place = (y[rows] // half, x[rows] - x[first], y[rows] % half, z[rows])
+            yield outputs.flatten(0, 3).index_select(0, self._tensor(np.ravel_multi_index(place, outputs.shape[:4])))
+            first = rows.stop
 
 
 class PaperCnn(Network):

@@ -42,10 +42,8 @@ def answer_table(answers: Sequence[dict[str, Any]]) -> AnswerTable:
     repeats = first["arms"][0]["repeats"]
     legend = "Test metrics of one fit." if repeats == 1 else f"Test metrics: mean of {repeats} repeats ± 95% interval."
     if compared:
-        legend += (
-            f" Δ is arm − {compared[0]['baseline']}, paired; {'lower' if first['direction'] == 'minimize' else 'higher'}"
-            f" is better, and an interval within ±{first['margin']:g} is equivalent."
-        )
+        better = "lower" if first["direction"] == "minimize" else "higher"
+        legend += f"\nΔ is arm − {compared[0]['baseline']}: {better} is better, and the margin is ±{first['margin']:g}."
     return AnswerTable(header, groups, legend, list(dict.fromkeys(notes)))
 
 
