@@ -1,0 +1,55 @@
+from functools import cache
+
+import pytest
+from helpers import NBODY_DATA, OMEGA_M
+from hypothesis import settings
+
+from dmreg.runners.halo_mass.initial_conditions import linear_field, zeldovich
+from dmreg.runners.halo_mass.power import linear_power
+from dmreg.specs.units import CRITICAL_DENSITY
+from dmreg.store.box import Box
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("shared_data") and not NBODY_DATA.is_dir():
+        pytest.skip("the real inputs in ../shared/data are not here")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test works in its own folder, with its own home."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DMREG_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="spec.yaml"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def power():
+    return linear_power(h=0.67, omega_cdm=0.122, omega_b=0.021, n_s=0.96)
+
+
+@pytest.fixture(scope="session")
+def initial_box(power):
+    """The linear field at z = 0 and its initial conditions at z = 100."""
+
+    @cache
+    def initial_box(particles, size, seed, amplitude=1.0):
+        box = Box(size, particles**3, OMEGA_M * CRITICAL_DENSITY * (size / particles) ** 3, 100, OMEGA_M, 0.67)
+        field = linear_field(power[0], amplitude * power[1], particles, size, seed)
+        return field, zeldovich(field, box)
+
+    return initial_box

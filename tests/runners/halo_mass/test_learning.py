@@ -1,0 +1,181 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import integrate
+from scipy.ndimage import gaussian_filter
+from sklearn.metrics import mean_squared_error, r2_score
+
+from dmreg.runners.halo_mass import training
+from dmreg.runners.halo_mass.bins import MassBins
+from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, LabelledBox, cut
+from dmreg.runners.halo_mass.losses import CauchyLoss
+from dmreg.runners.halo_mass.model import Design, Model
+from dmreg.runners.halo_mass.networks import FieldCnn, PaperCnn
+from dmreg.runners.halo_mass.prior import measure_prior
+from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
+from dmreg.runners.halo_mass.tables import accuracy_table
+from dmreg.runners.pipeline.evaluation import Evaluation
+from dmreg.store.box import Box
+
+IS_VECTOR = [False, True, True, True]
+BINS = MassBins(np.linspace(10, 14, 17).tolist(), 10.0, 14.0)
+
+
+def divergence(vectors):
+    return sum(np.roll(vectors[..., axis], -1, axis) - np.roll(vectors[..., axis], 1, axis) for axis in range(3))
+
+
+def synthetic_box(seed):
+    """Mass follows the local infall alone. The density is unrelated noise, and the whole box drifts fast."""
+    rng = np.random.default_rng(seed)
+    field = gaussian_filter(rng.normal(size=(32, 32, 32, 4)), (1.5, 1.5, 1.5, 0), mode="wrap")
+    field /= field.std()
+    infall = -divergence(field[..., 1:])
+    field[..., 1:] += 20 * rng.normal(size=3)
+    labels = np.where(infall > -0.5 * infall.std(), 11.5 + 2 * np.tanh(0.3 * infall), 0)
+    return LabelledBox(field.astype(np.float32), labels.astype(np.float32))
+
+
+def fitted(components, loss=None, model=None, size=7, steps=150, **options):
+    boxes = [synthetic_box(seed) for seed in range(4)]
+    *learned, held_out = [LabelledBox(box.field[..., : sum(components)].copy(), box.labels) for box in boxes]
+    prior = measure_prior([box.labels for box in learned], BINS, 1e9)
+    model, loss = model or {"type": "field_cnn", "width": 8}, loss or {"type": "mass_bins"}
+    torch.manual_seed(0)
+    net = Model(Design(model, loss, {"size": size}, components, [1, 1], BINS, prior, Box(32, 32**3, 1e9, 100, 0.3, 0.7)))
+    training.train(net, learned, [held_out], steps=steps, seed=0, **options)
+    return net, held_out
+
+
+def r2(model, box):
+    members = np.flatnonzero(box.labels)
+    return r2_score(box.labels.ravel()[members], model.predict(box.field, members).log_mass)
+
+
+@pytest.mark.parametrize(("channels", "expected"), [(4, 577_617), (1, 565_617)])
+def test_table_1(channels, expected):
+    network = PaperCnn(15, IS_VECTOR[:channels], outputs=1)
+    assert sum(weight.numel() for weight in network.parameters()) == expected
+    features, shapes = torch.zeros(1, channels, 15, 15, 15), []
+    for layer in network.layers:
+        shapes.append(tuple((features := layer(features)).shape[1:]))
+    assert list(dict.fromkeys(shapes)) == [
+        *[(32, 15, 15, 15), (32, 13, 13, 15), (32, 7, 7, 15), (64, 7, 7, 15), (64, 4, 4, 15), (64, 2, 2, 15)],
+        *[(3840,), (120,), (60,), (1,)],
+    ]
+
+
+@pytest.mark.parametrize("size", [3, 5, 7, 9, 11, 13, 15, 21, 31, 35])
+def test_field_cnn_sees_its_whole_image_and_no_further(size):
+    crop = torch.randn(1, size + 2, size + 2, size + 2, 4, requires_grad=True)
+    outputs = FieldCnn(size, IS_VECTOR, 1, width=4)(crop, stride=1)
+    assert outputs.shape == (1, 3, 3, 3, 1)
+    outputs[0, 1, 1, 1].backward()
+    seen = crop.grad[0].abs().sum(-1) > 0
+    assert seen[1:-1, 1:-1, 1:-1].all()
+    assert seen.sum() == size**3
+
+
+@pytest.mark.parametrize("network", [FieldCnn(15, IS_VECTOR, 2, 4), FieldCnn(5, IS_VECTOR, 2, 4), PaperCnn(11, IS_VECTOR, 2)])
+@torch.no_grad()
+def test_a_box_gives_each_voxel_the_output_of_its_own_image_whatever_the_bulk_flow(network):
+    rng, size = np.random.default_rng(0), network.eval().size
+    field = rng.normal(size=(47, 47, 47, 4)).astype(np.float32)
+    voxels = np.unique(np.r_[0, 47**3 - 1, rng.integers(20 * 47**2, size=30)])
+    corners = np.array(np.unravel_index(voxels, (47,) * 3)).T - size // 2
+    images = np.stack([np.roll(field, -corner, (0, 1, 2))[:size, :size, :size] for corner in corners])
+    found = torch.cat(list(network.at_voxels(field + np.float32([0, 5, -3, 8]), voxels)))
+    torch.testing.assert_close(found, network(torch.from_numpy(images)).flatten(0, 3))
+
+
+@torch.no_grad()
+def test_training_sees_every_fourth_output_of_the_same_function():
+    network, crop = FieldCnn(15, IS_VECTOR, 2, 4), torch.randn(1, 23, 23, 23, 4)
+    torch.testing.assert_close(network(crop), network(crop, stride=1)[:, ::4, ::4, ::4])
+
+
+def test_vectors_turn_with_each_of_the_48_symmetries():
+    field = np.random.default_rng(0).normal(size=(6, 6, 6, 4)).astype(np.float32)
+    field[..., 0] = divergence(field[..., 1:])
+    turned = np.empty((len(SYMMETRIES), *field.shape), np.float32)
+    for out, (axes, signs) in zip(turned, SYMMETRIES, strict=True):
+        cut(field, np.array([-2, 3, 5]), 1, axes, signs, np.array([1]), out)
+        np.testing.assert_allclose(divergence(out[..., 1:]), out[..., 0], atol=1e-5)
+    assert len({out.tobytes() for out in turned}) == 48
+
+
+def test_crops_carry_the_labels_of_their_images_centres_under_all_symmetries():
+    labels = np.arange(20**3, dtype=np.float32).reshape(20, 20, 20)
+    field = np.stack([labels, *np.full((20, 20, 20, 3), [1, 2, 3]).T], axis=-1, dtype=np.float32)
+    crops, drawn = Crops([LabelledBox(field, labels)], IS_VECTOR, (7, 4, 3), np.isfinite).draw(600, np.random.default_rng(0))
+    np.testing.assert_array_equal(crops[:, 3:-3:4, 3:-3:4, 3:-3:4, 0], drawn)
+    assert len({tuple(crop[0, 0, 0, 1:]) for crop in crops}) == 48
+
+
+@pytest.mark.parametrize("loss", [{"type": "mass_bins"}, {"type": "mse"}, {"type": "cauchy", "gamma": 0.2}], ids=str)
+def test_field_cnn_learns_labels_that_depend_on_velocity_alone(loss):
+    model, box = fitted([1, 3], loss)
+    print(f"R² with velocity {r2(model, box):.3f}")
+    assert r2(model, box) > 0.9
+    prediction, in_halo = model.predict(box.field, np.arange(32**3)), box.labels.ravel() > 0
+    assert prediction.p_halo.mean() == pytest.approx(in_halo.mean(), abs=0.02)
+    assert np.mean((prediction.p_halo > 0.5) == in_halo) > 0.9
+    assert prediction.halo_counts.sum() == pytest.approx(np.sum(1e9 / 10.0 ** box.labels.ravel()[in_halo]), rel=0.05)
+
+
+def test_without_velocity_it_cannot():
+    found = r2(*fitted([1]))
+    print(f"R² without velocity {found:.3f}")
+    assert abs(found) < 0.03
+
+
+def test_paper_cnn_learns_them_too():
+    model, box = fitted([1, 3], {"type": "mse"}, {"type": "paper_cnn"}, size=11, steps=250, batch_size=16)
+    members = np.flatnonzero(box.labels)[::40]
+    assert r2_score(box.labels.ravel()[members], model.predict(box.field, members).log_mass) > 0.3
+
+
+def test_the_cauchy_loss_is_a_normalised_density():
+    loss = CauchyLoss(BINS, measure_prior([np.float32([11, 12])], BINS, 1e9), gamma=0.2)
+    total, _ = integrate.quad(lambda y: float(torch.exp(-loss.penalty(torch.tensor(0.7), torch.tensor(y)))), -1, 1)
+    assert total == pytest.approx(1, abs=1e-5)
+
+
+def test_training_resumes_from_a_checkpoint_with_the_same_numbers(tmp_path, monkeypatch):
+    def interrupt(step, metrics):
+        if step == 12:
+            raise KeyboardInterrupt
+
+    unbroken_curve, resumed_curve, steps_taken = [], [], []
+    unbroken, _ = fitted([1, 3], steps=20, report=lambda *point: unbroken_curve.append(point))
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fitted([1, 3], steps=20, checkpoint=tmp_path / "checkpoint", report=interrupt)
+    adam_step = torch.optim.AdamW.step
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: steps_taken.append(adam_step(self)))
+    resumed, _ = fitted([1, 3], steps=20, checkpoint=tmp_path / "checkpoint", report=lambda *p: resumed_curve.append(p))
+    assert len(steps_taken) == 9
+    assert resumed_curve == unbroken_curve
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_a_diverging_fit_fails():
+    with pytest.raises(FloatingPointError, match="learning_rate"):
+        fitted([1, 3], {"type": "mse"}, steps=20, learning_rate=1e12)
+
+
+def test_metrics_agree_with_scikit_learn_and_d_keeps_its_sign():
+    rng = np.random.default_rng(0)
+    true, noise = rng.uniform(11, 12, 3000), rng.normal(0, 0.2, 3000)
+    unit, mass_bin = rng.integers(20, size=3000), ((true - 10) * 4).astype(int)
+    assert score(summed_rows(unit, mass_bin, true, true + noise)) == pytest.approx(
+        {"mse": mean_squared_error(true, true + noise), "r2": r2_score(true, true + noise)}
+    )
+    first_bin = accuracy_table(BINS, true, true + noise, 11.5).iloc[0]
+    assert first_bin["r2"] == pytest.approx(r2_score(true[true < 11.25], (true + noise)[true < 11.25]))
+
+    hmf = pd.DataFrame({"log_mass_low": BINS.edges[:-1], "log_mass_high": BINS.edges[1:]})
+    good, bad = ([Evaluation(summed_rows(unit, mass_bin, true, true + k * noise), {}, {"hmf": hmf})] * 2 for k in (1, 2))
+    np.testing.assert_allclose(contrasts(baseline=bad, arm=good)["d"]["d"], [3] * 4)
+    np.testing.assert_allclose(contrasts(baseline=good, arm=bad)["d"]["d"], [-0.75] * 4)

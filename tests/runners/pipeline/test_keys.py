@@ -1,0 +1,83 @@
+import importlib
+import sys
+import uuid
+
+import pytest
+
+from dmreg.runners.pipeline.execute import Executor
+from dmreg.runners.pipeline.graph import Graph
+from dmreg.runners.pipeline.progress import Progress
+from dmreg.runners.pipeline.stage import Stage
+from dmreg.specs import InputError
+from dmreg.store.cache import Cache
+from dmreg.store.home import Home
+
+STAGE = '''
+def run(params, inputs, out, context):
+    """Writes a number."""
+    from . import middle
+
+    (out / "value").write_text(str(middle.VALUE))
+'''
+
+
+@pytest.fixture
+def package(write, tmp_path, monkeypatch):
+    """A plug-in whose stage imports `leaf` only indirectly, and `unused` not at all."""
+    name = f"plug_{uuid.uuid4().hex}"
+    modules = {"__init__": "", "stage": STAGE, "middle": f"from {name}.leaf import VALUE", "leaf": "VALUE = 1"}
+    for module, text in (modules | {"unused": ""}).items():
+        write(text, f"{name}/{module}.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    return name
+
+
+def key(stage):
+    return Graph(Home()).key(stage)
+
+
+def ensure(stage):
+    return Executor(Graph(Home()), Cache(Home()), Progress(quiet=True)).ensure(stage)
+
+
+def test_a_key_follows_code_but_not_comments_or_docstrings(package, write):
+    stage = Stage("a", f"{package}.stage:run")
+    after = Stage("b", "toy_kind:data", inputs={"a": stage})
+    before = key(stage), key(after)
+    write(STAGE.replace("Writes a number.", "Reworded.") + "\n# A comment.\n", f"{package}/stage.py")
+    write("x = 2", f"{package}/unused.py")
+    assert (key(stage), key(after)) == before
+    write("VALUE = 2", f"{package}/leaf.py")
+    assert key(stage) != before[0]
+    assert key(after) != before[1]
+    assert package not in sys.modules
+
+
+def test_a_file_enters_a_key_by_content_not_by_path(write):
+    paths = write("1", "a"), write("1", "b"), write("2", "c")
+    a, b, c = (key(Stage(path.name, "toy_kind:data", inputs={"file": path})) for path in paths)
+    assert a == b != c
+
+
+def test_a_library_enters_a_key_by_its_minor_version(monkeypatch):
+    keys = []
+    for number, version in enumerate(["2.1.0", "2.1.7+cpu", "2.2.0"]):
+        monkeypatch.setattr("dmreg.runners.pipeline.graph.version", lambda _, version=version: version)
+        importlib.import_module("dmreg.runners.pipeline.graph").minor_version.cache_clear()
+        keys.append(key(Stage(str(number), "toy_kind:data", libraries=("some-library",))))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_stage_edited_since_its_import_refuses_to_run(package, write):
+    stage = Stage("a", f"{package}.stage:run")
+    assert (ensure(stage).folder / "value").read_text() == "1"
+    write("VALUE = 2", f"{package}/leaf.py")
+    with pytest.raises(InputError, match=r"leaf\.py changed since"):
+        ensure(stage)
+
+
+def test_so_does_one_that_the_user_imported_first(package, write):
+    importlib.import_module(f"{package}.leaf")
+    write("VALUE = 2", f"{package}/leaf.py")
+    with pytest.raises(InputError, match=r"leaf\.py changed since"):
+        ensure(Stage("a", f"{package}.stage:run"))

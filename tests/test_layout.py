@@ -1,0 +1,44 @@
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from helpers import REPOSITORY
+
+from dmreg.runners.pipeline.source import Sources, _read_module
+
+LAYERS = ["specs", "store", "registry", "runners"]
+FILES = [
+    path.relative_to(REPOSITORY)
+    for layer in LAYERS
+    for path in (REPOSITORY / layer).rglob("*")
+    if path.is_file() and "__pycache__" not in path.parts
+]
+
+
+def test_imports_point_one_way():
+    for path in (path for path in FILES if path.suffix == ".py"):
+        imports = _read_module(".".join(["dmreg", *path.with_suffix("").parts]).removesuffix(".__init__")).imports
+        layers = {name.split(".")[1] for name in imports if name.startswith("dmreg.")}
+        assert layers <= set(LAYERS[: LAYERS.index(path.parts[0]) + 1]), path
+        assert path.parts[0] == "registry" or not any(re.match(r"mlflow\b", name) for name in imports), path
+        assert "pipeline" not in path.parts or not any("halo_mass" in name for name in imports), path
+
+
+def test_the_simulators_key_covers_its_physics_and_no_learning():
+    modules = {name.rpartition(".")[2] for name in Sources()._closure(["dmreg.runners.halo_mass.stages.nbody:run"])}
+    assert {"nbody", "background", "fourier"} <= modules
+    assert not {"losses", "networks", "fof", "driver", "cache"} & modules
+
+
+def test_the_wheel_holds_every_file(tmp_path):
+    for path in [*FILES, *map(Path, ["pyproject.toml", "README.md", "LICENSE"])]:
+        (tmp_path / "source" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(REPOSITORY / path, tmp_path / "source" / path)
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", "source"]
+    subprocess.run(command, check=True, capture_output=True)
+    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
+        packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    assert packaged == {f"dmreg/{path.as_posix()}" for path in FILES}
