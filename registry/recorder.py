@@ -4,6 +4,7 @@ A process holds the key's lock while the run is RUNNING, and FINISHED is the com
 `records` remembers each key's run ID, and one in `records/…/running` marks a run that may need closing.
 """
 
+import math
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +31,7 @@ class LiveRun:
     def __init__(self, tracking: Tracking, run: Run) -> None:
         self.tracking, self.run, self.id = tracking, run, run.info.run_id
         self._pending: list[Metric] = []
-        self._flushed = time.monotonic()
+        self._flushed = -math.inf
         self._last_step = {
             name: max(point.step for point in tracking.client.get_metric_history(self.id, name))
             for name in run.data.metrics

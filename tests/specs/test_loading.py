@@ -131,7 +131,8 @@ def test_paths_are_relative_to_the_file_that_wrote_them(write, tmp_path):
     write(f"kind: halo_mass\n{FILES}", "one/base.yaml")
     arm = "arms: {a: {simulation.test: [{initial: c0, final: c1}]}}"
     spec = specs.load(
-        write(f"extends: ../one/base.yaml\n{arm}", "two/spec.yaml"), ["simulation.validation=[{initial: d0, final: d1}]"]
+        write(f"extends: ../one/base.yaml\n{arm}", "two/spec.yaml"),
+        ["simulation.validation=[{initial: d0, final: d1}]"],
     )
     for checked in (spec, specs.check(spec)):
         simulation = specs.expand(checked)[0].spec.simulation
@@ -193,8 +194,10 @@ def test_a_damaged_spec_loads_or_gives_a_message(tmp_path, data):
 FIELDS = "arms arms.a grid grid.seed grid.model compare image image.size model model.type simulation simulation.train"
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.sampled_from(["", "files", "mse"]),
-    lambda values: st.lists(values, max_size=2)
-    | st.dictionaries(st.sampled_from(["type", "source", "image.size", "a", "", "."]), values, max_size=2),
+    lambda values: (
+        st.lists(values, max_size=2)
+        | st.dictionaries(st.sampled_from(["type", "source", "image.size", "a", "", "."]), values, max_size=2)
+    ),
     max_leaves=4,
 )
 

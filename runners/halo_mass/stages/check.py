@@ -8,10 +8,7 @@ import numpy as np
 from ....specs.errors import InputError
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..pairing import infall_correlation
-
-# One simulation gives 0.5 or more, and two different ones about 0.
-MIN_CORRELATION = 0.3
+from ..pairing import are_unrelated
 
 
 def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -19,11 +16,10 @@ def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     mismatch = f"{inputs['final file']} does not match {inputs['initial file']}"
     if not np.array_equal(initial.ids, final.ids):
         raise InputError(f"{mismatch}: they hold different particle IDs.")
-    correlation = infall_correlation(initial, final)
-    if correlation is not None and correlation < MIN_CORRELATION:
+    if are_unrelated(initial, final):
         raise InputError(
-            f"{mismatch}: the particles did not move as their initial velocities foretell (a correlation of "
-            f"{correlation:.2f}). They seem to be different simulations."
+            f"{mismatch}: the particles did not move as their initial velocities foretell. "
+            "They seem to be different simulations."
         )
     (out / "fingerprint.txt").write_text(hashlib.sha256(np.ascontiguousarray(final.positions)).hexdigest())
 

@@ -108,7 +108,9 @@ def test_the_logged_model_gives_the_runs_own_predictions(experiment, initial_box
     tracking, outcome = client(experiment[0] / "home"), experiment[1]["runs"][0]
     record = tracking.get_run(outcome["run_id"])
     assert len(tracking.get_metric_history(record.info.run_id, "validation_loss")) == 20
-    model = mlflow.pyfunc.load_model(tracking.get_logged_model(record.outputs.model_outputs[0].model_id).artifact_location)
+    model = mlflow.pyfunc.load_model(
+        tracking.get_logged_model(record.outputs.model_outputs[0].model_id).artifact_location
+    )
     params, true, predicted = {"box_size": 20, "redshift": 100}, [], []
     for seed in (4, 5, 6):
         initial = initial_box(40, 20, seed)[1]
@@ -175,16 +177,37 @@ def test_each_field_reruns_the_stages_that_read_it_and_none_before(write):
     for field, (value, expected) in FIELDS.items():
         plan = Plan(specs.load(spec, [f"{field}={json.dumps(value)}"]), Home())
         new = {key: stage for key, stage in plan.stages().items() if key not in before}
-        first = [stage for stage in new.values() if not set(plan.graph.identify(list(stage.inputs.values()))) & set(new)]
+        first = [
+            stage for stage in new.values() if not set(plan.graph.identify(list(stage.inputs.values()))) & set(new)
+        ]
         assert {stage.name.split()[0] for stage in first} == set((expected or "train").split()), field
 
 
 def test_files_run_end_to_end_and_their_hashes_are_recorded(files):
-    result = run(files, ["arms={field: {}, paper: {model: {type: paper_cnn, scored_particles: 300}}}", "image.size=11", "training.steps=2", "training.batch_size=4", "loss.type=mse"], quiet=True)
+    result = run(
+        files,
+        [
+            "arms={field: {}, paper: {model: {type: paper_cnn, scored_particles: 300}}}",
+            "image.size=11",
+            "training.steps=2",
+            "training.batch_size=4",
+            "loss.type=mse",
+        ],
+        quiet=True,
+    )
     assert result.runs["mse"].between(0, 3).all()
     assert result.comparisons["difference"].notna().all()
-    provenance = json.loads(Path(client().download_artifacts(result.outcomes[0].run_id, "provenance.json", ".")).read_text())
-    assert sorted(Path(path).name for path in provenance["input_sha256"]) == ["a0", "a1.0", "a1.1", "b0", "b1.0", "b1.1"]
+    provenance = json.loads(
+        Path(client().download_artifacts(result.outcomes[0].run_id, "provenance.json", ".")).read_text()
+    )
+    assert sorted(Path(path).name for path in provenance["input_sha256"]) == [
+        "a0",
+        "a1.0",
+        "a1.1",
+        "b0",
+        "b1.0",
+        "b1.1",
+    ]
     hmf = pd.read_parquet(result.outcomes[1].tables["hmf"])
     assert hmf["n_pred"].sum() == pytest.approx(hmf["n_prior"].sum(), rel=0.5)
 

@@ -43,7 +43,9 @@ def fitted(components, loss=None, model=None, size=7, steps=150, **options):
     prior = measure_prior([box.labels for box in learned], BINS, 1e9)
     model, loss = model or {"type": "field_cnn", "width": 8}, loss or {"type": "mass_bins"}
     torch.manual_seed(0)
-    net = Model(Design(model, loss, {"size": size}, components, [1, 1], BINS, prior, Box(32, 32**3, 1e9, 100, 0.3, 0.7)))
+    net = Model(
+        Design(model, loss, {"size": size}, components, [1, 1], BINS, prior, Box(32, 32**3, 1e9, 100, 0.3, 0.7))
+    )
     training.train(net, learned, [held_out], steps=steps, seed=0, **options)
     return net, held_out
 
@@ -77,7 +79,9 @@ def test_field_cnn_sees_its_whole_image_and_no_further(size):
     assert seen.sum() == size**3
 
 
-@pytest.mark.parametrize("network", [FieldCnn(15, IS_VECTOR, 2, 4), FieldCnn(5, IS_VECTOR, 2, 4), PaperCnn(11, IS_VECTOR, 2)])
+@pytest.mark.parametrize(
+    "network", [FieldCnn(15, IS_VECTOR, 2, 4), FieldCnn(5, IS_VECTOR, 2, 4), PaperCnn(11, IS_VECTOR, 2)]
+)
 @torch.no_grad()
 def test_a_box_gives_each_voxel_the_output_of_its_own_image_whatever_the_bulk_flow(network):
     rng, size = np.random.default_rng(0), network.eval().size
@@ -108,7 +112,9 @@ def test_vectors_turn_with_each_of_the_48_symmetries():
 def test_crops_carry_the_labels_of_their_images_centres_under_all_symmetries():
     labels = np.arange(20**3, dtype=np.float32).reshape(20, 20, 20)
     field = np.stack([labels, *np.full((20, 20, 20, 3), [1, 2, 3]).T], axis=-1, dtype=np.float32)
-    crops, drawn = Crops([LabelledBox(field, labels)], IS_VECTOR, (7, 4, 3), np.isfinite).draw(600, np.random.default_rng(0))
+    crops, drawn = Crops([LabelledBox(field, labels)], IS_VECTOR, (7, 4, 3), np.isfinite).draw(
+        600, np.random.default_rng(0)
+    )
     np.testing.assert_array_equal(crops[:, 3:-3:4, 3:-3:4, 3:-3:4, 0], drawn)
     assert len({tuple(crop[0, 0, 0, 1:]) for crop in crops}) == 48
 
@@ -176,6 +182,8 @@ def test_metrics_agree_with_scikit_learn_and_d_keeps_its_sign():
     assert first_bin["r2"] == pytest.approx(r2_score(true[true < 11.25], (true + noise)[true < 11.25]))
 
     hmf = pd.DataFrame({"log_mass_low": BINS.edges[:-1], "log_mass_high": BINS.edges[1:]})
-    good, bad = ([Evaluation(summed_rows(unit, mass_bin, true, true + k * noise), {}, {"hmf": hmf})] * 2 for k in (1, 2))
+    good, bad = (
+        [Evaluation(summed_rows(unit, mass_bin, true, true + k * noise), {}, {"hmf": hmf})] * 2 for k in (1, 2)
+    )
     np.testing.assert_allclose(contrasts(baseline=bad, arm=good)["d"]["d"], [3] * 4)
     np.testing.assert_allclose(contrasts(baseline=good, arm=bad)["d"]["d"], [-0.75] * 4)

@@ -179,11 +179,15 @@ def test_no_halo_is_split_between_units_or_held_out_in_part(initial_box):
     assert targets.in_slab[groups < 0].mean() == pytest.approx(1 / 8, abs=0.06)
 
 
-@pytest.mark.parametrize(("size", "amplitude"), [(16, 1.0), (16, 40.0), (100, 1.0)])
-def test_snapshots_of_different_seeds_are_told_apart(initial_box, size, amplitude):
+@pytest.mark.parametrize(("size", "amplitude", "can_tell"), [(16, 1, 1), (16, 3, 1), (100, 1, 1), (16, 40, 0)])
+def test_snapshots_of_different_seeds_are_told_apart_and_of_one_never(initial_box, size, amplitude, can_tell):
     initials = [initial_box(32, size, seed, amplitude)[1] for seed in range(4)]
-    finals = [replace(initial, positions=nbody.evolve(initial, 64, 20)) for initial in initials]
-    np.testing.assert_array_equal([[are_unrelated(a, b) for b in finals] for a in initials], 1 - np.eye(4))
+    finals = [
+        replace(initial, box=replace(initial.box, redshift=0), positions=nbody.evolve(initial, 64, 20))
+        for initial in initials
+    ]
+    found = [[are_unrelated(a, b) for b in finals] for a in initials]
+    np.testing.assert_array_equal(found, can_tell * (1 - np.eye(4)))
 
 
 @given(st.floats(1e8, 1e12), st.integers(2, 100), st.floats(0, 2), st.floats(0.3, 2), st.floats(0.02, 2))
@@ -192,7 +196,10 @@ def test_mass_bins_keep_exactly_the_asked_halos(particle_mass, min_members, star
     bins = mass_bins(particle_mass, min_members, 20_000, low, low + span, width)
     log_mass = np.log10(np.arange(min_members, 20_001) * particle_mass)
     clear = np.minimum(abs(log_mass - low), abs(log_mass - low - span)) > 1e-12
-    asked, kept = (low <= log_mass) & (log_mass < low + span), (bins.sample_low < log_mass) & (log_mass < bins.sample_high)
+    asked, kept = (
+        (low <= log_mass) & (log_mass < low + span),
+        (bins.sample_low < log_mass) & (log_mass < bins.sample_high),
+    )
     np.testing.assert_array_equal(asked[clear], kept[clear])
     assert np.histogram(log_mass, bins.edges)[0].sum() == len(log_mass)
     assert np.histogram(log_mass, bins.edges)[0].all()

@@ -26,7 +26,9 @@ def synthetic_arms(rng, halo_noise, seed_noise):
         for _ in range(SEEDS):
             squared = error**2 + 1 + seed_noise * rng.normal()
             sums = {"count": 1, "true": true, "true_squared": true**2, "squared_error": squared}
-            fits.append({"unit": np.arange(UNITS)} | {k: np.bincount(unit, members * v, UNITS) for k, v in sums.items()})
+            fits.append(
+                {"unit": np.arange(UNITS)} | {k: np.bincount(unit, members * v, UNITS) for k, v in sums.items()}
+            )
         arms.append(fits)
     return arms
 

@@ -1,0 +1,31 @@
+# `make run` and `make test` need only Python 3.11 or later. Both set up .venv first.
+PYTHON ?= python3
+SPEC ?= specs/quickstart.yaml
+BIN := .venv/bin
+SOURCE := specs store registry runners
+
+.PHONY: run test lint install
+
+run: install
+	$(BIN)/dmreg run "$(SPEC)"
+
+# One thread a test process: the processes already fill the cores.
+test: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/basedpyright
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable .
+	$(BIN)/python -m compileall -q $(SOURCE)
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	touch $@
