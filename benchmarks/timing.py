@@ -27,7 +27,9 @@ def show(title: str, seconds: Mapping[str, float]) -> None:
 def command(arguments: Sequence[str], environment: Mapping[str, str]) -> tuple[float, float, float]:
     """Seconds to a command's first output and to its end, and its peak memory in MB."""
     started = time.perf_counter()
-    process = subprocess.Popen(arguments, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        arguments, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     assert process.stdout
     process.stdout.read(1)
     first = time.perf_counter() - started

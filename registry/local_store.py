@@ -7,6 +7,7 @@ from pathlib import Path
 
 import mlflow
 import sqlalchemy
+import sqlalchemy.event
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from ..store.files import sync, write_atomically

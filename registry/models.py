@@ -31,8 +31,17 @@ class ModelFiles:
     distributions: tuple[str, ...]  # those in `source`
 
 
+def model_id(run: Run) -> str | None:
+    return run.outputs.model_outputs[0].model_id if run.outputs and run.outputs.model_outputs else None
+
+
 def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
+    """Listing the model as the run's output is the commit. It cannot be undone, so a retry keeps such a model."""
     run_id = run.info.run_id
+    if model_id(client.get_run(run_id)):
+        return
+    for unfinished in client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run_id}'"):
+        client.delete_logged_model(unfinished.model_id)
     logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run_id)
     params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
     # MLflow would advise, for every run, an input schema and an example, which here would be a whole box.
@@ -51,8 +60,8 @@ def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
             pip_requirements=list(_requirements(files.distributions)),
         )
         client.log_model_artifacts(logged.model_id, str(folder / "model"))
-    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
 
 
 @cache

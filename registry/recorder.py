@@ -128,8 +128,6 @@ class Recorder:
         run = unfinished[0]
         run_id = run.info.run_id
         self.client.update_run(run_id, status="RUNNING")
-        for model in self.client.search_logged_models([self.experiment_id], f"source_run_id = '{run_id}'"):
-            self.client.delete_logged_model(model.model_id)
         if ERROR_TAG in run.data.tags:
             self.client.delete_tag(run_id, ERROR_TAG)
         return run

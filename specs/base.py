@@ -53,9 +53,11 @@ class Conflict:
 
 
 class Compare(Section):
-    metric: str | None = Field(None, description="The metric that decides verdicts; by default the kind's first.")
+    metric: str | None = Field(
+        default=None, description="The metric that decides verdicts; by default the kind's first."
+    )
     margin: float | None = Field(
-        None,
+        default=None,
         ge=0,
         description="Differences below this, in the metric's unit, count as none; by default the metric's own.",
     )
@@ -68,22 +70,22 @@ class Spec(Section):
 
     kind: str = Field(description="The kind of experiment.")
     name: str = Field(
-        "experiment",
+        default="experiment",
         min_length=1,
         max_length=200,
         description="The MLflow experiment; by default the file's name.",
     )
-    description: str = Field("", max_length=4000, description="Free text, shown in the report and in MLflow.")
-    seed: Seed = Field(0, description="The first repeat's seed; each further repeat adds 1.")
-    repeats: int = Field(1, ge=1, le=MAX_RUNS, description="Fits of each arm, with seeds paired across arms.")
+    description: str = Field(default="", max_length=4000, description="Free text, shown in the report and in MLflow.")
+    seed: Seed = Field(default=0, description="The first repeat's seed; each further repeat adds 1.")
+    repeats: int = Field(default=1, ge=1, le=MAX_RUNS, description="Fits of each arm, with seeds paired across arms.")
     arms: dict[str, dict[str, Any]] = Field(
-        {},
+        default={},
         description="The alternatives under test, each a set of changed fields. The first is the baseline.",
     )
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
-        {}, description="Fields and their values. The test is repeated under every combination."
+        default={}, description="Fields and their values. The test is repeated under every combination."
     )
-    compare: Compare = Field(Compare(), description="How arms are judged.")
+    compare: Compare = Field(default=Compare(), description="How arms are judged.")
 
     def conflicts(self) -> Iterator[Conflict]:
         """Checks between fields, made on each run. They read no data files."""

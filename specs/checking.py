@@ -23,7 +23,9 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
     defaults = default_tree(model)
     tree = merge_layers(layers, defaults)
     spec, _ = _validate(model, tree, layers, problems)
-    if spec is not None and not (design_problems := list(_design_problems(spec, layers))):
+    design_problems = [] if spec is None else list(_design_problems(spec, layers))
+    problems += design_problems
+    if spec is not None and not design_problems:
         for condition in conditions(spec.grid):
             for name, arm in (spec.arms or {DEFAULT_ARM: {}}).items():
                 run_tree = single_run(tree, defaults, condition, arm)
@@ -32,8 +34,6 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
                 problems += _overridden(options, changes, tree, run_tree)
             if len(set(problems)) > MAX_PROBLEMS:
                 break
-    elif spec is not None:
-        problems += design_problems
     if problems or spec is None:
         raise SpecError(*problems)
     return spec

@@ -15,11 +15,11 @@ PAPER_CNN_MIN_SIZE = 11
 
 
 class Cosmology(Section):
-    h: float = Field(0.67, ge=0.2, le=1.5, description="H0 over 100 km/s/Mpc.")
-    omega_cdm: float = Field(0.122, gt=0, lt=1, description="Physical density of cold dark matter, Ω_cdm h².")
-    omega_b: float = Field(0.021, ge=0.005, le=0.1, description="Physical density of baryons, Ω_b h².")
-    A_s: float = Field(2e-9, gt=0, le=1e-6, description="Primordial amplitude at k = 0.05/Mpc, such as 2e-9.")
-    n_s: float = Field(0.96, ge=0.5, le=1.5, description="Primordial spectral index.")
+    h: float = Field(default=0.67, ge=0.2, le=1.5, description="H0 over 100 km/s/Mpc.")
+    omega_cdm: float = Field(default=0.122, gt=0, lt=1, description="Physical density of cold dark matter, Ω_cdm h².")
+    omega_b: float = Field(default=0.021, ge=0.005, le=0.1, description="Physical density of baryons, Ω_b h².")
+    A_s: float = Field(default=2e-9, gt=0, le=1e-6, description="Primordial amplitude at k = 0.05/Mpc, such as 2e-9.")
+    n_s: float = Field(default=0.96, ge=0.5, le=1.5, description="Primordial spectral index.")
 
     @property
     def omega_m(self) -> float:
@@ -27,17 +27,21 @@ class Cosmology(Section):
 
 
 class BuiltinSimulation(Section):
-    source: Literal["builtin"] = Field("builtin", description="dmreg's own particle-mesh simulation, to z = 0.")
-    box_size: float = Field(50, ge=1, le=10_000, description="Side of a box, in Mpc/h.")
-    particles: int = Field(96, ge=8, le=1024, description="Particles along a side.")
-    mesh: int | None = Field(None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles.")
-    steps: int = Field(40, ge=1, le=10_000, description="Time steps, uniform in √a.")
-    z_ini: float = Field(100, ge=1, le=1000, description="Redshift of the initial conditions, which the network sees.")
-    train: list[Seed] = Field([1, 2], min_length=1, description="Seeds of the training boxes.")
-    validation: list[Seed] = Field(
-        [], description="Seeds of the validation boxes; with none, a slab of each training box is held out."
+    source: Literal["builtin"] = Field(default="builtin", description="dmreg's own particle-mesh simulation, to z = 0.")
+    box_size: float = Field(default=50, ge=1, le=10_000, description="Side of a box, in Mpc/h.")
+    particles: int = Field(default=96, ge=8, le=1024, description="Particles along a side.")
+    mesh: int | None = Field(
+        default=None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles."
     )
-    test: list[Seed] = Field([100], min_length=1, description="Seeds of the test boxes.")
+    steps: int = Field(default=40, ge=1, le=10_000, description="Time steps, uniform in √a.")
+    z_ini: float = Field(
+        default=100, ge=1, le=1000, description="Redshift of the initial conditions, which the network sees."
+    )
+    train: list[Seed] = Field(default=[1, 2], min_length=1, description="Seeds of the training boxes.")
+    validation: list[Seed] = Field(
+        default=[], description="Seeds of the validation boxes; with none, a slab of each training box is held out."
+    )
+    test: list[Seed] = Field(default=[100], min_length=1, description="Seeds of the test boxes.")
 
 
 class SnapshotPair(Section):
@@ -46,40 +50,46 @@ class SnapshotPair(Section):
 
 
 class FileSimulation(Section):
-    source: Literal["files"] = Field("files", description="Your own simulations, in Gadget format 1.")
+    source: Literal["files"] = Field(default="files", description="Your own simulations, in Gadget format 1.")
     train: list[SnapshotPair] = Field(min_length=1, description="The training boxes.")
     validation: list[SnapshotPair] = Field(
-        [], description="The validation boxes; with none, a slab of each training box is held out."
+        default=[], description="The validation boxes; with none, a slab of each training box is held out."
     )
     test: list[SnapshotPair] = Field(min_length=1, description="The test boxes.")
 
 
 class Halos(Section):
-    linking_length: float = Field(0.2, ge=0.05, le=1, description="Friends-of-friends b, in mean particle spacings.")
-    min_members: int = Field(20, ge=2, description="Particles in the smallest resolved halo.")
+    linking_length: float = Field(
+        default=0.2, ge=0.05, le=1, description="Friends-of-friends b, in mean particle spacings."
+    )
+    min_members: int = Field(default=20, ge=2, description="Particles in the smallest resolved halo.")
 
 
 class Sample(Section):
     min_log_mass: float | None = Field(
-        None,
+        default=None,
         gt=0,
         le=20,
         description="Least log10 halo mass scored, in Msun/h; by default the least resolved.",
     )
     max_log_mass: float | None = Field(
-        None,
+        default=None,
         gt=0,
         le=20,
         description="Halos from this log10 mass up, in Msun/h, are not scored; by default all are.",
     )
-    bin_width: float = Field(0.2, ge=0.02, le=2, description="Approximate width of the mass bins, in dex.")
+    bin_width: float = Field(default=0.2, ge=0.02, le=2, description="Approximate width of the mass bins, in dex.")
 
 
 class Image(Section):
-    size: int = Field(15, ge=3, le=127, description="Side of what the network sees round a particle, in voxels; odd.")
-    resolution: float = Field(0.667, gt=1e-4, description="Side of a voxel in Mpc/h, rounded to whole voxels a box.")
+    size: int = Field(
+        default=15, ge=3, le=127, description="Side of what the network sees round a particle, in voxels; odd."
+    )
+    resolution: float = Field(
+        default=0.667, gt=1e-4, description="Side of a voxel in Mpc/h, rounded to whole voxels a box."
+    )
     channels: list[Literal["density", "velocity", "poisson_velocity", "shuffled_density"]] = Field(
-        ["density", "velocity"], min_length=1, description="The fields in an image."
+        default=["density", "velocity"], min_length=1, description="The fields in an image."
     )
 
     @field_validator("size")
@@ -101,62 +111,74 @@ class Image(Section):
 
 
 class FieldCnn(Section):
-    type: Literal["field_cnn"] = Field("field_cnn", description="Fully convolutional; it sees exactly one image.")
-    width: int = Field(16, ge=1, le=256, description="Filters in the first layer; later ones have up to 4 times more.")
+    type: Literal["field_cnn"] = Field(
+        default="field_cnn", description="Fully convolutional; it sees exactly one image."
+    )
+    width: int = Field(
+        default=16, ge=1, le=256, description="Filters in the first layer; later ones have up to 4 times more."
+    )
 
 
 class PaperCnn(Section):
-    type: Literal["paper_cnn"] = Field("paper_cnn", description="Table 1 of arXiv:2112.14743: one image a particle.")
+    type: Literal["paper_cnn"] = Field(
+        default="paper_cnn", description="Table 1 of arXiv:2112.14743: one image a particle."
+    )
     scored_particles: int = Field(
-        4000,
+        default=4000,
         ge=100,
         description="Particles drawn from each box for evaluation, since a whole box would take long.",
     )
 
 
 class MassBins(Section):
-    type: Literal["mass_bins"] = Field("mass_bins", description='Cross-entropy over "no halo" and the mass bins.')
+    type: Literal["mass_bins"] = Field(
+        default="mass_bins", description='Cross-entropy over "no halo" and the mass bins.'
+    )
 
 
 class Mse(Section):
-    type: Literal["mse"] = Field("mse", description="Mean squared error of log mass.")
+    type: Literal["mse"] = Field(default="mse", description="Mean squared error of log mass.")
 
 
 class Cauchy(Section):
-    type: Literal["cauchy"] = Field("cauchy", description="Truncated Cauchy likelihood of log mass, scaled to [−1, 1].")
-    gamma: float = Field(0.2, gt=0, description="Width of the distribution, on that scale.")
+    type: Literal["cauchy"] = Field(
+        default="cauchy", description="Truncated Cauchy likelihood of log mass, scaled to [−1, 1]."
+    )
+    gamma: float = Field(default=0.2, gt=0, description="Width of the distribution, on that scale.")
 
 
 class Training(Section):
-    steps: int = Field(600, ge=1, description="Steps of Adam.")
+    steps: int = Field(default=600, ge=1, description="Steps of Adam.")
     batch_size: int | None = Field(
-        None,
+        default=None,
         ge=1,
         le=2**20,
         description="Voxels in a step; by default 2048 for field_cnn and 64 for paper_cnn.",
     )
     learning_rate: float | None = Field(
-        None, gt=0, description="Peak learning rate; by default 0.01 for field_cnn and 0.001 for paper_cnn."
+        default=None, gt=0, description="Peak learning rate; by default 0.01 for field_cnn and 0.001 for paper_cnn."
     )
 
 
 class HaloMassSpec(Spec):
     implementation: ClassVar[str] = "dmreg.runners.halo_mass.kind:KIND"
 
-    cosmology: Cosmology = Field(Cosmology(), description="Flat ΛCDM. With files, it sets only the theory curve.")
+    cosmology: Cosmology = Field(
+        default=Cosmology(), description="Flat ΛCDM. With files, it sets only the theory curve."
+    )
     simulation: Annotated[
         BuiltinSimulation | FileSimulation, Field(discriminator="source"), unless_given(source="builtin")
-    ] = Field(BuiltinSimulation(), description="Where the boxes come from.")
-    halos: Halos = Field(Halos(), description="How halos are found in the final snapshot.")
-    sample: Sample = Field(Sample(), description="The particles that mse and r2 score.")
-    image: Image = Field(Image(), description="What the network sees.")
+    ] = Field(default=BuiltinSimulation(), description="Where the boxes come from.")
+    halos: Halos = Field(default=Halos(), description="How halos are found in the final snapshot.")
+    sample: Sample = Field(default=Sample(), description="The particles that mse and r2 score.")
+    image: Image = Field(default=Image(), description="What the network sees.")
     model: Annotated[FieldCnn | PaperCnn, Field(discriminator="type"), unless_given(type="field_cnn")] = Field(
-        FieldCnn(), description="The network."
+        default=FieldCnn(), description="The network."
     )
     loss: Annotated[MassBins | Mse | Cauchy, Field(discriminator="type"), unless_given(type="mass_bins")] = Field(
-        MassBins(), description="What training minimises."
+        default=MassBins(), description="What training minimises."
     )
-    training: Training = Field(Training(), description="How the network is fitted.")
+    training: Training = Field(default=Training(), description="How the network is fitted.")
 
     @property
     def builtin_particle_mass(self) -> float:

@@ -55,7 +55,7 @@ def depth_written(tree: Any, location: Location) -> int:
         in_list = isinstance(tree, list) and isinstance(part, int) and part < len(tree)
         if not (in_list or (isinstance(tree, dict) and part in tree)):
             return depth
-        tree = tree[part]
+        tree = tree[part]  # pyright: ignore[reportCallIssue, reportArgumentType]
     return len(location)
 
 

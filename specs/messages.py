@@ -48,7 +48,7 @@ def findings(error: ValidationError, model: type[BaseModel]) -> Iterator[Finding
             case "literal_error":
                 choices = node.get("enum") or [node["const"]]
                 yield Finding(location, f"{name} is {_show(value)}. {choose_from(value, choices)}")
-            case "model_type" | "model_attributes_type" | "dict_type":
+            case "model_type" | "model_attributes_type" | "dict_type" | "union_tag_not_found":
                 switch = node.get("discriminator", {}).get("propertyName")
                 hint = f" Write {{{switch}: {value}}}." if switch and isinstance(value, str) else ""
                 yield Finding(location, f"{name} must be a mapping, not {_show(value)}.{hint}")
@@ -75,7 +75,8 @@ def _unknown_key(schema: dict[str, Any], location: Location, parent: dict[str, A
     elsewhere = [
         (section, key)
         for section, node in schema["properties"].items()
-        if (section,) != location[:-1] and key in _resolve(schema, node).get("properties", {})
+        for option in node.get("oneOf", [node])
+        if (section,) != location[:-1] and key in _resolve(schema, option).get("properties", {})
     ]
     match = closest(key, fields)
     meant = elsewhere[0] if elsewhere else (*location[:-1], match) if match else None

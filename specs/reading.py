@@ -38,7 +38,7 @@ def file_layers(path: Path, problems: list[Problem]) -> list[Layer]:
         if len(text) > MAX_BYTES:
             raise SpecError(Problem(named_at, f"{path} is over the limit of {MAX_BYTES // 1024} KiB for a spec."))
         seen.append(path.resolve())
-        layer = _Reader(Origin(str(path)), path.absolute().parent, problems).read(text, ())
+        layer = _Reader(Origin(str(path)), path.absolute().parent.resolve(), problems).read(text, ())
         layers.insert(0, layer)
         parent = layer.data.pop("extends", None)
         if parent is None:

@@ -25,14 +25,9 @@ def band_limited(snapshot: Snapshot, weights: np.ndarray, voxels: int) -> np.nda
     highest = (min(voxels, round(box.size / box.spacing)) - 1) // 2
     angles = (np.asarray(snapshot.positions).T * (2 * np.pi / box.size) - np.pi / voxels).astype(np.float32)
     # One thread: finufft's threads add their shares in no fixed order.
-    modes = finufft.nufft3d1(
-        *np.ascontiguousarray(angles),
-        weights.astype(np.complex64),
-        n_modes=(2 * highest + 1,) * 3,
-        eps=1e-4,
-        isign=-1,
-        nthreads=1,
-    )
+    x, y, z = np.ascontiguousarray(angles)
+    shape = (2 * highest + 1,) * 3
+    modes = finufft.nufft3d1(x, y, z, weights.astype(np.complex64), shape, eps=1e-4, isign=-1, nthreads=1)
     spectrum = np.zeros((voxels, voxels, voxels // 2 + 1), np.complex64)
     kept = np.arange(-highest, highest + 1)
     spectrum[np.ix_(kept, kept, kept[highest:])] = modes[:, :, highest:] / box.n_particles

@@ -53,7 +53,7 @@ class Crops:
         labels = np.empty((count, *(self.per_side,) * 3, 1), np.float32)
         for crop, crop_labels in zip(crops, labels, strict=True):
             anchor = rng.integers(len(self.anchors))
-            box = self.boxes[np.searchsorted(self.box_ends, anchor, side="right")]
+            box = self.boxes[int(np.searchsorted(self.box_ends, anchor, side="right"))]
             place = np.array(np.unravel_index(self.anchors[anchor], box.labels.shape))
             first_centre = place - self.stride * rng.integers(self.per_side, size=3)
             axes, signs = SYMMETRIES[rng.integers(len(SYMMETRIES))]

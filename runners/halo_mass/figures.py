@@ -69,11 +69,12 @@ def _hmf(arms: ByArm) -> Chart:
         ratio.plot(centre, shown["n_pred"] / shown["n_true"].where(shown["n_true"] > 0), **arm_style(number))
     density.set(yscale="log", ylabel=r"$dn / d\log_{10} M$ [$(h/\mathrm{Mpc})^3$]", ylim=(true.min() / 5, None))
     density.legend(loc="upper right")
-    ratio.set(xlabel=MASS, ylabel="over test boxes", ylim=(0, 2))
+    ratio.set(xlabel=MASS, ylabel="over test boxes", ylim=(0, min(max(2, ratio.get_ylim()[1]), 4)))
     return Chart(
         figure,
         "The halo mass function of the test boxes, and its prediction from their initial conditions alone. Bars and "
         "the grey band are Poisson errors. The prior-only line ignores the input, and is the training boxes' own. "
+        "A prediction departs from it only as far as the test boxes depart from the training boxes. "
         "Theory is for an infinite volume, and is drawn thin where its fit is extrapolated.",
     )
 
@@ -125,8 +126,9 @@ def _signed_d(table: pd.DataFrame, arms: list[str]) -> Chart:
         spread = 100 * np.array([rows["d"] - rows["d_low"], rows["d_high"] - rows["d"]])
         place = rows["centre"] + _dodge(number, len(arms))
         axes.errorbar(place, 100 * rows["d"], spread, label=plain(str(arm)), elinewidth=0.8, **arm_style(number))
-    axes.set(xlabel=TRUE_MASS, ylabel="d(M) [%]")
-    axes.legend()
+    low, high = axes.get_ylim()
+    axes.set(xlabel=TRUE_MASS, ylabel="d(M) [%]", ylim=(low, high + 0.05 * len(arms) * (high - low)))
+    axes.legend(loc="upper center", ncols=2)
     return Chart(
         figure,
         f"d(M) = (MSE of {table['baseline'].iloc[0]} − MSE of the arm) / MSE of the arm, pooled over the test boxes, "

@@ -118,7 +118,7 @@ def _link(
             low_z, high_z = keys[begin] - column * cells, keys[end - 1] - column * cells
             for image in range(-1 if low_z < 2 else 0, 2 if high_z >= cells - 2 else 1):
                 shift = (other - column - image) * cells
-                window = other_begin
+                window = int(other_begin)
                 for cell in range(begin, end):
                     level = keys[cell] + shift
                     while window < other_end and keys[window] < level - 2:
@@ -127,5 +127,5 @@ def _link(
                     while neighbour < other_end and keys[neighbour] <= level + 2:
                         join(cell, neighbour)
                         neighbour += 1
-        begin = end
+        begin = int(end)
     return parent

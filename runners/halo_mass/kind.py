@@ -42,8 +42,8 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         test_data=[[_halos(spec, source) for source in test], bins.sample_low, bins.sample_high],
         checks=checks,
         notes=(
-            f"Scored: particles that end in halos of {scored_range} (Msun/h). "
-            f"A particle has {train[0].box.particle_mass:.3g}, and a halo at least {spec.halos.min_members} of them.",
+            f"Scored: particles that end in halos of {scored_range}, with M in Msun/h.",
+            f"A halo has at least {spec.halos.min_members} particles, of {train[0].box.particle_mass:.3g} Msun/h each.",
             *notes,
         ),
     )

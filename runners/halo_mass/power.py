@@ -28,4 +28,4 @@ def linear_power(h: float, omega_cdm: float, omega_b: float, n_s: float) -> tupl
     parameters.set_matter_power(redshifts=[0], kmax=COMPUTED_K_MAX)
     spectrum = camb.get_results(parameters).get_matter_power_interpolator(nonlinear=False, extrap_kmax=1e4)
     k = np.geomspace(1e-4, 1e4, 1601)
-    return k, spectrum.P(0, k)
+    return k, spectrum.P(0, k)  # pyright: ignore[reportAttributeAccessIssue]

@@ -21,7 +21,7 @@ class Prior:
 
 
 def class_of(log_mass: np.ndarray, bins: MassBins) -> np.ndarray:
-    return np.searchsorted(np.float32(bins.edges[:-1]), log_mass, side="right")
+    return np.searchsorted(np.array(bins.edges[:-1], np.float32), log_mass, side="right")
 
 
 def in_sample(log_mass: np.ndarray, bins: MassBins) -> np.ndarray:

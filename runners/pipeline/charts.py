@@ -3,6 +3,7 @@
 import io
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ class Chart:
     caption: str
 
 
-def arm_style(number: int) -> dict[str, str]:
+def arm_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 

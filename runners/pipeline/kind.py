@@ -17,7 +17,7 @@ class Metric:
 @dataclass(frozen=True)
 class RunStages:
     fit: Stage  # its folder is the model
-    validation: Stage  # this and `test` call write_evaluation
+    validation: Stage  # this and `test` save an Evaluation
     test: Stage
     test_data: Any  # JSON values and stages that say what is scored; arms are paired only where it is equal
     stochastic: bool = True  # whether another seed gives another fit

@@ -71,10 +71,11 @@ def test_a_killed_run_is_closed_and_then_continued(write, how):
     assert curve(live.info.run_id) == [(1, 1), (2, 1 / 2), (3, 1 / 3)]
 
 
-def test_a_retry_drops_the_half_logged_model(write, monkeypatch):
+@pytest.mark.parametrize("step", ["finalize_logged_model", "log_outputs", "set_terminated"])
+def test_a_retry_ends_with_one_whole_model(write, monkeypatch, step):
     spec = write(TOY)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(mlflow.MlflowClient, "finalize_logged_model", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(mlflow.MlflowClient, step, lambda *_: signal.raise_signal(signal.SIGINT))
         run(spec, quiet=True)
     record = client().get_run(run(spec, quiet=True).outcomes[0].run_id)
     (model,) = client().search_logged_models([record.info.experiment_id])

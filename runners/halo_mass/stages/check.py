@@ -21,7 +21,7 @@ def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
             f"{mismatch}: the particles did not move as their initial velocities foretell. "
             "They seem to be different simulations."
         )
-    (out / "fingerprint.txt").write_text(hashlib.sha256(np.ascontiguousarray(final.positions)).hexdigest())
+    (out / "fingerprint.txt").write_text(hashlib.sha256(np.ascontiguousarray(final.positions).data).hexdigest())
 
 
 def distinct(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

@@ -87,10 +87,10 @@ def test_a_plane_wave_follows_its_exact_solution_until_shells_cross():
     centres = (np.arange(32) + 0.5) / 32
     field = np.broadcast_to(0.6 * np.cos(2 * np.pi * centres)[:, None, None], (32,) * 3).astype(np.float32)
     initial = zeldovich(field, Box(100, 32**3, 1, 50, OMEGA_M, 0.67))
-    final = nbody.evolve(initial, 32, 20).reshape(32, -1, 3)
+    final = nbody.evolve(initial, 64, 20).reshape(32, -1, 3)
     amplitude = 100 * 0.6 / (2 * np.pi)
     exact = 100 * centres - amplitude * np.sin(2 * np.pi * centres)
-    np.testing.assert_allclose(final[:, 0, 0], exact, atol=0.03 * amplitude)
+    np.testing.assert_allclose(final[:, 0, 0], exact, atol=0.01 * amplitude)
 
 
 def test_the_simulation_does_not_depend_on_the_threads(initial_box, monkeypatch):
@@ -129,7 +129,7 @@ def test_voxels_finer_than_the_particles_show_no_lattice(initial_box):
 
 
 def test_in_the_linear_regime_poisson_velocity_is_the_velocity(initial_box):
-    _, initial = initial_box(32, 50, 1)
+    _, initial = initial_box(32, 50, 1, 0.1)
     true, solved = channels.velocity(initial, 32), channels.poisson_velocity(initial, 32)
     assert np.std(true - solved) < 0.01 * true.std()
     assert np.std(true.reshape(3, -1).T - initial.velocities) < 0.02 * true.std()

@@ -1,5 +1,6 @@
 import importlib
 import sys
+import time
 import uuid
 
 import pytest
@@ -76,8 +77,10 @@ def test_a_stage_edited_since_its_import_refuses_to_run(package, write):
         ensure(stage)
 
 
-def test_so_does_one_that_the_user_imported_first(package, write):
+def test_so_does_one_that_the_user_imported_first(package, write, monkeypatch):
     importlib.import_module(f"{package}.leaf")
+    monkeypatch.setattr("dmreg.runners.pipeline.source.IMPORTED_NS", time.time_ns())
+    time.sleep(0.02)
     write("VALUE = 2", f"{package}/leaf.py")
     with pytest.raises(InputError, match=r"leaf\.py changed since"):
         ensure(Stage("a", f"{package}.stage:run"))
