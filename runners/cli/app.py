@@ -1,5 +1,7 @@
 """The `dmreg` command."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -30,6 +32,9 @@ for command in (
 def main() -> None:
     # A scheduler's SIGTERM closes the running record as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Importing MLflow or torch makes millions of objects that never die, and the collector would keep visiting them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, RunError, OSError) as error:
