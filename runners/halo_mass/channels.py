@@ -7,8 +7,8 @@ import numpy as np
 import scipy.fft
 
 from ...store.snapshot import Snapshot
+from ..background import velocity_per_displacement
 from ..threads import parallel_map
-from .background import velocity_per_displacement
 from .fourier import displacement
 
 # Below this 1 + δ, ringing of the sharp cut dominates and momentum / density is noise.

@@ -5,7 +5,7 @@ import scipy.fft
 
 from ...store.box import Box
 from ...store.snapshot import Snapshot, wrap
-from .background import growth_factor, velocity_per_displacement
+from ..background import growth_factor, velocity_per_displacement
 from .fourier import displacement, wavevectors
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.fft
 
 from ...store.snapshot import Snapshot, wrap
+from ..background import expansion_rate, growth_factor, growth_rate
 from ..threads import parallel_map
-from .background import expansion_rate, growth_factor, growth_rate
 from .fourier import inverse_k_squared
 
 # Work is cut into the same slabs of planes whatever the thread count, so the result never depends on it.

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.fft
 
 from ...store.snapshot import Snapshot
-from .background import growth_factor, velocity_per_displacement
+from ..background import growth_factor, velocity_per_displacement
 from .targets import cell_index
 
 PARTICLES_PER_CELL = 2**3

@@ -1,5 +1,6 @@
 """What a validation or test stage leaves for the pipeline: rows to score, and tables to show."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from .context import Inputs
 from .tables import load_tables, save_tables
 
 Rows = Mapping[str, np.ndarray]  # columns of equal length
+WHOLE = -1  # the unit of rows that are no sample, such as errors over a whole grid: only seeds make them vary
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Evaluation:
     rows: Rows  # the model's; the `unit` column says which rows are independent of which
     baseline: Rows  # the same, for a model that ignores its input
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)  # a validation's counted costs, such as parameters
 
     def save(self, folder: Path) -> None:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
@@ -25,12 +28,13 @@ class Evaluation:
                 raise ValueError(f"an evaluation's {name} need a `unit` column")
             pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
         save_tables(folder, self.tables)
+        (folder / "counts.json").write_text(json.dumps(dict(self.counts)))
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         frames = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "baseline"))
         rows, baseline = ({name: frame[name].to_numpy() for name in frame.columns} for frame in frames)
-        return cls(rows, baseline, load_tables(folder))
+        return cls(rows, baseline, load_tables(folder), json.loads((folder / "counts.json").read_bytes()))
 
 
 def read_arms(arms: Iterable[tuple[str, int]], inputs: Inputs) -> dict[str, list[Evaluation]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from .evaluation import Rows
+from .evaluation import WHOLE, Rows
 
 RESAMPLES = 400
 
@@ -31,8 +31,12 @@ def estimate(statistic: Callable[..., Any], *sides: Sequence[Rows], seeds_vary: 
     per_seed = np.array([statistic(*rows) for rows in zip(*sides, strict=True)], dtype=float)
     value, n_seeds = per_seed.mean(axis=0), len(per_seed)
     units = np.unique(np.concatenate([rows["unit"] for side in sides for rows in side]))
-    if len(units) < 2 or (seeds_vary and n_seeds < 2):
+    is_whole = units.tolist() == [WHOLE]
+    if (len(units) < 2 and not is_whole) or (seeds_vary and n_seeds < 2):
         return Estimate(value, value * np.nan, value * np.nan)
+    if is_whole:
+        half_width = stdtrit(n_seeds - 1, 0.975) * per_seed.std(axis=0, ddof=1) / np.sqrt(n_seeds) if seeds_vary else 0
+        return Estimate(value, value - half_width, value + half_width)
 
     indexed = [[(rows, np.searchsorted(units, rows["unit"])) for rows in seed] for seed in zip(*sides, strict=True)]
     draws = np.random.default_rng(0).multinomial(len(units), np.full(len(units), 1 / len(units)), RESAMPLES)

@@ -34,5 +34,6 @@ class Kind:
     score: str  # rows -> {metric: value}
     predictor: str  # load(folder) -> predict(table, params) -> {name: table}
     predict_params: Mapping[str, type] = field(default_factory=dict)
+    read_input: str | None = None  # path -> (table, params); by default any table of numbers
     figures: str | None = None  # ({arm: [evaluation of each repeat]}, contrasts) -> {name: Chart}
     contrasts: str | None = None  # (baseline's evaluations, arm's evaluations) -> {name: table}

@@ -19,4 +19,4 @@ def score(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         metrics |= {
             f"{prefix}_{name}": float(value) for name, value in score_rows(rows).items() if math.isfinite(value)
         }
-    (out / "metrics.json").write_text(json.dumps(metrics))
+    (out / "metrics.json").write_text(json.dumps(metrics | dict(validation.counts)))

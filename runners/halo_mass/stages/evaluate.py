@@ -57,7 +57,8 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         }
     mass_bin = class_of(true, bins) - 1
     model_rows, baseline_rows = (summed_rows(unit, mass_bin, true, guess) for guess in (predicted, np.array(no_input)))
-    Evaluation(model_rows, baseline_rows, tables).save(out)
+    counts = {"parameters": sum(weight.numel() for weight in model.parameters())}
+    Evaluation(model_rows, baseline_rows, tables, counts).save(out)
 
 
 def _theory(inputs: Inputs, n_bins: int) -> tuple[np.ndarray, np.ndarray]:

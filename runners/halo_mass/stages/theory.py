@@ -2,8 +2,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...background import growth_factor
 from ...pipeline.context import Context, Inputs, Params
-from ..background import growth_factor
 from ..theory import watson_density
 
 

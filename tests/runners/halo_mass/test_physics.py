@@ -12,7 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from dmreg.runners.halo_mass import background, channels, nbody, theory
+from dmreg.runners import background
+from dmreg.runners.halo_mass import channels, nbody, theory
 from dmreg.runners.halo_mass.bins import mass_bins
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.fourier import wavevectors

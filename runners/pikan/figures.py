@@ -1,0 +1,139 @@
+"""The figures of one run, or of several arms. Curves are each arm's first repeat."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..pipeline.charts import Chart, arm_style, plain
+from ..pipeline.evaluation import Evaluation
+
+MAX_TIMES = 3
+QUANTITIES = {
+    "zeta": ("zeta_error", "ζ"),
+    "dzeta_dtau": ("velocity_error", "ζ′"),
+    "d2zeta_dtau2": ("acceleration_error", "ζ″"),
+}
+REFERENCE = {"color": "0.72", "linewidth": 3.2, "label": "N-body"}
+
+ByArm = Mapping[str, pd.DataFrame]
+
+
+def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+    solution, errors, density, crossings = (
+        {arm: repeats[0].tables[name] for arm, repeats in arms.items()}
+        for name in ("solution", "errors", "density", "crossings")
+    )
+    charts = {
+        "phase_space": _phase_space(solution),
+        "fields": _fields(solution),
+        "errors": _errors(errors),
+        "density": _density(density),
+    }
+    return charts | ({"crossings": _crossings(crossings)} if len(next(iter(crossings.values()))) else {})
+
+
+def _panels(rows: int, columns: int = 1) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(5.6, 5.2), layout="constrained")
+    return figure, figure.subplots(rows, columns, sharex="col", squeeze=False)
+
+
+def _times(arms: ByArm) -> list[float]:
+    times = next(iter(arms.values()))["tau"].unique()
+    return times[np.unique(np.linspace(0, len(times) - 1, MAX_TIMES).round().astype(int))].tolist()
+
+
+def _at(arms: ByArm, tau: float) -> list[tuple[pd.DataFrame, dict[str, str]]]:
+    """Each arm's rows at one time, with its line's style."""
+    return [
+        (table[table["tau"] == tau], {"color": arm_style(number)["color"], "label": plain(arm)})
+        for number, (arm, table) in enumerate(arms.items())
+    ]
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def _phase_space(arms: ByArm) -> Chart:
+    figure, panels = _panels(len(_times(arms)))
+    for axes, tau in zip(panels[:, 0], _times(arms), strict=True):
+        first = _at(arms, tau)[0][0]
+        axes.plot(first["q"] + first["zeta_reference"], first["dzeta_dtau_reference"], **REFERENCE)
+        for rows, style in _at(arms, tau):
+            axes.plot(rows["q"] + rows["zeta"], rows["dzeta_dtau"], linewidth=0.9, **style)
+        axes.set(ylabel=f"ζ′ at τ = {tau:g}")
+    panels[-1, 0].set(xlabel="x [box lengths]")
+    _legend(figure, panels[0, 0])
+    return Chart(figure, "The sheet in phase space. Each turn of the spiral is a shell crossing.")
+
+
+def _fields(arms: ByArm) -> Chart:
+    figure, panels = _panels(3, 2)
+    # The time furthest from the known state, where errors are largest.
+    first = next(iter(arms.values()))
+    tau = first["tau"].iloc[int(((first["zeta"] - first["zeta_reference"]).abs()).argmax())]
+    for (values, differences), (column, (_, symbol)) in zip(panels, QUANTITIES.items(), strict=True):
+        shown = _at(arms, tau)
+        values.plot(shown[0][0]["q"], shown[0][0][f"{column}_reference"], **REFERENCE)
+        for rows, style in shown:
+            values.plot(rows["q"], rows[column], linewidth=0.9, **style)
+            differences.plot(rows["q"], rows[column] - rows[f"{column}_reference"], linewidth=0.9, **style)
+        values.set(ylabel=symbol)
+        differences.set(ylabel=f"Δ{symbol}")
+    for axes in panels[-1]:
+        axes.set(xlabel=f"q, at τ = {tau:g}")
+    _legend(figure, panels[0, 0])
+    return Chart(figure, "Displacement, velocity and acceleration, and their differences from the N-body run.")
+
+
+def _errors(arms: ByArm) -> Chart:
+    figure, panels = _panels(3)
+    for axes, (column, symbol) in zip(panels[:, 0], QUANTITIES.values(), strict=True):
+        for number, (arm, table) in enumerate(arms.items()):
+            shown = table[table[column] > 1e-6]
+            axes.plot(shown["tau"], 100 * shown[column], label=plain(arm), **arm_style(number) | {"markersize": 2.5})
+        axes.set(ylabel=f"{symbol} error [%]", ylim=(0, None))
+    panels[-1, 0].set(xlabel="τ")
+    _legend(figure, panels[0, 0])
+    return Chart(
+        figure,
+        "The largest error at each time, over the N-body run's largest value. The acceleration jumps wherever streams "
+        "cross, and a smooth network rounds those jumps off, so its largest error stays large.",
+    )
+
+
+def _density(arms: ByArm) -> Chart:
+    figure, panels = _panels(len(_times(arms)))
+    for axes, tau in zip(panels[:, 0], _times(arms), strict=True):
+        first = _at(arms, tau)[0][0]
+        axes.plot(first["x"], first["density_reference"], **REFERENCE)
+        for rows, style in _at(arms, tau):
+            axes.plot(rows["x"], rows["density"], linewidth=0.9, **style)
+        axes.set(ylabel=f"1 + δ at τ = {tau:g}", yscale="log")
+    panels[-1, 0].set(xlabel="x [box lengths]")
+    _legend(figure, panels[0, 0])
+    return Chart(figure, "The density, averaged in 1,024 cells. Its spikes are caustics, where the sheet folds.")
+
+
+def _crossings(arms: ByArm) -> Chart:
+    figure, panels = _panels(2)
+    times, differences = panels[:, 0]
+    first = next(iter(arms.values()))
+    times.plot(first["n"], first["tau_reference"], "o", color=REFERENCE["color"], markersize=9, label="N-body")
+    differences.axhline(0, color="black", linewidth=0.8)
+    for number, (arm, table) in enumerate(arms.items()):
+        style = arm_style(number) | {"linestyle": "", "label": plain(arm)}
+        times.plot(table["n"], table["tau"], **style)
+        differences.plot(table["n"], 100 * (table["tau"] / table["tau_reference"] - 1), **style)
+    times.set(ylabel="τ")
+    differences.set(xlabel="crossing", ylabel="difference [%]")
+    differences.xaxis.get_major_locator().set_params(integer=True)
+    _legend(figure, times)
+    return Chart(
+        figure,
+        "When each halo's core turns inside out. Each crossing is several times more sensitive than the last, so "
+        "beyond the fourth even N-body runs disagree.",
+    )

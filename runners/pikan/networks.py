@@ -1,0 +1,155 @@
+"""Networks of (q, τ) that carry a jet through their layers: a value, and its first two derivatives in τ.
+
+A jet has the shape (3, points, units). Each layer is linear in its weights, features(jet) @ weight, which is what
+lets Levenberg–Marquardt form its Jacobian from one backward pass.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+HIDDEN_RANGE = 1.2  # hidden splines repeat with twice this period, so no value falls off their grid
+DRIFT = 1.0  # the most intervals that a hidden unit starts out crossing in half a chunk
+SMOOTHING = 10.0  # how much more a step is damped for the roughness of its spline coefficients
+
+# Rows are the powers of the place within an interval, and columns the four cubic B-splines that are alive there.
+_CUBIC = torch.tensor([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_DERIVATIVE = torch.diag(torch.tensor([1.0, 2.0, 3.0]), 1)
+_BASES = torch.stack([_CUBIC, _DERIVATIVE @ _CUBIC, _DERIVATIVE @ _DERIVATIVE @ _CUBIC])
+
+
+def chain(value: Tensor, slope: Tensor, curvature: Tensor, rate: Tensor, rate_change: Tensor) -> Tensor:
+    """The jet of f(x), from f, f′ and f″ and the derivatives of x."""
+    return torch.stack([value, slope * rate, torch.addcmul(slope * rate_change, curvature, rate * rate)])
+
+
+class Layer(nn.Module):
+    weight: nn.Parameter  # (features, outputs)
+
+    def features(self, jet: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def damping(self) -> Tensor:
+        """(features, features): the cost of a step in one output's weights."""
+        return torch.eye(len(self.weight))
+
+
+class SplineLayer(Layer):
+    """Each edge is a multiple of a base function, x or SiLU, plus a cubic B-spline."""
+
+    def __init__(self, intervals: Sequence[int], outputs: int, hidden: bool, base: str) -> None:
+        super().__init__()
+        self.base, self.hidden = base, hidden
+        self.intervals = torch.tensor(intervals)
+        self.sizes = self.intervals + (0 if hidden else 3)
+        self.scale = self.intervals / (2 * (HIDDEN_RANGE if hidden else 1))
+        # The first features are the base functions, and each input's spline coefficients follow.
+        self.offsets = len(intervals) + self.sizes.cumsum(0) - self.sizes
+        self.weight = nn.Parameter(torch.zeros(len(intervals) + int(self.sizes.sum()), outputs))
+
+    def features(self, jet: Tensor) -> Tensor:
+        _, points, inputs = jet.shape
+        value, rate, rate_change = (jet * self.scale).unbind()
+        place = value + self.intervals / 2
+        first = place.detach().floor().long()
+        if not self.hidden:
+            first = first.clamp(min=0).minimum(self.intervals - 1)
+        within = place - first
+        squared = within * within
+        powers = torch.stack([torch.ones_like(within), within, squared, squared * within])
+        # Only four splines are alive at a point. They lead the shape here, so that the long axes are innermost.
+        bases = (_BASES.mT.reshape(12, 4).to(jet.dtype) @ powers.view(4, -1)).view(3, 4, points, inputs)
+        alive = chain(*bases.unbind(), rate, rate_change)  # pyright: ignore[reportCallIssue]
+        columns = self.offsets + (first + torch.arange(4)[:, None, None]) % self.sizes
+        values = torch.cat([self._base(jet), *alive.unbind(1)], dim=2)
+        columns = torch.cat([torch.arange(inputs).expand(points, -1), *columns], dim=1)
+        return jet.new_zeros(3, points, len(self.weight)).scatter_(2, columns.expand(3, -1, -1), values)
+
+    def _base(self, jet: Tensor) -> Tensor:
+        if self.base == "linear":
+            return jet
+        x, rate, rate_change = jet.unbind()
+        gate = x.sigmoid()
+        bell = gate * (1 - gate)
+        return chain(x * gate, gate + x * bell, bell * (2 + x * (1 - 2 * gate)), rate, rate_change)
+
+    def damping(self) -> Tensor:
+        blocks = [torch.zeros(len(self.sizes), len(self.sizes))]
+        for size in self.sizes.tolist():
+            second_differences = torch.eye(size).diff(2, dim=0)
+            blocks.append(second_differences.T @ second_differences)
+        return super().damping() + SMOOTHING * torch.block_diag(*blocks)
+
+
+class DenseLayer(Layer):
+    """tanh, except on the network's inputs, and then an affine map."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: bool) -> None:
+        super().__init__()
+        self.hidden = hidden
+        self.weight = nn.Parameter(torch.zeros(inputs + 1, outputs))
+
+    def features(self, jet: Tensor) -> Tensor:
+        if self.hidden:
+            x, rate, rate_change = jet.unbind()
+            value = x.tanh()
+            slope = 1 - value * value
+            jet = chain(value, slope, -2 * value * slope, rate, rate_change)
+        return torch.cat([jet, jet.new_tensor([1, 0, 0])[:, None, None].expand(3, jet.shape[1], 1)], dim=2)
+
+
+class Network(nn.Module):
+    """From the jet of q and τ, each scaled to [−1, 1], to the jet (3, points) of one output."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        super().__init__()
+        self.layers = list(layers)
+        for number, layer in enumerate(layers):
+            self.add_module(f"layer{number}", layer)
+
+    def forward(self, jet: Tensor) -> Tensor:
+        return self.trace(self.layers[0].features(jet))[-1][1][..., 0]
+
+    def trace(self, features: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's features and outputs, from the first layer's features, which training can reuse."""
+        steps = [(features, features @ self.layers[0].weight)]
+        for layer in self.layers[1:]:
+            features = layer.features(steps[-1][1])
+            steps.append((features, features @ layer.weight))
+        return steps
+
+
+@torch.no_grad()
+def build_network(model: Mapping[str, Any], seed: int = 0) -> Network:
+    """`model` is the spec's section. The last layer starts at zero, so an untrained network adds nothing."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def uniform(*shape: int) -> Tensor:
+        return 2 * torch.rand(shape, generator=generator) - 1
+
+    shapes = list(pairwise([2, *model["widths"], 1]))
+    if model["type"] == "mlp":
+        dense = [DenseLayer(inputs, outputs, hidden=depth > 0) for depth, (inputs, outputs) in enumerate(shapes)]
+        # Each first unit is a step at its own q, about as wide as the gap to the next.
+        width = shapes[0][1]
+        centres = (2 * torch.arange(width) + 1 + uniform(width)) / width - 1
+        dense[0].weight.copy_(width / 3 * torch.stack([torch.ones(width), 0.1 * uniform(width), -centres]))
+        for layer in dense[1:-1]:
+            layer.weight.copy_(uniform(*layer.weight.shape) * (3 / len(layer.weight)) ** 0.5)
+        return Network(dense)
+    grid = model["grid"]
+    splines = [
+        SplineLayer([grid["hidden"]] * inputs if depth else [grid["q"], grid["tau"]], outputs, depth > 0, model["base"])
+        for depth, (inputs, outputs) in enumerate(shapes)
+    ]
+    # Hidden units start near q + cτ, because the force's sharp features travel along such lines.
+    width = shapes[0][1]
+    splines[0].weight[:2] = torch.stack(
+        [1 + 0.05 * uniform(width), DRIFT * 2 * HIDDEN_RANGE / grid["hidden"] * uniform(width)]
+    )
+    for layer, (inputs, outputs) in zip(splines[1:-1], shapes[1:-1], strict=True):
+        layer.weight[:inputs] = (4 * uniform(inputs, outputs)).softmax(0)
+    return Network(splines)

@@ -1,0 +1,110 @@
+"""The equation of motion as a least-squares problem for one chunk, and its check off the collocation grid."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from scipy.linalg import block_diag
+from torch import Tensor
+
+from .impulse import Impulse, mode_weights, product, sheet_force
+from .solution import Chunk, Design
+
+END_WEIGHT = 10.0
+SOFT_WEIGHT = 10.0
+GIVEN_WEIGHT = 0.02  # small, since the acceleration at one instant is sharper in q than a network can follow
+CORE_EMPHASIS = 1.2  # the power of the magnification by which a core's residuals are weighted
+CHECK_TIMES = 24
+
+
+def _operator(design: Design, tau: np.ndarray) -> np.ndarray:
+    """The factors (3, times, 1) of ζ, ζ′ and ζ″ in the residual, τ² ζ″ + friction τ ζ′ − pull ζ − pull (F − ζ)."""
+    background = design.background
+    return np.stack([-1.5 * background.matter_fraction(tau), background.friction(tau) * tau, tau**2])[..., None]
+
+
+class LeastSquares:
+    """Residuals that are linear in the network's jet, on lines of equal τ, once the force is held fixed.
+
+    The first lines hold the equation of motion at Gauss–Legendre times, and are projected on Legendre modes. The
+    next two hold its integrals at the chunk's end, so that nothing can hide between those times. Any others, at the
+    chunk's start, hold the soft constraints and a given acceleration.
+    """
+
+    def __init__(
+        self,
+        chunk: Chunk,
+        q: np.ndarray,
+        state: np.ndarray,
+        times: int,
+        acceleration: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
+        design, span = chunk.design, chunk.end - chunk.start
+        nodes, weights = legendre.leggauss(times)
+        self.impulse = Impulse(chunk, q, np.append(nodes, 1), times)
+        # A line is a time, the order of a derivative of ζ, its value, and a weight.
+        momentum = state[1] * design.background.inertia(chunk.start)
+        lines = [
+            (chunk.end, 0, state[0] + momentum * self.impulse.reach(-1), 2 * END_WEIGHT),
+            (chunk.end, 1, momentum / design.background.inertia(chunk.end), END_WEIGHT),
+        ]
+        if not design.exact:
+            lines += [(chunk.start, order, state[order], SOFT_WEIGHT) for order in (0, 1)]
+        if acceleration is not None:
+            lines.append((chunk.start, 2, acceleration(q), GIVEN_WEIGHT))
+        line_times, orders, values, line_weights = map(np.array, zip(*lines, strict=True))
+        scales = line_weights * chunk.start * chunk.end * abs(span) ** (orders - 2)
+        tau = np.append(chunk.start + span * (nodes + 1) / 2, line_times)
+        operator = np.concatenate([_operator(design, tau[:times]), np.eye(3)[:, orders, None]], axis=1)
+        projection = block_diag(mode_weights(nodes, weights, times), np.diag(scales))
+
+        points = [grid.ravel() for grid in np.meshgrid(q, tau)]
+        envelope = chunk.envelope(*points).reshape(3, 3, len(tau), len(q))
+        coasting = chunk.coasting(state, tau[:, None])
+        operator = np.broadcast_to(operator, coasting.shape).copy()
+        if design.odd and not design.exact:
+            # The soft boundary condition, ζ = 0, takes the equation's place at both ends.
+            operator[:, :times, [0, -1]] = scales[2] * np.eye(3)[0, :, None, None]
+        unlearned = np.sum(operator * coasting, axis=0) - np.concatenate([np.zeros((times, len(q))), values])
+        # Where q is magnified the motion is small, and so is the error that matters.
+        magnified = np.gradient(design.stretched(q), q)
+        self.emphasis = (magnified / magnified.min()) ** CORE_EMPHASIS
+        self.features = chunk.network.layers[0].features(chunk.inputs(*points))
+        self.factors = torch.from_numpy(self.emphasis * np.einsum("itq,ijtq->jtq", operator, envelope)).float()
+        self.projection = torch.from_numpy(projection).float()
+        self.constant = product(projection, unlearned)
+        self.force_scales = np.append(np.ones(times), scales[:2])[:, None]
+        self.coasting, self.envelope = coasting[0, : times + 1], envelope[0, 0, : times + 1]
+        self.offset = torch.zeros(())
+
+    def update_force(self, outputs: Tensor) -> None:
+        """Recomputes M from the network's outputs (3, points, 1). It carries no gradient."""
+        values = outputs.detach()[0].view(self.factors.shape[1:])[: len(self.envelope)].numpy()
+        offset = self.constant.copy()
+        offset[: len(self.force_scales)] -= self.force_scales * self.impulse(self.coasting + self.envelope * values)
+        self.offset = torch.from_numpy(self.emphasis * offset).float()
+
+    def pointwise(self, outputs: Tensor) -> Tensor:
+        """The network's part, (lines, q). Each value depends on one point's outputs alone."""
+        return (self.factors * outputs.view(self.factors.shape)).sum(0)
+
+    def residuals(self, outputs: Tensor) -> Tensor:
+        return (self.projection @ self.pointwise(outputs) + self.offset).ravel()
+
+
+def defect(chunk: Chunk, q: np.ndarray, state: np.ndarray) -> float:
+    """How far a chunk is from obeying the equation, on points `q` and at times that it was not trained on.
+
+    It is the rms change of τ ζ′ over the chunk that gravity does not account for, over the largest |ζ|.
+    """
+    design, span = chunk.design, chunk.end - chunk.start
+    tau = chunk.start + span * np.r_[0, np.arange(CHECK_TIMES) + 0.5, CHECK_TIMES] / CHECK_TIMES
+    grid = [values.ravel() for values in np.meshgrid(q, tau)]
+    jet = chunk.advance(np.tile(state, len(tau)), *grid).reshape(3, len(tau), len(q))
+    zeta, velocity = jet[:2, 1:-1]
+    acceleration = design.background.acceleration(tau[1:-1, None], velocity, sheet_force(design, q, zeta))
+    unexplained = abs(jet[1, -1] - state[1] - acceleration.mean(axis=0) * span)
+    # Under soft constraints, a chunk also starts with a jump.
+    unexplained += abs((jet[0, 0] - state[0]) / span)
+    return float(np.sqrt(chunk.start * chunk.end * np.mean(unexplained**2)) / abs(zeta).max())

@@ -1,0 +1,99 @@
+"""Solves chunk after chunk from the equation of motion alone, and resumes with the numbers of an unbroken run."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from torch import Tensor
+
+from ...store.files import write_atomically
+from .networks import build_network
+from .optimisers import OPTIMISERS
+from .residual import LeastSquares, defect
+from .solution import Chunk, Solution
+
+CHECKPOINT_SECONDS = 10.0
+CURVE_POINTS = 12  # in each chunk
+
+
+class NotConverged(ArithmeticError):
+    def __init__(self, edges: list[float], number: int, finding: str) -> None:
+        super().__init__(
+            f"chunk {number + 1} of {len(edges) - 1}, from τ = {edges[number]:.4g} to {edges[number + 1]:.4g}, did not "
+            f"converge: {finding}. Use more chunks or optimiser.steps; else raise collocation and the model's size"
+        )
+
+
+def train(
+    solution: Solution,
+    optimiser: Mapping[str, Any],
+    points: int,
+    times: int,
+    *,
+    tolerance: float,
+    seed: int,
+    acceleration: Callable[[np.ndarray], np.ndarray] | None = None,
+    report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None,
+    checkpoint: Path | None = None,
+) -> None:
+    """Adds every chunk to `solution`. `acceleration` gives ζ″(q) at the first time, where that is known."""
+    design, steps = solution.design, optimiser["steps"]
+    # One network serves every chunk: starting from the last chunk's weights halves the error.
+    network = build_network(design.model, seed)
+    done, curve, remembered = 0, [], {}
+    if checkpoint and checkpoint.exists():
+        done, curve, parts = _load(checkpoint)
+        solution.add_chunks(parts["chunks"])
+        network.load_state_dict(parts["network"])
+        remembered = parts["optimiser"]
+    for point in curve:
+        report(*point)
+    saved_at = time.monotonic()
+    for number in range(len(solution.chunks), len(design.edges) - 1):
+        chunk = Chunk(design, design.edges[number], design.edges[number + 1], network)
+        # Fresh points for each chunk, so that errors between them do not pile up.
+        q = design.grid(points, np.random.default_rng([seed, number]).uniform(0.1, 0.9))
+        between = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]
+        state, state_between = np.split(solution.states(np.concatenate([q, between]))[-1], [len(q)], axis=1)
+        problem = LeastSquares(chunk, q, state, times, None if number else acceleration)
+        fitter = OPTIMISERS[optimiser["type"]](network, problem, optimiser)
+        fitter.state, remembered = fitter.state | remembered, {}
+        while done < (number + 1) * steps:
+            loss = fitter.step(done % steps)
+            done += 1
+            if not math.isfinite(loss):
+                raise NotConverged(design.edges, number, "its loss is not finite")
+            if done % min(math.ceil(steps / CURVE_POINTS), 1000) == 0 and done % steps:
+                curve.append((done, {"train_loss": loss}))
+                report(*curve[-1])
+            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                parts = {"chunks": solution.weights(), "network": network.state_dict(), "optimiser": fitter.state}
+                _save(checkpoint, done, curve, parts)
+                saved_at = time.monotonic()
+        residual = defect(chunk, between, state_between)
+        curve.append((done, {"chunk_residual": residual}))
+        report(*curve[-1])
+        if not residual <= tolerance:
+            finding = f"its residual off the collocation grid is {residual:.2g}, over convergence.max_residual"
+            raise NotConverged(design.edges, number, finding)
+        solution.add_chunk(network.state_dict())
+
+
+def _save(path: Path, done: int, curve: list[Any], parts: Mapping[str, Mapping[str, Tensor]]) -> None:
+    tensors = {f"{part}/{name}": value.clone() for part, named in parts.items() for name, value in named.items()}
+    write_atomically(path, safetensors.torch.save(tensors, {"progress": json.dumps([done, curve])}))
+
+
+def _load(path: Path) -> tuple[int, list[Any], dict[str, dict[str, Tensor]]]:
+    parts: dict[str, dict[str, Tensor]] = {"chunks": {}, "network": {}, "optimiser": {}}
+    with safetensors.safe_open(path, "pt") as file:
+        for key in file.keys():  # noqa: SIM118 (it is not a dict)
+            part, name = key.split("/")
+            parts[part][name] = file.get_tensor(key).clone()
+        done, curve = json.loads(file.metadata()["progress"])
+    return done, curve, parts

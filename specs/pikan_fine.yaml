@@ -1,0 +1,6 @@
+# The same collapse at a finer setting.
+extends: pikan_collapse.yaml
+name: pikan_fine
+chunks: {count: 24}
+model: {grid: {hidden: 160}}
+optimiser: {steps: 12}

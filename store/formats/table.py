@@ -1,0 +1,155 @@
+"""Tables as people save them: text with any usual separator, Parquet, or FITS."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...specs.errors import InputError
+
+SEPARATORS = (";", "\t", ",", "|", " ")
+SAMPLE_LINES = 200
+NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+def plain_name(name: object) -> str:
+    """A header without its case, punctuation or unit: `RA [deg]` is `ra`."""
+    return re.sub(r"\[.*\]|\(.*\)|[\W_]", "", str(name).casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: list[str]  # as written; empty where the file has no header
+    columns: list[np.ndarray]
+    places: np.ndarray  # each row's line in a text file, or its number in another
+    place_word: str = "row"
+
+    def find(self, *aliases: str) -> int | None:
+        """The column with the first of these names that the table has."""
+        plain = [plain_name(name) for name in self.names]
+        for alias in map(plain_name, aliases):
+            if plain.count(alias) > 1:
+                raise InputError(f"{self.path} has two columns named {alias}.")
+            if alias in plain:
+                return plain.index(alias)
+        return None
+
+    def require(self, *aliases: str) -> int:
+        column = self.find(*aliases)
+        if column is None:
+            found = f"Its columns are {', '.join(self.names)}" if self.names else "It has no header line"
+            raise InputError(f"{self.path} has no column {' or '.join(aliases)}. {found}.")
+        return column
+
+    def texts(self, column: int) -> list[str]:
+        return [str(cell).strip() for cell in self.columns[column]]
+
+    def numbers(self, column: int) -> np.ndarray:
+        cells = self.columns[column]
+        if cells.dtype.kind not in "iuf":
+            # A comma that is no separator is a decimal mark, and Fortran writes its exponents with D.
+            written = (str(cell).translate(str.maketrans(",−dD", ".-ee")) for cell in cells)
+            cells = np.array([float(text) if NUMBER.fullmatch(text) else np.nan for text in written])
+        name = self.names[column] if self.names else f"column {column + 1}"
+        self.refuse(~np.isfinite(cells), f"{name} is not a finite number")
+        return cells.astype(float)
+
+    def refuse(self, bad: np.ndarray, fault: str) -> None:
+        """Names the rows that have a fault, if any do."""
+        if len(places := self.places[bad]):
+            listed = ", ".join(map(str, places[:5])) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")
+            raise InputError(f"{self.path}: {fault} in {self.place_word}{'s' * (len(places) > 1)} {listed}.")
+
+
+def read_table(path: Path) -> Table:
+    try:
+        with path.open("rb") as file:
+            start = file.read(8)
+        if start.startswith(b"PAR1"):
+            table = frame_table(path, pd.read_parquet(path))
+        elif start.startswith(b"SIMPLE  "):
+            table = _read_fits(path)
+        else:
+            table = _read_text(path)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not a table in UTF-8 text, Parquet or FITS. Save it as one of those.") from None
+    except (OSError, ValueError, TypeError, KeyError, csv.Error) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if not len(table.places):
+        raise InputError(f"{path} has no rows of numbers.")
+    return table
+
+
+def frame_table(name: Path, frame: pd.DataFrame) -> Table:
+    columns = [frame.iloc[:, number].to_numpy() for number in range(frame.shape[1])]
+    return Table(name, list(map(str, frame.columns)), columns, np.arange(1, len(frame) + 1))
+
+
+def _read_fits(path: Path) -> Table:
+    from astropy.table import Table as FitsTable
+
+    table = FitsTable.read(path, format="fits")
+    scalars = [name for name in table.colnames if table[name].ndim == 1]
+    return frame_table(path, table[scalars].to_pandas())  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(None if separator == " " else separator)
+    return [cell.strip() for cell in cells]
+
+
+def _count_numbers(cells: Sequence[str]) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that leaves the largest share of cells as numbers, in rows of more than one cell."""
+
+    def share(separator: str) -> float:
+        rows = [[cell for cell in _split(line, separator) if cell] for line in lines]
+        return sum(_count_numbers(row) / len(row) for row in rows if len(row) > 1)
+
+    return max(SEPARATORS, key=share)
+
+
+def _read_text(path: Path) -> Table:
+    text = path.read_text(encoding="utf-8-sig")
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\xa0\x1a')}
+    body = {number: line for number, line in lines.items() if not line.lstrip().startswith("#")}
+    body = {number: line for number, line in body.items() if not re.fullmatch(r"\s*([-=|:+]{2,}\s*)+", line)}
+    separator = _separator(list(body.values())[:SAMPLE_LINES])
+    rows = {number: _split(line, separator) for number, line in body.items()}
+    width = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:][::-1]).most_common(1)[0][0] if rows else 0
+
+    def is_data(row: list[str]) -> bool:
+        found = _count_numbers(row)
+        return found == len(row) or (len(row) == width and found > 0 and 2 * found >= sum(map(bool, row)) > 1)
+
+    first = next((number for number, row in rows.items() if is_data(row)), None)
+    if first is None:
+        return Table(path, [], [], np.arange(0))
+    # The header is the last line above the data that names every column. It may be written as a comment.
+    above = [(number, _split(line.lstrip("# "), separator)) for number, line in lines.items() if number < first]
+    headers = [(number in body, number, row) for number, row in above if _is_header(row, width)]
+    _, header_line, names = max(headers, default=(False, first - 1, []))
+    rows = {number: row for number, row in rows.items() if number > header_line}
+    table = Table(path, names, [], np.array(list(rows)), "line")
+    table.refuse(
+        np.array([len(row) < width or any(row[width:]) for row in rows.values()]), f"there are not {width} cells"
+    )
+    table.columns.extend(np.array([row[:width] for row in rows.values()], dtype=object).T)
+    return table
+
+
+def _is_header(row: list[str], width: int) -> bool:
+    """A few cells may be empty, as over an index column."""
+    return len(row) == width and 2 * sum(map(bool, row)) > width and not _count_numbers(row)
