@@ -72,7 +72,7 @@ class Grid(Section):
         default=None,
         ge=4,
         le=2048,
-        description="Intervals on the edges from hidden units; by default 80 for one halo, and up to 200 for more.",
+        description="Intervals on the edges from hidden units; by default 80 for one halo, and up to 160 for more.",
     )
 
 
@@ -85,12 +85,12 @@ class Kan(Section):
 
 class Mlp(Section):
     type: Literal["mlp"] = Field(default="mlp", description="A multilayer perceptron with tanh units.")
-    widths: Widths = Field(default=[24, 13], description="Units in each hidden layer.")
+    widths: Widths = Field(default=[106], description="Units in each hidden layer.")
 
 
 class Collocation(Section):
     points: int | None = Field(
-        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 2.4 for each hidden interval."
+        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 2.7 for each hidden interval."
     )
     times: int = Field(default=10, ge=2, le=32, description="Gauss–Legendre times in a chunk.")
 
@@ -102,8 +102,8 @@ class LevenbergMarquardt(Section):
 
 class Adam(Section):
     type: Literal["adam"] = Field(default="adam", description="Adam.")
-    steps: int = Field(default=500, ge=1, description="Steps in each chunk.")
-    learning_rate: float = Field(default=0.003, gt=0, description="At each chunk's first step.")
+    steps: int = Field(default=200, ge=1, description="Steps in each chunk.")
+    learning_rate: float = Field(default=0.01, gt=0, description="At each chunk's first step.")
     decay: bool = Field(default=True, description="Whether the learning rate falls linearly to zero in each chunk.")
 
 
@@ -210,7 +210,7 @@ class PikanSpec(Spec):
     def _jacobian_size(self) -> float:
         hidden = (self.model.grid.hidden or 80) if isinstance(self.model, Kan) else 0
         parameters = sum(a * b for a, b in pairwise([*self.model.widths, 1])) * (1 + hidden)
-        points = self.collocation.points or 2.4 * (hidden or 80)
+        points = self.collocation.points or 2.7 * (hidden or 80)
         return parameters * (2 * points * (self.collocation.times + 2) + 5 * parameters)
 
     def unused_fields(self) -> dict[str, str]:

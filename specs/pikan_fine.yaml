@@ -2,5 +2,5 @@
 extends: pikan_collapse.yaml
 name: pikan_fine
 chunks: {count: 24}
-model: {grid: {hidden: 160}}
+model: {grid: {hidden: 140}}
 optimiser: {steps: 12}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel
-from pydantic_core import PydanticUndefined
+from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from .base import Spec, installed_kinds
 from .errors import InputError
@@ -12,6 +12,7 @@ from .layers import SWITCHES
 from .messages import choose_from
 from .runs import value_label
 
+BAR, ESCAPED_BAR = "|", r"\|"
 EXTENDS = "Another spec, whose fields this one inherits."
 
 
@@ -74,10 +75,16 @@ def _rows(model: type[BaseModel], prefix: str, inherited: type[BaseModel] | None
         elif name in SWITCHES:
             yield f"| *`{prefix}{name}: {field.default}`* | | {field.description} |"
         else:
-            default = "required" if field.default is PydanticUndefined else f"`{value_label(field.default)}`"
+            default = (
+                "required"
+                if field.default is PydanticUndefined
+                else f"`{value_label(to_jsonable_python(field.default))}`"
+            )
             default = "" if field.default in (None, "") or name == "name" else default
-            choices = [f"`{choice}`" for option in options for choice in get_args(option) if isinstance(choice, str)]
-            listed = f" Any of {', '.join(choices)}." if choices else ""
-            yield f"| `{prefix}{name}` | {default} | {field.description}{listed} |"
-            if field.is_required() and options and isinstance(options[0], type) and issubclass(options[0], BaseModel):
+            words = (word for option in options for word in (option, *get_args(option)) if isinstance(word, str))
+            choices = [f"`{word}`" for word in words]
+            listed = f" Choose from {', '.join(choices)}." if choices else ""
+            yield f"| `{prefix}{name}` | {default} | {str(field.description).replace(BAR, ESCAPED_BAR)}{listed} |"
+            is_list = options and isinstance(options[0], type) and issubclass(options[0], BaseModel)
+            if is_list and field.default != []:
                 yield from _rows(options[0], f"{prefix}{name}[].")

@@ -10,6 +10,7 @@ from helpers import REPOSITORY
 from dmreg.runners.pipeline.source import Sources, _read_module
 
 LAYERS = ["specs", "store", "registry", "runners"]
+KINDS = [path.parent.name for path in REPOSITORY.glob("runners/*/stages")]
 FILES = [
     path.relative_to(REPOSITORY)
     for layer in LAYERS
@@ -24,7 +25,8 @@ def test_imports_point_one_way():
         layers = {name.split(".")[1] for name in imports if name.startswith("dmreg.")}
         assert layers <= set(LAYERS[: LAYERS.index(path.parts[0]) + 1]), path
         assert path.parts[0] == "registry" or not any(re.match(r"mlflow\b", name) for name in imports), path
-        assert "pipeline" not in path.parts or not any("halo_mass" in name for name in imports), path
+        for kind in KINDS:
+            assert kind in (*path.parts, path.stem) or not any(kind in name.split(".") for name in imports), path
 
 
 def test_the_simulators_key_covers_its_physics_and_no_learning():

@@ -14,7 +14,8 @@ from .residual import LeastSquares
 INNER_DAMPING = 10.0  # an inner layer's weights move the features of all later layers
 # While the output is near zero, as before shells cross, inner weights hardly matter, and would take wild steps.
 INNER_FLOOR = 30.0
-FIRST_DAMPING, LEAST_DAMPING = 1e-3, 1e-6
+FIRST_DAMPING, LEAST_DAMPING = 3e-4, 1e-6
+ADAM_FORCE_STEPS = 10  # its steps are small, and the force costs as much as one
 LBFGS_ROUND = 20
 
 
@@ -28,7 +29,7 @@ class Optimiser:
         return {}
 
     def step(self, number: int) -> float:
-        """Updates the force and then the weights. Returns the mean squared residual in between."""
+        """Moves the weights, under the force of their present solution. Returns the loss before the move."""
         raise NotImplementedError
 
     def outputs(self) -> Tensor:
@@ -97,7 +98,10 @@ class Adam(Optimiser):
 
     def step(self, number: int) -> float:
         outputs = self.outputs()
-        self.problem.update_force(outputs)
+        if number % ADAM_FORCE_STEPS == 0:
+            self.problem.update_force(outputs)
+            self.state["offset"] = self.problem.offset
+        self.problem.offset = self.state["offset"]
         loss = self.loss(outputs)
         gradients = list(torch.autograd.grad(loss, self.weights))
         mean, square, steps = (

@@ -16,7 +16,7 @@ from .universe import Background, State
 
 POINTS_PER_PASS = 4096  # larger passes fall out of the cache
 SEAM_WIDTH = 0.01
-CORE_WIDTH, CORE_SHARE = 0.003, 0.015
+CORE_WIDTH, CORE_SHARE = 0.0025, 0.022
 AMPLITUDE = 0.1  # brings the networks' outputs near 1
 
 

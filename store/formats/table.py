@@ -128,7 +128,8 @@ def _read_text(path: Path) -> Table:
     body = {number: line for number, line in body.items() if not re.fullmatch(r"\s*([-=|:+]{2,}\s*)+", line)}
     separator = _separator(list(body.values())[:SAMPLE_LINES])
     rows = {number: _split(line, separator) for number, line in body.items()}
-    width = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:][::-1]).most_common(1)[0][0] if rows else 0
+    lengths = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:] if _count_numbers(row) > 0)
+    width = max(lengths, key=lambda length: (lengths[length], length), default=0)
 
     def is_data(row: list[str]) -> bool:
         found = _count_numbers(row)

@@ -2,14 +2,14 @@ import json
 
 import jsonschema
 import pytest
-from helpers import REPOSITORY
+from helpers import REPOSITORY, dmreg
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from dmreg import specs
 from dmreg.specs.reading import dump
-from dmreg.specs.schema import json_schema, reference
+from dmreg.specs.schema import json_schema
 
 MAIN = REPOSITORY / "specs" / "vel_vs_density.yaml"
 EXAMPLES = sorted(MAIN.parent.glob("*.yaml"))
@@ -225,7 +225,13 @@ def test_the_schema_accepts_the_examples_and_refuses_a_typo():
 
 
 def test_every_field_is_described_and_the_reference_is_current():
-    schema = json_schema("halo_mass")
-    for section in (schema, *schema["$defs"].values()):
+    schemas = json.loads(dmreg("schema", PYTHONPATH="").stdout)["anyOf"]
+    for section in (section for schema in schemas for section in (schema, *schema["$defs"].values())):
         assert all(field.get("description") for field in section["properties"].values())
-    assert (REPOSITORY / "docs" / "spec-reference.md").read_text() == reference("halo_mass")
+    printed = dmreg("schema", "--markdown", PYTHONPATH="").stdout
+    assert (REPOSITORY / "docs" / "spec-reference.md").read_text() == printed
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_each_example_is_valid(example):
+    assert specs.load(example).name == example.stem

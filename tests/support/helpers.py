@@ -14,7 +14,8 @@ from dmreg.store.home import Home
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parents[1]
-NBODY_DATA = REPOSITORY.parent / "shared" / "data" / "nbody"
+SHARED_DATA = REPOSITORY.parent / "shared" / "data"
+NBODY_DATA = SHARED_DATA / "nbody"
 DMREG = str(Path(sys.executable).with_name("dmreg"))
 OMEGA_M = 0.143 / 0.67**2
 

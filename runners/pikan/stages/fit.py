@@ -10,8 +10,8 @@ from ..solution import Design, Solution
 from ..training import train
 from ..universe import Background, State
 
-ONE_HALO_LENGTH = 0.587  # Design.length for the single mode, which the numbers below suit
-INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL = 80, 200, 2.4
+ONE_HALO_LENGTH = 0.632  # Design.length for the single mode, which the numbers below suit
+INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL = 80, 160, 2.7
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -19,7 +19,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     odd, edges = state.is_odd(), params["edges"]
     centres = [centre for centre in state.centres() if centre >= 0 or not odd] if edges[0] < edges[-1] else []
     design = Design(model, edges, background, odd, params["constraints"] == "exact", centres)
-    intervals = min(round(INTERVALS * max(1, design.length / ONE_HALO_LENGTH)), MAX_INTERVALS)
+    intervals = min(round(INTERVALS * max(1, design.length / ONE_HALO_LENGTH) ** 0.5), MAX_INTERVALS)
     if model["type"] == "kan":
         intervals = model["grid"]["hidden"] or intervals
         design = replace(design, model=model | {"grid": model["grid"] | {"hidden": intervals}})

@@ -4,7 +4,7 @@ from scipy import stats
 
 from dmreg.runners.halo_mass.score import score, summed_rows
 from dmreg.runners.pipeline.compare import Judge
-from dmreg.runners.pipeline.evaluation import Evaluation
+from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
 from dmreg.runners.pipeline.intervals import Estimate, estimate
 
 JUDGE = Judge(score, "mse", "minimize", margin=0.1)
@@ -49,6 +49,12 @@ def test_for_a_mean_the_interval_is_students():
     over_seeds = estimate(lambda rows: rows["x"].mean(), [{"unit": np.arange(2), "x": np.full(2, x)} for x in values])
     assert (over_seeds.low, over_seeds.high) == pytest.approx(expected)
     assert over_units.high - over_units.low == pytest.approx(expected.high - expected.low, rel=0.1)
+
+
+def test_over_a_whole_grid_only_seeds_widen_the_interval():
+    values = np.random.default_rng(0).normal(size=5)
+    found = estimate(lambda rows: rows["x"].max(), [{"unit": np.array([WHOLE]), "x": np.array([x])} for x in values])
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
 
 
 @pytest.mark.parametrize(

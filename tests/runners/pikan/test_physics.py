@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import SHARED_DATA
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
+from scipy.interpolate import BSpline
+
+from dmreg.runners.pikan import gravity, sheets, training
+from dmreg.runners.pikan.networks import SplineLayer, build_network
+from dmreg.runners.pikan.optimisers import LevenbergMarquardt
+from dmreg.runners.pikan.residual import LeastSquares
+from dmreg.runners.pikan.solution import Chunk, Design, Solution
+from dmreg.runners.pikan.universe import Background, midpoints, zeldovich
+
+ONE = [{"k": 1, "amplitude": 1}]
+GRID = {"q": 6, "tau": 2, "hidden": 24}
+KAN = {"type": "kan", "widths": [3], "grid": GRID, "base": "linear"}
+MODELS = [KAN, KAN | {"widths": [3, 2], "base": "silu"}, {"type": "mlp", "widths": [8, 4]}]
+
+
+@pytest.mark.shared_data
+@pytest.mark.parametrize(("name", "tolerance"), [("reference_collapse.csv", 2e-4), ("authors_nbody.csv", 7e-4)])
+def test_the_sheet_solver_agrees_with_other_codes(name, tolerance):
+    table = pd.read_csv(SHARED_DATA / "collapse" / name)
+    for state in sheets.evolve(zeldovich(ONE, Background(), 0.9), Background(), [3, 10, 25], 8192, 2.5e-4):
+        rows = table[table["tau"] == state.tau]
+        assert abs(state.at(rows["q"])[0] - rows["zeta"]).max() < tolerance * abs(rows["zeta"]).max()
+
+
+def test_under_lcdm_sheets_follow_the_linear_growth_equation():
+    def growth(a, y):
+        omega = 0.3 / (0.3 + 0.7 * (a / 10) ** 3)
+        return y[1], (1.5 * omega * y[0] - (3 - 1.5 * omega) * a * y[1]) / a**2
+
+    expected = solve_ivp(growth, (1e-3, 20), (1e-3, 1), rtol=1e-10, atol=1e-12).y[:, -1]
+    background = Background(0.3, 10)
+    assert background.growing_mode(20) == pytest.approx(expected, rel=1e-6)
+    (state,) = sheets.evolve(zeldovich([{"k": 1, "amplitude": 0.05}], background, 2), background, [20], 512, 1e-3)
+    assert state.at(np.array([-0.25]))[:, 0] * 2 * np.pi / 0.05 == pytest.approx(expected, rel=1e-4)
+
+
+@given(st.floats(0.1, 6), st.floats(-3, 3), st.floats(0, 6), st.floats(-2, 2))
+def test_the_segment_force_is_that_of_many_sheets(first, second, phase, shift):
+    def place(q):
+        return q + shift - (first * np.sin(2 * np.pi * q) + second * np.sin(4 * np.pi * q + phase) / 2) / (2 * np.pi)
+
+    many = midpoints(9 * 1024)
+    expected = sheets.sheet_force(place(many))[4::9]
+    assert np.std(gravity.force(many[4::9], place(many[4::9])) - expected) < 3e-4
+    from_density = gravity.force_of_density(gravity.density_contrast(place(many[4::9]), 4096), place(many[4::9]))
+    assert np.std(from_density - expected) < 2e-3
+
+
+def test_an_edge_is_a_cubic_b_spline():
+    layer, x = SplineLayer([5], 1, hidden=False, base="linear"), torch.linspace(-1, 1, 41)
+    coefficients = torch.randn(8, generator=torch.Generator().manual_seed(0))
+    found = layer.features(torch.stack([x, x**0, 0 * x])[..., None])[..., 1:] @ coefficients
+    spline = BSpline(np.linspace(-2.2, 2.2, 12), coefficients.numpy(), 3)
+    np.testing.assert_allclose(found, [spline(x, order) for order in range(3)], atol=1e-4)
+
+
+def random_chunk(model, odd=True, exact=True):
+    network = build_network(model)
+    for weight in network.parameters():
+        weight.data += 0.05 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
+    return Chunk(Design(model, [1, 2], Background(), odd, exact, [0.0]), 1, 2, network)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("odd", [True, False])
+def test_velocity_and_acceleration_are_derivatives_of_zeta(model, odd):
+    chunk, q, step = random_chunk(model, odd), np.linspace(0.01, 0.5, 50), 1e-6
+    chunk.network.double()
+    below, at, above = (chunk.advance(np.stack([q, -q]), q, np.full(50, 1.37 + k * step)) for k in (-1, 0, 1))
+    np.testing.assert_allclose((above - below)[:2] / (2 * step), at[1:], atol=1e-6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_jacobian_is_autograds(model):
+    chunk = random_chunk(model, exact=False)
+    q = chunk.design.grid(8, 0.5)
+    problem = LeastSquares(chunk, q, zeldovich(ONE, Background(), 1).at(q), 3, np.sin)
+    fitter = LevenbergMarquardt(chunk.network, problem, {})
+    fitter.trace = chunk.network.trace(problem.features)
+    rows = problem.residuals(fitter.outputs())
+    gradients = (torch.autograd.grad(row, fitter.weights, retain_graph=True) for row in rows)
+    expected = torch.stack([torch.cat([part.ravel() for part in gradient]) for gradient in gradients])
+    torch.testing.assert_close(fitter.jacobian(), expected, rtol=1e-4, atol=1e-5 * expected.abs().max())
+
+
+def solved(optimiser, exact=True, **options):
+    design = Design(KAN, [0.9, 1.2, 1.5, 1.9], Background(), True, exact, [0.0])
+    solution = Solution(design, zeldovich(ONE, Background(), 0.9))
+    training.train(solution, optimiser, 64, 6, tolerance=0.02, seed=0, **options)
+    return solution
+
+
+OPTIMISERS = [
+    {"type": "levenberg_marquardt", "steps": 8},
+    {"type": "adam", "steps": 150, "learning_rate": 0.01, "decay": True},
+    {"type": "lbfgs", "steps": 6},
+]
+
+
+@pytest.mark.parametrize(("optimiser", "exact"), [*((one, True) for one in OPTIMISERS), (OPTIMISERS[0], False)])
+def test_each_optimiser_solves_a_first_crossing_and_resumes_exactly(optimiser, exact, tmp_path, monkeypatch):
+    def interrupt(step, metrics):
+        if step > 1.4 * optimiser["steps"]:
+            raise KeyboardInterrupt
+
+    curves = [], []
+    unbroken = solved(optimiser, exact, report=lambda *point: curves[0].append(point))
+    (truth,) = sheets.evolve(unbroken.initial, Background(), [1.9], 2048, 1e-3)
+    assert abs(unbroken(truth.q, 1.9)[0] - truth.zeta).max() < 0.005 * abs(truth.zeta).max()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(training, "CHECKPOINT_SECONDS", 0)
+        solved(optimiser, exact, checkpoint=tmp_path / "saved", report=interrupt)
+    fitter, taken = training.OPTIMISERS[optimiser["type"]], []
+    monkeypatch.setattr(fitter, "step", lambda self, n, step=fitter.step: taken.append(n) or step(self, n))
+    resumed = solved(optimiser, exact, checkpoint=tmp_path / "saved", report=lambda *point: curves[1].append(point))
+    assert len(taken) < 1.7 * optimiser["steps"]
+    assert curves[0] == curves[1]
+    torch.testing.assert_close(resumed.weights(), unbroken.weights(), rtol=0, atol=0)

@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import Table as FitsTable
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from dmreg.specs import InputError
+from dmreg.store.formats.table import read_table
+
+FRAME = pd.DataFrame({"ra": [1.5, -2.25, 3e-9], "g1": [10.0, 0.5, 7.0], "weight": [1.0, 2.0, 0.125]})
+shares_a_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+
+
+def read(name="table"):
+    table = read_table(Path(name))
+    return pd.DataFrame({name: table.numbers(table.require(name)) for name in FRAME})
+
+
+@shares_a_folder
+@given(
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", "."), (" ", ","), ("|", ".")]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "\ufeff", "My shear catalogue\n", "Run 5, by Ann\n\n", "# a b c\n", "Title,,\n", "#"]),
+    st.sampled_from([["ra", "g1", "weight"], ["RA[deg]", "G_1", "Weight"]]),
+    st.sampled_from([0, 1, 2]),
+    st.sampled_from(["", "\n\n", ",,\n"]),
+)
+def test_text_as_people_save_it(marks, newline, top, names, quoting, bottom):
+    text = FRAME.to_csv(sep=marks[0], decimal=marks[1], header=names, index=False, quoting=quoting)
+    Path("table").write_text(top + text + bottom, newline=newline)
+    pd.testing.assert_frame_equal(read(), FRAME)
+
+
+def test_parquet_fits_and_an_index_column():
+    FRAME.to_parquet("a")
+    FitsTable.from_pandas(FRAME).write("b", format="fits")
+    FRAME.to_csv("c")
+    for name in "abc":
+        pd.testing.assert_frame_equal(read(name), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ra,g1,weight\n1,2,3\n\n1,x,3\n1,,3\n", "g1 is not a finite number in lines 4, 5"),
+        ("ra,g1,weight\n1,nan,3\n1,2,3\n", "g1 is not a finite number in line 2"),
+        ("ra,g1,weight\n-,-,3\n1,2,3\n1,2,3\n", "ra is not a finite number in line 2"),
+        ("ra,g1,weight\n1,2,3\n1,2,3\n1,2", "there are not 3 cells in line 4"),
+        ("ra,g1,weight\n1,2,3\n1,2", "there are not 3 cells in line 3"),
+        ("1 2\n1 2 3\n1 2 3\n", "there are not 3 cells in line 1"),
+        ("ra,RA,weight\n1,2,3\n", "two columns named ra"),
+        ("ra,g2,weight\n1,2,3\n", "no column g1. Its columns are ra, g2, weight"),
+        ("ra,g1,weight\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_bad_rows_are_named(text, expected):
+    Path("table").write_text(text)
+    with pytest.raises(InputError, match=expected):
+        read()
+
+
+@shares_a_folder
+@given(st.sampled_from(["csv", "parquet", "fits"]), st.data())
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_table_reads_or_gives_a_message(kind, data):
+    if kind == "fits":
+        FitsTable.from_pandas(FRAME).write("table", format="fits", overwrite=True)
+    else:
+        getattr(FRAME, f"to_{kind}")("table", index=False)
+    content = Path("table").read_bytes()
+    cut, junk = data.draw(st.integers(0, len(content))), data.draw(st.binary(max_size=4))
+    Path("table").write_bytes(content[:cut] + junk + data.draw(st.sampled_from([b"", content[cut + len(junk) :]])))
+    try:
+        assert np.isfinite(read()).all(axis=None)
+    except InputError as error:
+        assert "table" in str(error)
