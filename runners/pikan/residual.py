@@ -54,7 +54,7 @@ class LeastSquares:
         if acceleration is not None:
             lines.append((chunk.start, 2, acceleration(q), GIVEN_WEIGHT))
         line_times, orders, values, line_weights = map(np.array, zip(*lines, strict=True))
-        scales = line_weights * chunk.start * chunk.end * abs(span) ** (orders - 2)
+        scales = line_weights * chunk.start * chunk.end * abs(span) ** (orders - 2.0)
         tau = np.append(chunk.start + span * (nodes + 1) / 2, line_times)
         operator = np.concatenate([_operator(design, tau[:times]), np.eye(3)[:, orders, None]], axis=1)
         projection = block_diag(mode_weights(nodes, weights, times), np.diag(scales))

@@ -79,7 +79,9 @@ def read_table(path: Path) -> Table:
             table = _read_text(path)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not a table in UTF-8 text, Parquet or FITS. Save it as one of those.") from None
-    except (OSError, ValueError, TypeError, KeyError, csv.Error) as error:
+    except InputError:
+        raise
+    except Exception as error:  # a damaged FITS or Parquet file can raise nearly anything
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
     if not len(table.places):
         raise InputError(f"{path} has no rows of numbers.")
@@ -101,7 +103,8 @@ def _read_fits(path: Path) -> Table:
 
 def _split(line: str, separator: str) -> list[str]:
     if '"' in line:
-        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+        line = " ".join(line.split()) if separator == " " else line
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == " " else separator)
     return [cell.strip() for cell in cells]

@@ -105,7 +105,9 @@ OPTIMISERS = [
 ]
 
 
-@pytest.mark.parametrize(("optimiser", "exact"), [*((one, True) for one in OPTIMISERS), (OPTIMISERS[0], False)])
+@pytest.mark.parametrize(
+    ("optimiser", "exact"), [*((one, True) for one in OPTIMISERS), (OPTIMISERS[0] | {"steps": 30}, False)]
+)
 def test_each_optimiser_solves_a_first_crossing_and_resumes_exactly(optimiser, exact, tmp_path, monkeypatch):
     def interrupt(step, metrics):
         if step > 1.4 * optimiser["steps"]:
