@@ -67,7 +67,7 @@ class Chunks(Section):
 
 class Grid(Section):
     q: int = Field(default=12, ge=1, le=1024, description="Spline intervals on the edges from q.")
-    tau: int = Field(default=5, ge=1, le=64, description="Spline intervals on the edges from τ.")
+    tau: int = Field(default=3, ge=1, le=64, description="Spline intervals on the edges from τ.")
     hidden: int | None = Field(
         default=None,
         ge=4,
@@ -85,14 +85,14 @@ class Kan(Section):
 
 class Mlp(Section):
     type: Literal["mlp"] = Field(default="mlp", description="A multilayer perceptron with tanh units.")
-    widths: Widths = Field(default=[106], description="Units in each hidden layer.")
+    widths: Widths = Field(default=[104], description="Units in each hidden layer.")
 
 
 class Collocation(Section):
     points: int | None = Field(
-        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 2.7 for each hidden interval."
+        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 3.6 for each hidden interval."
     )
-    times: int = Field(default=10, ge=2, le=32, description="Gauss–Legendre times in a chunk.")
+    times: int = Field(default=8, ge=2, le=32, description="Gauss–Legendre times in a chunk.")
 
 
 class LevenbergMarquardt(Section):
@@ -210,7 +210,7 @@ class PikanSpec(Spec):
     def _jacobian_size(self) -> float:
         hidden = (self.model.grid.hidden or 80) if isinstance(self.model, Kan) else 0
         parameters = sum(a * b for a, b in pairwise([*self.model.widths, 1])) * (1 + hidden)
-        points = self.collocation.points or 2.7 * (hidden or 80)
+        points = self.collocation.points or 3.6 * (hidden or 80)
         return parameters * (2 * points * (self.collocation.times + 2) + 5 * parameters)
 
     def unused_fields(self) -> dict[str, str]:

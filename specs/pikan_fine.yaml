@@ -2,5 +2,6 @@
 extends: pikan_collapse.yaml
 name: pikan_fine
 chunks: {count: 24}
-model: {grid: {hidden: 140}}
+model: {grid: {hidden: 120}}
+collocation: {points: 512}
 optimiser: {steps: 12}

@@ -11,10 +11,10 @@ from torch import Tensor
 from .impulse import Impulse, mode_weights, product, sheet_force
 from .solution import Chunk, Design
 
-END_WEIGHT = 30.0
+END_WEIGHT = 8.0
 SOFT_WEIGHT = 30.0
 GIVEN_WEIGHT = 0.02  # small, since the acceleration at one instant is sharper in q than a network can follow
-CORE_EMPHASIS = 1.6  # the power of the magnification by which a core's residuals are weighted
+CORE_EMPHASIS = 1.5  # the power of the magnification by which a core's residuals are weighted
 CHECK_TIMES = 24
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import WHOLE, Evaluation, Rows
-from ..crossings import core_edges, crossing_times
+from ..crossings import CORE, crossing_times
 from ..gravity import density_contrast
 from ..networks import build_network
 from ..predict import COLUMNS, solution_table
@@ -102,9 +102,9 @@ def _density(tau: float, x: np.ndarray, reference_x: np.ndarray) -> pd.DataFrame
 
 def _crossings(solution: Solution, reference: Reference) -> pd.DataFrame:
     rows, times = [], reference.core_times
-    for number, ends in enumerate(core_edges(reference.centres.tolist())):
-        ours = crossing_times(times, solution(ends, times[:, None])[0])
+    for number, centre in enumerate(reference.centres):
+        ours = crossing_times(times, solution(centre + CORE, times[:, None])[0])
         theirs = crossing_times(times, reference.cores[:, number])
         pairs = zip_longest(ours, theirs, fillvalue=np.nan)
-        rows += [(reference.centres[number], count, *pair) for count, pair in enumerate(pairs, 1)]
+        rows += [(centre, count, *pair) for count, pair in enumerate(pairs, 1)]
     return pd.DataFrame(rows, columns=["centre", "n", "tau", "tau_reference"])

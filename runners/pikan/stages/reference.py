@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 
 from ...pipeline.context import Context, Inputs, Params
-from ..crossings import core_edges
+from ..crossings import CORE
 from ..gravity import density_contrast
 from ..sheets import evolve, sheet_force
 from ..universe import Background, State, midpoints
@@ -19,7 +19,7 @@ class Reference:
     states: np.ndarray  # (time, ζ or ζ′, sheet)
     centres: np.ndarray
     core_times: np.ndarray
-    cores: np.ndarray  # ζ at the cores' ends, (core time, centre, 2)
+    cores: np.ndarray  # ζ round each centre, (core time, centre, len(CORE))
 
     @classmethod
     def load(cls, folder: Path) -> "Reference":
@@ -43,7 +43,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     states, cores = [], []
     background = Background(**params["background"])
     for state in evolve(initial, background, core_times[::direction].tolist(), params["sheets"], params["step"]):
-        cores.append(np.interp(core_edges(centres), state.q, state.zeta, period=1))
+        cores.append(np.interp(np.add.outer(centres, CORE), state.q, state.zeta, period=1))
         if state.tau in kept:
             states.append([state.zeta, state.velocity])
     arrays = Reference(kept, np.array(states[::direction]), np.array(centres), core_times, np.array(cores[::direction]))
