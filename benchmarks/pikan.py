@@ -42,10 +42,10 @@ def training_step() -> None:
 
 
 def whole_solution() -> None:
-    model = {"type": "kan", "widths": [4], "base": "linear", "grid": {"q": 12, "tau": 3, "hidden": 80}}
+    model = {"type": "kan", "widths": [3], "base": "linear", "grid": {"q": 16, "tau": 3, "hidden": 104}}
     design = Design(model, np.geomspace(0.9, 10, 21).tolist(), Background(), True, True, [0.0])
     solution, started = Solution(design, INITIAL), time.perf_counter()
-    train(solution, {"type": "levenberg_marquardt", "steps": 10}, 288, 8, tolerance=0.02, seed=0)
+    train(solution, {"type": "levenberg_marquardt", "steps": 10}, 343, 8, tolerance=0.02, seed=0)
     seconds = time.perf_counter() - started
     exact = next(evolve(INITIAL, Background(), [10], 16384, 1e-4))
     started = time.perf_counter()

@@ -66,31 +66,31 @@ class Chunks(Section):
 
 
 class Grid(Section):
-    q: int = Field(default=12, ge=1, le=1024, description="Spline intervals on the edges from q.")
+    q: int = Field(default=16, ge=1, le=1024, description="Spline intervals on the edges from q.")
     tau: int = Field(default=3, ge=1, le=64, description="Spline intervals on the edges from τ.")
     hidden: int | None = Field(
         default=None,
         ge=4,
         le=2048,
-        description="Intervals on the edges from hidden units; by default 80 for one halo, and up to 160 for more.",
+        description="Intervals on the edges from hidden units; by default 104 for one halo, and up to 200 for more.",
     )
 
 
 class Kan(Section):
     type: Literal["kan"] = Field(default="kan", description="A Kolmogorov–Arnold network with cubic B-spline edges.")
-    widths: Widths = Field(default=[4], description="Units in each hidden layer.")
+    widths: Widths = Field(default=[3], description="Units in each hidden layer.")
     grid: Grid = Field(default=Grid(), description="The splines' resolution.")
     base: Literal["linear", "silu"] = Field(default="linear", description="The function that each spline is added to.")
 
 
 class Mlp(Section):
     type: Literal["mlp"] = Field(default="mlp", description="A multilayer perceptron with tanh units.")
-    widths: Widths = Field(default=[104], description="Units in each hidden layer.")
+    widths: Widths = Field(default=[99], description="Units in each hidden layer.")
 
 
 class Collocation(Section):
     points: int | None = Field(
-        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 3.6 for each hidden interval."
+        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 3.3 for each hidden interval."
     )
     times: int = Field(default=8, ge=2, le=32, description="Gauss–Legendre times in a chunk.")
 
@@ -208,9 +208,9 @@ class PikanSpec(Spec):
             yield Conflict(message, (early, "initial.modes"))
 
     def _jacobian_size(self) -> float:
-        hidden = (self.model.grid.hidden or 80) if isinstance(self.model, Kan) else 0
+        hidden = (self.model.grid.hidden or 104) if isinstance(self.model, Kan) else 0
         parameters = sum(a * b for a, b in pairwise([*self.model.widths, 1])) * (1 + hidden)
-        points = self.collocation.points or 3.6 * (hidden or 80)
+        points = self.collocation.points or 3.3 * (hidden or 104)
         return parameters * (2 * points * (self.collocation.times + 2) + 5 * parameters)
 
     def unused_fields(self) -> dict[str, str]:

@@ -5,5 +5,5 @@ description: A physics-informed KAN solves one-dimensional collapse from the equ
 
 initial: {modes: [{k: 1, amplitude: 1.0}]}
 time: {start: 0.9, end: 10}
-model: {type: kan, widths: [4]}
+model: {type: kan, widths: [3]}
 output: {times: [3, 5, 10]}

@@ -2,6 +2,6 @@
 extends: pikan_collapse.yaml
 name: pikan_fine
 chunks: {count: 24}
-model: {grid: {hidden: 120}}
-collocation: {points: 512}
+model: {widths: [4], grid: {hidden: 140}}
+collocation: {points: 560}
 optimiser: {steps: 12}

@@ -13,7 +13,7 @@ from .residual import LeastSquares
 
 INNER_DAMPING = 10.0  # an inner layer's weights move the features of all later layers
 # While the output is near zero, as before shells cross, inner weights hardly matter, and would take wild steps.
-INNER_FLOOR = 30.0
+INNER_FLOOR = 15.0
 FIRST_DAMPING, LEAST_DAMPING = 3e-4, 2e-5
 ADAM_FORCE_STEPS = 10  # its steps are small, and the force costs as much as one
 LBFGS_ROUND = 20

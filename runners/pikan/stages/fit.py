@@ -11,7 +11,7 @@ from ..training import train
 from ..universe import Background, State
 
 ONE_HALO_LENGTH = 0.632  # Design.length for the single mode, which the numbers below suit
-INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL = 80, 160, 3.6
+INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL = 104, 200, 3.3
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
