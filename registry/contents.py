@@ -35,7 +35,7 @@ def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
                 (folder / subfolder).mkdir(exist_ok=True)
                 shutil.copyfile(path, folder / subfolder / path.name)
         for name, path in contents.tables.items():
-            if pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
+            if path.suffix == ".parquet" and pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
                 shown.append({"path": f"tables/{name}.json", "type": "table"})
                 (folder / shown[-1]["path"]).write_text(_ui_table(path))
         client.log_artifacts(run_id, temporary)

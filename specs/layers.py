@@ -10,6 +10,7 @@ Location = tuple[str | int, ...]
 Tree = dict[str, Any]
 
 SWITCHES = ("type", "source")  # changing one of these replaces its whole section
+FORMS = ("fixed", "uniform", "log_uniform", "normal", "log_normal")  # a distribution replaces the one before it
 NAMED_LISTS = ("arms", "grid")  # their keys are names, which may hold dots
 
 
@@ -66,6 +67,8 @@ def holds(tree: Any, location: Location) -> bool:
 def merge(earlier: Any, later: Any, defaults: Any = None) -> Any:
     """Mappings merge, anything else is replaced, and so is a section whose type or source changes."""
     if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    if any(form in later for form in FORMS):
         return later
     defaults = defaults if isinstance(defaults, dict) else {}
     current = defaults | earlier

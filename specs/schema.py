@@ -8,7 +8,7 @@ from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from .base import Spec, installed_kinds
 from .errors import InputError
-from .layers import SWITCHES
+from .layers import FORMS, SWITCHES
 from .messages import choose_from
 from .runs import value_label
 
@@ -63,14 +63,17 @@ def _table(title: str, rows: list[str]) -> list[str]:
 
 
 def _rows(model: type[BaseModel], prefix: str, inherited: type[BaseModel] | None = None) -> Iterator[str]:
+    listed: set[type] = set()
     for name, field in model.model_fields.items():
         if inherited and name in inherited.model_fields:
             continue
         options = get_args(field.annotation)
-        if isinstance(field.default, BaseModel):
+        if isinstance(field.default, BaseModel) and not set(field.default.model_dump()) & set(FORMS):
             chosen = [f"`{key}: {getattr(field.default, key)}`" for key in SWITCHES if hasattr(field.default, key)]
             yield f"| **`{prefix}{name}`** | {''.join(chosen)} | {field.description} |"
-            for section in options or [type(field.default)]:
+            # A section whose alternatives an earlier one has listed is not listed again.
+            for section in [option for option in options or [type(field.default)] if option not in listed]:
+                listed.add(section)
                 yield from _rows(section, f"{prefix}{name}.")
         elif name in SWITCHES:
             yield f"| *`{prefix}{name}: {field.default}`* | | {field.description} |"
@@ -83,8 +86,8 @@ def _rows(model: type[BaseModel], prefix: str, inherited: type[BaseModel] | None
             default = "" if field.default in (None, "") or name == "name" else default
             words = (word for option in options for word in (option, *get_args(option)) if isinstance(word, str))
             choices = [f"`{word}`" for word in words]
-            listed = f" Choose from {', '.join(choices)}." if choices else ""
-            yield f"| `{prefix}{name}` | {default} | {str(field.description).replace(BAR, ESCAPED_BAR)}{listed} |"
+            allowed = f" Choose from {', '.join(choices)}." if choices else ""
+            yield f"| `{prefix}{name}` | {default} | {str(field.description).replace(BAR, ESCAPED_BAR)}{allowed} |"
             is_list = options and isinstance(options[0], type) and issubclass(options[0], BaseModel)
-            if is_list and field.default != []:
+            if is_list and field.default not in ([], None):
                 yield from _rows(options[0], f"{prefix}{name}[].")

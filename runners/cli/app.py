@@ -23,6 +23,7 @@ for command in (
     spec_tools.validate,
     experiments.ui,
     data.inspect,
+    data.score,
     spec_tools.init,
     spec_tools.schema,
 ):

@@ -39,7 +39,8 @@ def _print_answer(answer: "Answer", stderr: bool) -> None:
     if answer.report is None:
         return
     table = answer_table(answer.conditions)
-    print_table(table.header, table.groups, stderr)
+    if table.groups:
+        print_table(table.header, table.groups, stderr)
     lines = [
         "",
         table.legend,

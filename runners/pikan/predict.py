@@ -24,7 +24,7 @@ def predict(solution: Solution, points: pd.DataFrame, params: Mapping[str, Any])
     return {"solution": solution_table(tau, q, solution(q, tau)).set_axis(points.index)}
 
 
-def read_input(path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     return pd.DataFrame(_points(read_table(path))), {}
 
 

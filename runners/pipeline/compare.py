@@ -57,6 +57,7 @@ def compare(params: Params, inputs: Inputs, out: Path, context: Context) -> None
     baseline = params["baseline"]
     comparisons: list[dict[str, Any]] = []
     contrasts: dict[str, list[pd.DataFrame]] = {}
+    unjudged = dict.fromkeys(("difference", "low", "high", "verdict"))
     for name in [name for name in arms if name != baseline and baseline in arms]:
         comparison = {
             "arm": name,
@@ -65,8 +66,10 @@ def compare(params: Params, inputs: Inputs, out: Path, context: Context) -> None
             "metric": judge.metric,
         }
         if arms[name]["test_data"] != arms[baseline]["test_data"]:
-            unjudged = dict.fromkeys(("difference", "low", "high", "verdict"))
             comparisons.append(comparison | unjudged | {"note": "No verdict where the arms' test data differ."})
+            continue
+        if not summaries[name]["metrics"]:
+            comparisons.append(comparison | unjudged | {"note": "No verdict where there is no truth to score against."})
             continue
         seeds_vary = arms[name]["stochastic"] or arms[baseline]["stochastic"]
         skill = summaries[name]["has_skill"] or summaries[baseline]["has_skill"]
@@ -110,10 +113,12 @@ def _paired(
 def _summary(judge: Judge, repeats: Sequence[Evaluation], seeds_vary: bool) -> dict[str, Any]:
     rows = [repeat.rows for repeat in repeats]
     names = list(judge.score(rows[0]))
+    summary = {"repeats": len(repeats), "notes": list(repeats[0].notes)}
+    if not names:
+        return summary | {"has_skill": None, "metrics": {}}
     means = estimate(lambda rows: list(judge.score(rows).values()), rows, seeds_vary=seeds_vary)
     no_input = np.mean([list(judge.score(repeat.baseline).values()) for repeat in repeats], axis=0)
-    return {
-        "repeats": len(repeats),
+    return summary | {
         "has_skill": judge.has_skill(repeats),
         "metrics": {
             name: dict(zip(("value", "low", "high", "no_input"), map(_number, numbers), strict=True))

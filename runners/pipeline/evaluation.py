@@ -1,7 +1,7 @@
 """What a validation or test stage leaves for the pipeline: rows to score, and tables to show."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class Evaluation:
     baseline: Rows  # the same, for a model that ignores its input
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)  # a validation's counted costs, such as parameters
+    notes: Sequence[str] = ()  # a test's findings in words, shown with the answer
 
     def save(self, folder: Path) -> None:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
@@ -28,13 +29,13 @@ class Evaluation:
                 raise ValueError(f"an evaluation's {name} need a `unit` column")
             pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
         save_tables(folder, self.tables)
-        (folder / "counts.json").write_text(json.dumps(dict(self.counts)))
+        (folder / "more.json").write_text(json.dumps({"counts": dict(self.counts), "notes": list(self.notes)}))
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":
         frames = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "baseline"))
         rows, baseline = ({name: frame[name].to_numpy() for name in frame.columns} for frame in frames)
-        return cls(rows, baseline, load_tables(folder), json.loads((folder / "counts.json").read_bytes()))
+        return cls(rows, baseline, load_tables(folder), **json.loads((folder / "more.json").read_bytes()))
 
 
 def read_arms(arms: Iterable[tuple[str, int]], inputs: Inputs) -> dict[str, list[Evaluation]]:

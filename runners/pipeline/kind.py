@@ -17,7 +17,7 @@ class Metric:
 @dataclass(frozen=True)
 class RunStages:
     fit: Stage  # its folder is the model
-    validation: Stage  # this and `test` save an Evaluation
+    validation: Stage | None  # this and `test` save an Evaluation
     test: Stage
     test_data: Any  # JSON values and stages that say what is scored; arms are paired only where it is equal
     stochastic: bool = True  # whether another seed gives another fit
@@ -34,6 +34,8 @@ class Kind:
     score: str  # rows -> {metric: value}
     predictor: str  # load(folder) -> predict(table, params) -> {name: table}
     predict_params: Mapping[str, type] = field(default_factory=dict)
-    read_input: str | None = None  # path -> (table, params); by default any table of numbers
+    read_input: str | None = (
+        None  # (a user's file, the fit's folder) -> (table, params); by default any table of numbers
+    )
     figures: str | None = None  # ({arm: [evaluation of each repeat]}, contrasts) -> {name: Chart}
     contrasts: str | None = None  # (baseline's evaluations, arm's evaluations) -> {name: table}

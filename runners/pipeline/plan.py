@@ -95,7 +95,7 @@ class Plan:
             f"score {run.label}",
             f"{__package__}.scoring:score",
             {"score": self.kind.score},
-            {"validation": stages.validation, "test": stages.test},
+            {"test": stages.test} | ({"validation": stages.validation} if stages.validation else {}),
             calls=(self.kind.score,),
         )
         return PlannedRun(run, stages, score, self._figures({run.arm: [stages.test]}, run.label))

@@ -19,7 +19,7 @@ class AnswerTable:
 def answer_table(answers: Sequence[dict[str, Any]]) -> AnswerTable:
     """`answers` are the comparison stages' answer.json, one for each condition."""
     first = answers[0]
-    metrics = list(first["arms"][0]["metrics"])
+    metrics = list({name: 0 for answer in answers for arm in answer["arms"] for name in arm["metrics"]})
     compared = [comparison for answer in answers for comparison in answer["comparisons"]]
     header = ["condition"] * bool(first["condition"]) + ["arm", *metrics]
     header += [f"Δ{first['metric']} [95%]", "verdict"] * bool(compared)
@@ -30,15 +30,19 @@ def answer_table(answers: Sequence[dict[str, Any]]) -> AnswerTable:
         groups.append([])
         for number, arm in enumerate(answer["arms"]):
             row = ["" if number else label] * bool(label)
-            row += [arm["arm"], *(_with_error(arm["metrics"][name]) for name in metrics)]
+            row += [arm["arm"], *(_with_error(arm["metrics"][name]) if arm["metrics"] else "" for name in metrics)]
             if arm["arm"] in by_arm:
                 row += _judged(by_arm[arm["arm"]])
             elif compared:
                 row += ["", "baseline" if by_arm else ""]
             groups[-1].append(row)
-            if not arm["has_skill"]:
-                where = f" at {label}" if label else ""
+            where = f" at {label}" if label else ""
+            prefix = f"{arm['arm']}{where}: " if compared or label else ""
+            notes += [prefix + note for note in arm["notes"]]
+            if arm["has_skill"] is False:
                 notes.append(f"{arm['arm']}{where} does not beat a model that ignores its input.")
+    if not metrics:
+        return AnswerTable([], [], "There is no truth to score against.", list(dict.fromkeys(notes)))
     repeats = first["arms"][0]["repeats"]
     legend = "Test metrics of one fit." if repeats == 1 else f"Test metrics: mean of {repeats} repeats ± 95% interval."
     if compared:

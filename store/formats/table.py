@@ -1,6 +1,7 @@
 """Tables as people save them: text with any usual separator, Parquet, or FITS."""
 
 import csv
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -65,6 +66,15 @@ class Table:
         if len(places := self.places[bad]):
             listed = ", ".join(map(str, places[:5])) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")
             raise InputError(f"{self.path}: {fault} in {self.place_word}{'s' * (len(places) > 1)} {listed}.")
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is text, Parquet or FITS. A snapshot has a zero byte within its first few."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        start = file.read(16)
+    return start.startswith((b"PAR1", b"\xff\xfe")) or (len(start) > 0 and b"\0" not in start)
 
 
 def read_table(path: Path) -> Table:

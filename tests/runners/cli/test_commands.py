@@ -23,7 +23,7 @@ def test_init_writes_valid_specs_and_overwrites_nothing(write):
         (["run", "spec.yaml", "--set", "image.size=99"], "wider than its box"),
         (["run", "spec.yaml", "--device", "gpu"], "Choose from auto"),
         (["run", "spec.yaml", "--device", "cuda:99"], "CUDA devices"),
-        (["inspect", "spec.yaml"], "not a little-endian Gadget format 1"),
+        (["inspect", "spec.yaml"], "no rows of numbers"),
         (["inspect", "."], "directory"),
         (["schema", "halo"], "not installed"),
         (["ui"], "no runs"),

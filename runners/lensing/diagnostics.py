@@ -1,0 +1,20 @@
+"""Whether chains have mixed (Gelman et al., Bayesian Data Analysis, third edition, section 11.4)."""
+
+import numpy as np
+import scipy.fft
+
+
+def mixing(chains: np.ndarray) -> tuple[float, float]:
+    """The largest split R-hat and the least effective sample size of `chains` (chain, draw, quantity)."""
+    half = chains.shape[1] // 2
+    chains = np.concatenate([chains[:, :half], chains[:, -half:]])[..., np.ptp(chains, axis=(0, 1)) > 0]
+    if not chains.size:
+        return np.nan, np.nan
+    within = np.maximum(chains.var(axis=1, ddof=1).mean(axis=0), 1e-30)
+    total = within * (half - 1) / half + chains.mean(axis=1).var(axis=0, ddof=1)
+    power = abs(scipy.fft.rfft(chains - chains.mean(axis=1, keepdims=True), 2 * half, axis=1)) ** 2
+    correlation = 1 - (within - scipy.fft.irfft(power, axis=1)[:, :half].mean(axis=0) / half) / total
+    # Geyer's rule: sum pairs of lags while they stay positive.
+    pairs = correlation[: half // 2 * 2].reshape(half // 2, 2, -1).sum(axis=1)
+    time = 2 * np.sum(pairs * np.logical_and.accumulate(pairs > 0), axis=0) - 1
+    return float(np.sqrt(total / within).max()), float(len(chains) * half / max(time.max(), 1))

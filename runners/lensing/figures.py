@@ -1,0 +1,167 @@
+"""The figures of one run, or of several arms. Each shows an arm's first repeat."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter
+
+from ..pipeline.charts import Chart, arm_style, plain
+from ..pipeline.evaluation import Evaluation
+
+MAX_STICKS = 1500
+
+Arms = Mapping[str, Mapping[str, pd.DataFrame]]
+
+
+def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+    tables = {arm: repeats[0].tables for arm, repeats in arms.items()}
+    first = next(iter(tables.values()))
+    charts = {"posterior": _posterior(tables), "kaiser_squires": _maps(first)}
+    if "profile" in first:
+        charts["profile"] = _profile(first["profile"])
+    if "ra" in first["halos"] and "m200c" in first["halos"] and len(first["halos"]):
+        charts["mass"] = _mass(tables)
+    return charts | _errors(tables)
+
+
+def _label(axes: Axes, halos: pd.DataFrame) -> None:
+    x, y = ("west [arcsec]", "north [arcsec]") if "ra" in halos else ("x [px]", "y [px]")
+    axes.set(xlabel=x, ylabel=y, aspect="equal")
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
+def _contours(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str) -> None:
+    """The smallest regions that hold 68% and 95% of the samples."""
+    ranges = [np.percentile(values, [1, 99]) for values in (x, y)]
+    if min(map(np.ptp, ranges)) == 0:
+        return
+    counts, *edges = np.histogram2d(x, y, 48, [ends + np.ptp(ends) * np.array([-0.3, 0.3]) for ends in ranges])
+    density = gaussian_filter(counts, 1.5)
+    ranked = np.sort(density.ravel())[::-1]
+    levels = ranked[np.searchsorted(ranked.cumsum(), np.array([0.95, 0.68]) * ranked.sum())]
+    centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
+    axes.contour(*centres, density.T, np.unique(levels), colors=colour, linewidths=[0.5, 1.2])
+
+
+def _posterior(arms: Arms) -> Chart:
+    first = next(iter(arms.values()))
+    skies, is_real = first["galaxies"].groupby("sky", sort=False), "ra" in first["halos"]
+    side = 1 if len(skies) == 1 else 2
+    figure = Figure(figsize=(5.6, 6), layout="constrained")
+    panels = figure.subplots(-(-len(skies) // side), side, squeeze=False).ravel()
+    for axes, (sky, galaxies) in zip(panels, skies, strict=False):
+        halos = first["halos"][first["halos"]["sky"] == sky]
+        limits = np.array([[galaxies[axis].min(), galaxies[axis].max()] for axis in "xy"])
+        if is_real and len(halos):
+            reach = np.clip(np.nan_to_num(3 * halos["radius95"].max()), 120, np.ptp(limits) / 2)
+            limits = np.array([[halos[axis].min() - reach, halos[axis].max() + reach] for axis in "xy"])
+        shown = galaxies[galaxies["x"].between(*limits[0]) & galaxies["y"].between(*limits[1])]
+        shown = shown.iloc[:: len(shown) // MAX_STICKS + 1]
+        shape, place = (shown[a].to_numpy() + 1j * shown[b].to_numpy() for a, b in (("e1", "e2"), ("x", "y")))
+        half = 0.04 * np.ptp(limits[0]) * np.minimum(abs(shape), 1) * np.exp(0.5j * np.angle(shape))
+        sticks = np.stack([place - half, place + half], axis=1)
+        axes.add_collection(
+            LineCollection(list(np.stack([sticks.real, sticks.imag], axis=-1)), colors="0.7", linewidths=0.6)
+        )
+        for number, (arm, tables) in enumerate(arms.items()):
+            found = tables["halos"][tables["halos"]["sky"] == sky]
+            axes.plot(found["x"], found["y"], linestyle="", label=plain(arm), **arm_style(number))
+            if "samples" in tables and (len(arms) <= 2 or number == 0):
+                for _, samples in tables["samples"][tables["samples"]["sky"] == sky].groupby("halo"):
+                    _contours(axes, samples["x"].to_numpy(), samples["y"].to_numpy(), arm_style(number)["color"])
+        if "x_true" in halos:
+            axes.plot(halos["x_true"], halos["y_true"], "k+", markersize=10, label="truth")
+        _label(axes, halos)
+        axes.set(xlim=limits[0], ylim=limits[1], title=plain(str(sky)))
+        axes.label_outer()
+    for axes in panels[len(skies) :]:
+        axes.remove()
+    _legend(figure, panels[0])
+    return Chart(
+        figure,
+        "Galaxies as sticks along their long axes, the reported halos, and the regions that hold 68% and 95% of each "
+        "halo's posterior." + " The regions are the first arm's." * (len(arms) > 2),
+    )
+
+
+def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
+    figure, maps = Figure(figsize=(5.6, 3.8), layout="constrained"), tables["maps"]
+    panels, sky = figure.subplots(1, 2, sharey=True), maps["sky"].iloc[0]
+    limit, halos = maps[["kappa_e", "kappa_b"]].abs().max().max(), tables["halos"][tables["halos"]["sky"] == sky]
+    for axes, column, title in zip(panels, ("kappa_e", "kappa_b"), ("E mode", "B mode"), strict=True):
+        grid = maps.pivot(index="y", columns="x", values=column)
+        axes.pcolormesh(grid.columns, grid.index, grid, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True)
+        axes.plot(halos["x"], halos["y"], "kx")
+        _label(axes, halos)
+        axes.set(title=title)
+        axes.label_outer()
+    figure.colorbar(panels[0].collections[0], ax=panels, location="bottom", label="κ", shrink=0.6)
+    return Chart(
+        figure,
+        f"Kaiser–Squires maps of {sky}, with the reported halos. Lensing makes only E modes, so B shows the noise.",
+    )
+
+
+def _profile(table: pd.DataFrame) -> Chart:
+    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    tangential, cross = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    for axes, column, label in ((tangential, "g_tangential", "tangential g"), (cross, "g_cross", "cross g")):
+        axes.axhline(0, color="0.6", linewidth=0.8)
+        axes.errorbar(table["radius_arcsec"], table[column], table["error"], fmt="o", color="black")
+        axes.set(xscale="log", ylabel=label)
+    tangential.plot(table["radius_arcsec"], table["g_model"], color=arm_style(0)["color"])
+    cross.set(xlabel="radius [arcsec]")
+    return Chart(figure, "Reduced shear round the main halo, with the posterior's mean. The cross part should be zero.")
+
+
+def _mass(arms: Arms) -> Chart:
+    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    axes = figure.subplots()
+    for number, (arm, tables) in enumerate(arms.items()):
+        if "m200c" in tables["halos"]:
+            main = tables["samples"].query("halo == 1")
+            axes.plot(
+                main["m200c"] / 1e14,
+                main["concentration"],
+                ".",
+                color=arm_style(number)["color"],
+                alpha=0.5,
+                label=plain(arm),
+            )
+    axes.set(xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]", ylabel="concentration")
+    _legend(figure, axes)
+    return Chart(figure, "Posterior samples of the main halo's mass and concentration.")
+
+
+def _errors(arms: Arms) -> dict[str, Chart]:
+    halos = {
+        arm: tables["halos"].dropna(subset="distance") for arm, tables in arms.items() if "distance" in tables["halos"]
+    }
+    masses = {
+        "m200c_true": r"true $M_{200c}$ [$M_\odot/h$]",
+        "m200c": r"inferred $M_{200c}$ [$M_\odot/h$]",
+        "strength": "inferred strength [px]",
+    }
+    known = [name for name in masses if any(name in table and table[name].notna().any() for table in halos.values())]
+    if not known:
+        return {}
+    figure, mass = Figure(figsize=(5.6, 4.8), layout="constrained"), known[0]
+    axes = figure.subplots()
+    for number, (arm, table) in enumerate(halos.items()):
+        if mass in table and table[mass].notna().any():
+            axes.plot(
+                table[mass], table["distance"], ".", color=arm_style(number)["color"], alpha=0.35 / len(halos) ** 0.5
+            )
+            ranked = table.sort_values(mass)[[mass, "distance"]]
+            medians = ranked.groupby(np.arange(len(ranked)) * 6 // len(ranked)).median()
+            axes.plot(medians[mass], medians["distance"], label=plain(arm), **arm_style(number))
+    axes.set(xscale="log", yscale="log", xlabel=masses[mass], ylabel="distance from the truth [px]")
+    _legend(figure, axes)
+    return {"error": Chart(figure, "Each halo's error against its mass, with medians in six groups of equal size.")}

@@ -1,0 +1,74 @@
+"""Fits priors to training skies by marginal likelihood.
+
+Each sky is sampled once under wide priors. Reweighting those samples gives its marginal likelihood under any narrower
+prior, which expectation–maximisation then maximises over log-normals.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from ...store.formats.dark_worlds import Truth
+from .model import Model
+from .priors import PLACES, Priors, quantiles
+from .sampler import COUNT, SKY
+from .sky import Sky
+
+WIDENING = {"noise": 1.5}  # the factor by which a prior is widened at both ends, where it is not 3
+LEAST_WIDTH = {"noise": 0.01}  # of a fitted log-normal, where it is not 0.1: the samples resolve no narrower one
+EFFORT = 0.5  # of the method's steps
+ROUNDS = 60
+
+Report = Callable[[int, Mapping[str, float]], None]
+
+
+def fit_priors(
+    model: Model, names: Sequence[str], skies: Sequence[Sky], truths: Mapping[str, Truth], folds: int, report: Report
+) -> Model:
+    """Where a sky's truth is given, its halos are held at their true positions."""
+    ranges = {
+        name: quantiles(model.priors[name], np.array([0.01, 0.99])) * WIDENING.get(name, 3.0) ** np.array([-1, 1])
+        for name in names
+    }
+    wide = replace(model, priors=model.priors | {name: {"log_uniform": ends} for name, ends in ranges.items()})
+    samples = []
+    for number, sky in enumerate(skies):
+        truth = truths.get(sky.name)
+        target = wide.target(replace(sky, halos=len(truth.halos)) if truth else sky)
+        if truth:
+            target.quantiles[: len(truth.halos), :2] = truth.halos[..., None]
+        samples.append(wide.sample([target], [sky], EFFORT)[0].reshape(-1, 4, 7)[::2])
+        report(number + 1, {})
+    fingerprints = sorted({sky.fingerprint for sky in skies})
+    fold_of = {fingerprint: number % folds for number, fingerprint in enumerate(fingerprints)}
+    fold, stacked = np.array([fold_of[sky.fingerprint] for sky in skies]), np.array(samples)
+    priors, evidence = _maximise(stacked, ranges)
+    for step, value in enumerate(evidence, len(skies) + 1):
+        report(step, {"log_marginal_likelihood": value})
+    fold_priors = [model.priors | _maximise(stacked[fold != left_out], ranges)[0] for left_out in np.unique(fold)]
+    return replace(model, priors=model.priors | priors, fold_of=fold_of, fold_priors=fold_priors)
+
+
+def _maximise(samples: np.ndarray, ranges: Mapping[str, np.ndarray]) -> tuple[Priors, list[float]]:
+    """From samples (sky, sample, 4, 7): the priors, and each round's log marginal likelihood over the wide priors'."""
+    moments = {}  # for each sample: how many values follow this prior, and the sums of their logs and squared logs
+    for name in ranges:
+        rows, column = PLACES[name]
+        there = (np.array(rows) < samples[..., SKY, COUNT, None].astype(int)) | (np.array(rows) == SKY)
+        logs = np.log(samples[:, :, rows, column])
+        moments[name] = np.stack([np.sum(there * logs**power, axis=-1) for power in range(3)])
+    log_weights, evidence, priors = np.zeros(samples.shape[:2]), [], {}
+    for _ in range(ROUNDS):
+        weights, log_weights = softmax(log_weights, axis=1), np.zeros(samples.shape[:2])
+        for name, (count, total, squares) in moments.items():
+            if (expected := np.sum(weights * count)) == 0:
+                continue
+            mean = np.sum(weights * total) / expected
+            width = np.sqrt(max(np.sum(weights * squares) / expected - mean**2, LEAST_WIDTH.get(name, 0.1) ** 2))
+            priors[name] = {"log_normal": [float(np.exp(mean)), float(width)]}
+            log_weights += count * np.log(np.ptp(np.log(ranges[name])) / (width * np.sqrt(2 * np.pi)))
+            log_weights -= (squares - 2 * mean * total + count * mean**2) / (2 * width**2)
+        evidence.append(float(np.sum(logsumexp(log_weights, axis=1) - np.log(samples.shape[1]))))
+    return priors, evidence

@@ -1,0 +1,100 @@
+"""What the shear shows without a model: Kaiser–Squires maps, a matched filter, and radial profiles."""
+
+import numpy as np
+import pandas as pd
+import scipy.fft
+
+from ...specs.errors import InputError
+from .sky import CONVENTIONS, Sky, project
+
+CELLS = 128  # along the longer side
+SIGNIFICANT = 4.7  # noise alone peaks near 3.7 in a map
+LEAD = 1.0
+
+
+def _gridded(sky: Sky) -> tuple[np.ndarray, np.ndarray, float]:
+    """Sums of w e1, w e2 and w² in square cells, (3, nx, ny); the first cell's centre; and their side."""
+    x, y, e1, e2, weight = sky.galaxies.astype(float)
+    corner, extent = sky.bounds[:, 0], np.ptp(sky.bounds, axis=1)
+    side = extent.max() / CELLS
+    edges = [
+        low + side * np.arange(np.ceil(length / side - 1e-9) + 1) for low, length in zip(corner, extent, strict=True)
+    ]
+    sums = [np.histogram2d(x, y, edges, weights=weight * values)[0] for values in (e1, e2, weight)]
+    return np.stack(sums), corner + side / 2, side
+
+
+def _offsets() -> np.ndarray:
+    """x + iy in cells, on a grid that is padded so that no convolution wraps round."""
+    steps = scipy.fft.fftfreq(2 * CELLS, 1 / (2 * CELLS))
+    return steps[:, None] + 1j * steps
+
+
+def _convolved(field: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    return scipy.fft.ifft2(scipy.fft.fft2(field, kernel.shape) * scipy.fft.fft2(kernel))[: len(field), : field.shape[1]]
+
+
+def _tangential(offsets: np.ndarray) -> np.ndarray:
+    """Times e1 + i e2, it gives the tangential and the cross component about the origin of `offsets`."""
+    return -np.exp(-2j * np.angle(offsets)) * (offsets != 0)
+
+
+def kaiser_squires(sky: Sky) -> pd.DataFrame:
+    """The convergence's E and B modes, smoothed with a Gaussian that holds about 40 galaxies."""
+    (e1, e2, _), first, side = _gridded(sky)
+    per_cell, k = sky.galaxies.shape[1] / e1.size, _offsets() * np.pi / CELLS
+    variance = max(40 / (4 * np.pi * per_cell), 2**2)
+    kernel = scipy.fft.ifft2(-_tangential(k) * np.exp(-(abs(k) ** 2) * variance / 2))
+    kappa = _convolved((e1 + 1j * e2) / per_cell, kernel).ravel()
+    x, y = (first[:, None] + side * np.indices(e1.shape).reshape(2, -1)) / sky.unit
+    return pd.DataFrame({"sky": sky.name, "x": x, "y": y, "kappa_e": kappa.real, "kappa_b": kappa.imag})
+
+
+def peak_significance(sky: Sky) -> float:
+    """The highest S/N of a filter shaped like a cored halo's tangential shear, over positions and three sizes."""
+    (e1, e2, squared_weight), offsets, peaks = _gridded(sky)[0], _offsets(), []
+    for core in (1.5, 4, 10):
+        profile = np.exp(-((abs(offsets) / (12 * core)) ** 2)) / np.maximum(abs(offsets), core)
+        signal = _convolved(e1 + 1j * e2, profile * _tangential(offsets)).real
+        variance = _convolved(squared_weight, profile**2).real
+        peaks.append(np.max(signal / np.sqrt(np.maximum(variance, 1e-3 * variance.max()))))
+    return float(max(peaks) * np.sqrt(np.mean(sky.galaxies[4] ** 2.0)) / sky.noise)
+
+
+def checked_sky(name: str, catalogue: dict[str, np.ndarray], stated: str, halos: int | None) -> Sky:
+    """The catalogue on its plane, unless its signal appears only under a convention other than the `stated` one."""
+    if stated not in CONVENTIONS:
+        raise InputError(f"The convention is {stated!r}. Choose from {', '.join(CONVENTIONS)}.")
+    skies = {convention: project(name, catalogue, convention, halos) for convention in CONVENTIONS}
+    peaks = {convention: peak_significance(sky) for convention, sky in skies.items()}
+    best = max(peaks, key=lambda convention: peaks[convention])
+    if peaks[best] > max(SIGNIFICANT, peaks[stated] + LEAD):
+        raise InputError(
+            f"{name} shows a halo only under another sign convention: its peak S/N is {peaks[best]:.1f} as {best}, "
+            f"but {peaks[stated]:.1f} as {stated}. Check the signs of g1 and g2, and set skies.convention."
+        )
+    return skies[stated]
+
+
+def radial_profile(sky: Sky, centre: np.ndarray, predicted: np.ndarray, bins: int = 12) -> pd.DataFrame:
+    """Weighted means in rings round `centre`. `predicted` is the model's g1 + i g2 at each galaxy."""
+    x, y, e1, e2, weight = sky.galaxies.astype(float)
+    offsets = x - centre[0] + 1j * (y - centre[1])
+    radius, turn = abs(offsets), _tangential(offsets)
+    ring = np.digitize(radius, np.geomspace(np.sort(radius)[10], radius.max() * 1.001, bins))
+    filled = np.bincount(ring) > 0
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(ring, weight * values)[filled] / np.bincount(ring, weight)[filled]
+
+    observed = (e1 + 1j * e2) * turn
+    return pd.DataFrame(
+        {
+            "radius_arcsec": mean(radius) / sky.unit,
+            "n_galaxies": np.bincount(ring)[filled],
+            "g_tangential": mean(observed.real),
+            "g_cross": mean(observed.imag),
+            "error": sky.noise / np.sqrt(np.bincount(ring, weight)[filled]),
+            "g_model": mean((predicted * turn).real),
+        }
+    )

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from ...pipeline.context import Context, Inputs, Params
+from ..fitting import fit_priors
+from ..model import Model
+from ..priors import with_defaults
+from .stored import load_skies, load_truths
+
+
+def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    catalogue = params["catalogue"] and params["catalogue"] | {"sky": load_skies(inputs["skies"])[0].fingerprint}
+    priors = with_defaults(params["priors"], params["method"]["type"] == "physical", catalogue is not None)
+    model = Model(params["method"], params["lens"], priors, params["decision"], params["seed"], catalogue)
+    if fit := params.get("fit"):
+        skies, truths = load_skies(inputs["skies"]), load_truths(inputs.get("truth"))
+        model = fit_priors(model, fit["priors"], skies, truths, fit["folds"], context.report)
+    model.save(out)

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.tables import save_tables
+from ..maps import SIGNIFICANT, peak_significance
+from ..model import Model
+from ..priors import quantiles
+from ..tables import figure_tables, result_tables
+from .stored import load_skies
+
+MAX_R_HAT = 1.1
+
+
+def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    model, skies = Model.load(inputs["fit"]), load_skies(inputs["skies"])
+    findings = model.locate(skies, lambda done: context.report(done, {}))
+    tables = result_tables(model, findings) | figure_tables(model, findings)
+    notes = []
+    if model.catalogue:
+        notes += [_describe(halo) for _, halo in tables["halos"].iterrows()] or ["The data favour no halo."]
+        peak = peak_significance(skies[0])
+        notes.append(f"The peak S/N is {peak:.1f}" + ("." if peak > SIGNIFICANT else ": no halo is detected securely."))
+    elif skies[0].halos is None:
+        counts = tables["skies"]["n_halos"]
+        chosen = ", ".join(f"{np.sum(counts == number)} with {number}" for number in range(4))
+        notes.append(f"The data chose the number of halos. Skies: {chosen}.")
+    if unmixed := int(np.sum(tables["skies"]["r_hat"] > MAX_R_HAT)):
+        notes.append(
+            f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies. More method.steps would lower it."
+        )
+    if model.fold_of:
+        fitted = {name: prior for name, prior in model.priors.items() if prior != model.fold_priors[0][name]}
+        rows = [(name, *quantiles(prior, np.array([0.16, 0.5, 0.84]))) for name, prior in fitted.items()]
+        tables["priors"] = pd.DataFrame(rows, columns=["prior", "low", "median", "high"])
+    save_tables(out, tables)
+    (out / "notes.json").write_text(json.dumps(notes))
+
+
+def _describe(halo: pd.Series) -> str:
+    text = f"Halo {halo['halo']}: RA {halo['ra']:.5f}, Dec {halo['dec']:.5f}"
+    if np.isfinite(halo["radius68"]):
+        text += f", within {halo['radius68']:.0f}″"
+        for name, label, unit in (("m200c", "M200c", " Msun/h"), ("concentration", "c", "")):
+            if np.isfinite(halo.get(name, np.nan)):
+                text += f"; {label} = {halo[name]:.3g} [{halo[f'{name}_low']:.3g}, {halo[f'{name}_high']:.3g}]{unit}"
+        text += " (68%)"
+    return text + "."
