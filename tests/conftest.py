@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the test processes end together."""
+    items.sort(key=lambda item: item.path.name != "test_experiment.py")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("shared_data") and not NBODY_DATA.is_dir():
         pytest.skip("the real inputs in ../shared/data are not here")

@@ -50,7 +50,7 @@ def _print_answer(answer: "Answer", stderr: bool) -> None:
         f"Report: {answer.report}",
         "Runs:   dmreg ui",
     ]
-    typer.echo("\n".join(lines), err=stderr)
+    typer.echo("\n".join(lines[0 if table.groups else 1 :]), err=stderr)
 
 
 def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> None:

@@ -111,9 +111,9 @@ def _sky_files(path: Path, skip: list[Path]) -> list[Path]:
 KIND = Kind(
     plan=plan,
     metrics={
-        "F": Metric("minimize", 20, "F, the mean distance [px]"),
-        "G": Metric("minimize", 0.05, "G, the angular bias"),
-        "metric": Metric("minimize", 0.05, "F / 1000 + G"),
+        "F": Metric("minimize", 20, "F [px]"),
+        "G": Metric("minimize", 0.05),
+        "metric": Metric("minimize", 0.05),
     },
     score=f"{__package__}.score:score",
     predictor=f"{__package__}.predict:load",

@@ -18,6 +18,12 @@ from .sky import Sky
 
 SAMPLES = 2000  # kept for each sky
 BETAS = np.array([1, 0.45, 0.18, 0.06])
+SECURE = 0.95
+
+
+def secure_count(odds: np.ndarray) -> int:
+    """The most halos that are there with probability SECURE. The likeliest count would often be a guess in noise."""
+    return int(np.sum(1 - odds.cumsum() >= SECURE))
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Finding:
     @property
     def samples(self) -> np.ndarray:
         """(samples, halos, 7)."""
-        return self.chains.reshape(-1, 4, 7)[:, : self.count_odds.argmax()]
+        return self.chains.reshape(-1, 4, 7)[:, : secure_count(self.count_odds)]
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ class Model:
         free = iter(self.sample([self.target(sky) for sky in unknown], unknown))
         counts = [next(free)[:, :, SKY, COUNT].ravel() if sky.halos is None else [sky.halos] for sky in skies]
         odds = [np.bincount(np.array(drawn, int), minlength=4) / len(drawn) for drawn in counts]
-        targets = [self.target(replace(sky, halos=int(p.argmax()))) for sky, p in zip(skies, odds, strict=True)]
+        targets = [self.target(replace(sky, halos=secure_count(p))) for sky, p in zip(skies, odds, strict=True)]
         found = [Finding(*parts, np.empty(0)) for parts in zip(skies, self.sample(targets, skies), odds, strict=True)]
         return [replace(finding, places=least_distance(finding.samples[..., :2])) for finding in found]
 

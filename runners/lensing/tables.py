@@ -27,7 +27,9 @@ def result_tables(model: Model, findings: Sequence[Finding]) -> dict[str, pd.Dat
 
 def figure_tables(model: Model, findings: Sequence[Finding]) -> dict[str, pd.DataFrame]:
     """Of a few skies, taken evenly."""
-    shown = findings[:: -(-len(findings) // SHOWN_SKIES) | 1][:SHOWN_SKIES]
+    shown = [
+        findings[number] for number in np.unique(np.linspace(0, len(findings) - 1, SHOWN_SKIES).round().astype(int))
+    ]
     galaxies = [
         pd.DataFrame(
             finding.sky.galaxies.T / [*[finding.sky.unit] * 2, 1, 1, 1], columns=["x", "y", "e1", "e2", "weight"]

@@ -1,0 +1,70 @@
+"""Effective samples a second beside emcee, on the same compiled likelihood: python benchmarks/lensing.py"""
+
+import os
+import time
+
+os.environ["OMP_NUM_THREADS"] = "1"  # both sides get one core
+
+import emcee
+import numpy as np
+
+from dmreg.runners.lensing.decisions import matched
+from dmreg.runners.lensing.model import Model
+from dmreg.runners.lensing.priors import with_defaults
+from dmreg.runners.lensing.sampler import attempt
+from dmreg.runners.lensing.simulator import simulate
+from dmreg.specs.lensing import EMPIRICAL_PRIORS, Lens, Priors, Simulated
+
+WALKERS, EMCEE_STEPS = 32, 3000
+
+
+def effective_samples(places: np.ndarray, chains: np.ndarray) -> float:
+    """The least over the halos' coordinates, by emcee's own estimator. `chains` is (draw, chain, halo, 2)."""
+    ordered = matched(places, chains.reshape(-1, *places.shape)).reshape(*chains.shape[:2], -1)
+    return ordered[..., 0].size / max(1, emcee.autocorr.integrated_time(ordered, tol=0).max())
+
+
+def ratio(model: Model, number: int) -> tuple[float, float]:
+    sky = simulate(Simulated(seed=99).model_dump(), number, model.scales)[0]
+    places, target = model.locate([sky])[0].places, model.target(sky)
+    started = time.perf_counter()
+    (chains,) = model.sample([target], [sky])
+    ours = effective_samples(places, chains[:, :, : sky.halos, :2].swapaxes(0, 1)) / (time.perf_counter() - started)
+
+    free = (target.quantiles[..., 0] != target.quantiles[..., -1]) & np.isin(np.arange(4), [*range(sky.halos), 3])[
+        :, None
+    ]
+    point, values, sides = np.zeros((4, 7)), np.zeros((2, 4, 7)), np.zeros((2, 3), np.int64)
+    shears = np.zeros((3, 2, 3, sky.galaxies.shape[1]), np.float32)
+
+    def log_probability(coordinates: np.ndarray) -> float:
+        if coordinates.min() < 0 or coordinates.max() > 1:
+            return -np.inf
+        point[free] = coordinates
+        return attempt(target, point, values, shears, sides)
+
+    # emcee starts from draws of the posterior and discards none, while dmreg pays for its burn-in.
+    draws = chains.reshape(-1, 4, 7)[:: chains[..., 0, 0].size // WALKERS][:WALKERS][:, free]
+    start = np.array(
+        [
+            np.interp(column, table, np.linspace(0, 1, len(table)))
+            for column, table in zip(draws.T, target.quantiles[free], strict=True)
+        ]
+    )
+    sampler, started = emcee.EnsembleSampler(WALKERS, int(free.sum()), log_probability), time.perf_counter()
+    sampler.run_mcmc(start.T, EMCEE_STEPS, skip_initial_state_check=True)
+    seconds, is_position = time.perf_counter() - started, (np.nonzero(free)[1] < 2) & (np.nonzero(free)[0] < 3)
+    positions = 4200 * np.asarray(sampler.get_chain())[..., is_position].reshape(EMCEE_STEPS, WALKERS, -1, 2)
+    return ours, effective_samples(places, positions) / seconds
+
+
+if __name__ == "__main__":
+    priors = with_defaults(Priors().model_dump(include=set(EMPIRICAL_PRIORS)), False, False)
+    for method in ({"type": "salimans", "steps": 12_000}, {"type": "murray", "steps": 3000}):
+        model = Model(method | {"chains": 4}, Lens().model_dump(), priors, "distance", 0)
+        rates = np.array([ratio(model, number) for number in range(9)])
+        times = rates[:, 0] / rates[:, 1]
+        print(
+            f"{method['type']}: {np.median(rates[:, 0]):.0f} a second, emcee {np.median(rates[:, 1]):.0f}: "
+            f"{np.median(times):.0f} times as many (median of 9 skies; the least is {times.min():.0f})"
+        )
