@@ -9,6 +9,7 @@ import emcee
 import numpy as np
 
 from dmreg.runners.lensing.decisions import matched
+from dmreg.runners.lensing.diagnostics import mixing
 from dmreg.runners.lensing.model import Model
 from dmreg.runners.lensing.priors import with_defaults
 from dmreg.runners.lensing.sampler import attempt
@@ -19,9 +20,12 @@ WALKERS, EMCEE_STEPS = 32, 3000
 
 
 def effective_samples(places: np.ndarray, chains: np.ndarray) -> float:
-    """The least over the halos' coordinates, by emcee's own estimator. `chains` is (draw, chain, halo, 2)."""
+    """The least over the halos' coordinates, for `chains` (draw, chain, halo, 2).
+
+    emcee's own estimator looks at each chain alone, and so counts a chain that is stuck in one mode as well mixed.
+    """
     ordered = matched(places, chains.reshape(-1, *places.shape)).reshape(*chains.shape[:2], -1)
-    return ordered[..., 0].size / max(1, emcee.autocorr.integrated_time(ordered, tol=0).max())
+    return mixing(ordered.swapaxes(0, 1))[1]
 
 
 def ratio(model: Model, number: int) -> tuple[float, float]:

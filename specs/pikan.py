@@ -55,7 +55,10 @@ class Backward(Section):
 
 class Chunks(Section):
     count: int | None = Field(
-        default=None, ge=1, le=1000, description="Chunks of time, a network each; by default 19 a decade, at least 16."
+        default=None,
+        ge=1,
+        le=1000,
+        description="Chunks of time, a network each; by default 20 to τ = 10, and 43 to τ = 25.",
     )
     spacing: Literal["geometric", "linear"] = Field(default="geometric", description="How their edges are spaced in τ.")
     edges: list[Time] | None = Field(
@@ -72,7 +75,7 @@ class Grid(Section):
         default=None,
         ge=4,
         le=2048,
-        description="Intervals on the edges from hidden units; by default 104 for one halo, and up to 200 for more.",
+        description="Intervals on the edges from hidden units; by default 104, and up to 200 for harder problems.",
     )
 
 

@@ -8,7 +8,8 @@ from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 
 STAGES = f"{__package__}.stages"
-CHUNKS_PER_DECADE, MIN_CHUNKS = 19, 16
+CHUNKS_PER_DECADE, MIN_CHUNKS, MAX_CHUNKS = 19, 16, 200
+USUAL_SPAN = 10 / 0.9  # of τ, which the default resolution suits
 STEP_SECONDS = {"levenberg_marquardt": 0.025, "adam": 0.008, "lbfgs": 0.06}
 
 
@@ -43,7 +44,12 @@ def plan(spec: PikanSpec, seed: int) -> RunStages:
         f"train {spec.model.type} {spec.model.widths}, {len(edges) - 1} chunks, seed {seed}",
         f"{STAGES}.fit:run",
         spec.model_dump(include={"model", "background", "collocation", "constraints", "optimiser"})
-        | {"edges": edges, "tolerance": spec.convergence.max_residual, "seed": seed},
+        | {
+            "edges": edges,
+            "tolerance": spec.convergence.max_residual,
+            "seed": seed,
+            "winding": max(1, max(edges) / min(edges) / USUAL_SPAN),
+        },
         {"state": known},
         Cost(2 + steps * STEP_SECONDS[spec.optimiser.type], 5e8, steps=steps),
         libraries=("torch",),
@@ -76,7 +82,10 @@ def _edges(spec: PikanSpec) -> list[float]:
     if chunks.edges is not None:
         inside = [tau for tau in chunks.edges if min(start, end) * 1.0001 < tau < max(start, end) / 1.0001]
         return [start, *sorted(inside, reverse=spec.is_backward), end]
-    count = chunks.count or max(MIN_CHUNKS, round(CHUNKS_PER_DECADE * abs(math.log10(end / start))))
+    # Late in a long run, matter falls through the halo ever faster, and chunks must be shorter.
+    span = max(start, end) / min(start, end)
+    usual = CHUNKS_PER_DECADE * math.log10(span) * max(1, span / USUAL_SPAN) ** 0.5
+    count = chunks.count or min(max(MIN_CHUNKS, round(usual)), MAX_CHUNKS)
     if chunks.spacing == "linear":
         return [start + (end - start) * step / count for step in range(count)] + [end]
     return _geometric(start, end, count)

@@ -15,7 +15,6 @@ INNER_DAMPING = 10.0  # an inner layer's weights move the features of all later 
 # While the output is near zero, as before shells cross, inner weights hardly matter, and would take wild steps.
 INNER_FLOOR = 15.0
 FIRST_DAMPING, LEAST_DAMPING = 3e-4, 2e-5
-ADAM_FORCE_STEPS = 10  # its steps are small, and the force costs as much as one
 LBFGS_ROUND = 20
 
 
@@ -98,10 +97,7 @@ class Adam(Optimiser):
 
     def step(self, number: int) -> float:
         outputs = self.outputs()
-        if number % ADAM_FORCE_STEPS == 0:
-            self.problem.update_force(outputs)
-            self.state["offset"] = self.problem.offset
-        self.problem.offset = self.state["offset"]
+        self.problem.update_force(outputs)
         loss = self.loss(outputs)
         gradients = list(torch.autograd.grad(loss, self.weights))
         mean, square, steps = (

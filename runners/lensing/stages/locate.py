@@ -21,7 +21,9 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     tables = result_tables(model, findings) | figure_tables(model, findings)
     notes = []
     if model.catalogue:
-        notes += [_describe(halo) for _, halo in tables["halos"].iterrows()] or ["No halo is there with 95% probability."]
+        notes += [_describe(halo) for _, halo in tables["halos"].iterrows()] or [
+            "No halo is there with 95% probability."
+        ]
         peak = peak_significance(skies[0])
         notes.append(f"The peak S/N is {peak:.1f}" + ("." if peak > SIGNIFICANT else ": no halo is detected securely."))
     elif skies[0].halos is None:

@@ -19,7 +19,9 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     odd, edges = state.is_odd(), params["edges"]
     centres = [centre for centre in state.centres() if centre >= 0 or not odd] if edges[0] < edges[-1] else []
     design = Design(model, edges, background, odd, params["constraints"] == "exact", centres)
-    intervals = min(round(INTERVALS * max(1, design.length / ONE_HALO_LENGTH) ** 0.5), MAX_INTERVALS)
+    # More halos need more resolution, and so does a longer time, in which the sheet winds up more tightly.
+    need = max(1, design.length / ONE_HALO_LENGTH) * params["winding"] ** 0.5
+    intervals = min(round(INTERVALS * need**0.5), MAX_INTERVALS)
     if model["type"] == "kan":
         intervals = model["grid"]["hidden"] or intervals
         design = replace(design, model=model | {"grid": model["grid"] | {"hidden": intervals}})
