@@ -19,8 +19,7 @@ UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as P
 @dataclass(frozen=True)
 class RunContents:
     texts: Mapping[str, str]  # by file name
-    tables: Mapping[str, Path]  # Parquet files, by table name
-    figures: list[Path]
+    files: Mapping[str, Path]  # by their place among the run's artifacts; tables go in tables/
     model: ModelFiles
 
 
@@ -30,14 +29,13 @@ def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
         folder = Path(temporary)
         for name, text in contents.texts.items():
             (folder / name).write_text(text, encoding="utf-8")
-        for subfolder, paths in (("tables", contents.tables.values()), ("figures", contents.figures)):
-            for path in paths:
-                (folder / subfolder).mkdir(exist_ok=True)
-                shutil.copyfile(path, folder / subfolder / path.name)
-        for name, path in contents.tables.items():
-            if path.suffix == ".parquet" and pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
-                shown.append({"path": f"tables/{name}.json", "type": "table"})
-                (folder / shown[-1]["path"]).write_text(_ui_table(path))
+        for name, path in contents.files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, folder / name)
+        for path in sorted(folder.glob("tables/*.parquet")):
+            if pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
+                shown.append({"path": f"tables/{path.stem}.json", "type": "table"})
+                path.with_suffix(".json").write_text(_ui_table(path))
         client.log_artifacts(run_id, temporary)
     client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(shown))
     log_model(client, run, contents.model)

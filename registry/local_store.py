@@ -1,7 +1,8 @@
-"""The SQLite store in a home: created safely, backed up before an upgrade, and mended after a move."""
+"""SQLite stores in a home: created safely, backed up before an upgrade, and mended after a move."""
 
 import shutil
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -29,17 +30,23 @@ def artifact_root(home: Home) -> str:
 
 def open_local_store(home: Home) -> str:
     """The store's tracking URI."""
-    database = home.root / "mlflow" / "mlflow.db"
-    stamp = database.with_name("mlflow-version")
+    database, artifacts = home.root / "mlflow" / "mlflow.db", artifact_root(home)
     with home.lock("mlflow"):
-        last_version = stamp.read_text() if stamp.exists() else None
-        if not database.exists():
-            _create(database, artifact_root(home))
-        elif last_version not in (None, mlflow.__version__):
-            _back_up(database, database.with_name(f"mlflow-{last_version}.db.backup"))
-        if last_version != mlflow.__version__:
-            write_atomically(stamp, mlflow.__version__.encode())
-        _follow_move(database, artifact_root(home))
+        uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
+        _follow_move(database, artifacts)
+    return uri
+
+
+def open_database(database: Path, version: str, create: Callable[[str], sqlalchemy.Engine]) -> str:
+    """The URI of a library's database, which `create` makes if it is not there. Call it under a lock."""
+    stamp = database.with_name(f"{database.stem}-version")
+    last_version = stamp.read_text() if stamp.exists() else None
+    if not database.exists():
+        _create(database, create)
+    elif last_version not in (None, version):
+        _back_up(database, database.with_name(f"{database.stem}-{last_version}.db.backup"))
+    if last_version != version:
+        write_atomically(stamp, version.encode())
     return _uri(database)
 
 
@@ -47,7 +54,7 @@ def _uri(database: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
 
 
-def _create(database: Path, artifacts: str) -> None:
+def _create(database: Path, create: Callable[[str], sqlalchemy.Engine]) -> None:
     """Builds it aside: a store whose creation was interrupted never opens."""
     folder = database.with_name("draft")
     shutil.rmtree(folder, ignore_errors=True)
@@ -62,7 +69,7 @@ def _create(database: Path, artifacts: str) -> None:
 
     sqlalchemy.event.listen(sqlalchemy.Engine, "connect", without_syncing)
     try:
-        SqlAlchemyStore(_uri(draft), artifacts).engine.dispose()
+        create(_uri(draft)).dispose()
     finally:
         sqlalchemy.event.remove(sqlalchemy.Engine, "connect", without_syncing)
     sync(draft)
@@ -71,7 +78,7 @@ def _create(database: Path, artifacts: str) -> None:
 
 
 def _back_up(database: Path, backup: Path) -> None:
-    """Another MLflow may migrate the store in place, after which the earlier one refuses it."""
+    """Another version may migrate the store in place, after which the earlier one refuses it."""
     draft = backup.with_suffix(".draft")
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(draft)) as target:

@@ -16,6 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import pandas as pd
+from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
@@ -62,12 +64,24 @@ class DmregModel(PythonModel):
     _skip_type_hint_validation = True  # MLflow would take predict's hints for the input's schema
 
     def load_context(self, context: Any) -> None:
-        load = CarriedSource(context.artifacts["source"]).resolve(context.model_config["predictor"])
-        self.predict_tables = load(Path(context.artifacts["fit"]))
+        self._source, self._fit = CarriedSource(context.artifacts["source"]), Path(context.artifacts["fit"])
+        self._reader = context.model_config["read_input"]
+        self.predict_tables = self._source.resolve(context.model_config["predictor"])(self._fit)
+
+    def read_input(self, path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+        return self._source.resolve(self._reader)(path, self._fit)
 
     def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        """It takes a table and never a path, because its input may come from a request."""
+        try:
+            table = pd.DataFrame(model_input)
+        except ValueError:
+            raise MlflowException.invalid_parameter_value("The input must be a table.") from None
         given = {name: value for name, value in (params or {}).items() if value is not None}
-        return next(iter(self.predict_tables(model_input, given).values()))
+        try:
+            return next(iter(self.predict_tables(table, given).values()))
+        except self._source.resolve("dmreg.specs.errors:InputError") as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 set_model(DmregModel())

@@ -25,7 +25,8 @@ PARAM_TYPES = {float: "double", int: "long", bool: "boolean", str: "string"}
 @dataclass(frozen=True)
 class ModelFiles:
     fit: Path  # the fit stage's folder
-    predictor: str  # "module:name"
+    predictor: str  # this and `read_input` are "module:name"
+    read_input: str
     params: Mapping[str, type]
     source: bytes  # a zip of dmreg and of the kind's package
     distributions: tuple[str, ...]  # those in `source`
@@ -54,7 +55,7 @@ def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id, model_uuid=logged.model_id),
             python_model=str(LOADER),
             artifacts={"fit": str(folder / "fit"), "source": str(folder / "source.zip")},
-            model_config={"predictor": files.predictor},
+            model_config={"predictor": files.predictor, "read_input": files.read_input},
             # The predictor checks its columns itself: a schema would refuse harmless types, such as unsigned IDs.
             signature=ModelSignature(params=ParamSchema(params)) if params else False,  # pyright: ignore[reportArgumentType]
             pip_requirements=list(_requirements(files.distributions)),

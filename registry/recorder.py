@@ -10,12 +10,14 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 
 from filelock import Timeout
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
+from ..specs.errors import Stopped
 from ..store.files import digest, write_atomically
 from .contents import RunContents, log_contents
 from .tracking import Tracking, without_credentials
@@ -65,30 +67,51 @@ class LiveRun:
     def fail(self, error: BaseException) -> None:
         client = self.tracking.client
         self.flush()
-        if isinstance(error, Exception):
+        if isinstance(error, Stopped):
+            client.set_tag(self.id, "dmreg.pruned", "True")
+        elif isinstance(error, Exception):
             client.set_tag(self.id, ERROR_TAG, without_credentials(f"{type(error).__name__}: {error}")[:2000])
             client.log_text(self.id, without_credentials("".join(traceback.format_exception(error))), "traceback.txt")
         client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
 
 
+def _records(tracking: Tracking) -> Path:
+    return tracking.home.root / "records" / ("local" if tracking.is_local else digest(tracking.name))
+
+
+def _finished(tracking: Tracking, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
+    run_ids = filter(str.isalnum, run_ids)
+    while batch := list(islice(run_ids, IDS_PER_SEARCH)):
+        listed = ", ".join(f"'{run_id}'" for run_id in batch)
+        query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
+        yield from tracking.client.search_runs(experiment_ids, query, max_results=IDS_PER_SEARCH)
+
+
+def stage_keys_in_use(tracking: Tracking) -> set[str]:
+    """Of every run that this home began, but for those that finished and were then deleted from this store."""
+    own = _records(tracking)
+    run_ids = {path: record.read_text() for path in own.glob("*.stages") if (record := path.with_suffix("")).exists()}
+    alive = {run.info.run_id for run in _finished(tracking, list(tracking.experiments().values()), run_ids.values())}
+    kept = (path for path in own.parent.glob("*/*.stages") if path not in run_ids or run_ids[path] in alive)
+    return {key for path in kept for key in path.read_text().split()}
+
+
 class Recorder:
     def __init__(self, tracking: Tracking, experiment: str) -> None:
         self.tracking, self.client, self.home = tracking, tracking.client, tracking.home
-        self._folder = self.home.root / "records" / ("local" if tracking.is_local else digest(tracking.name))
+        self._folder = _records(tracking)
         self.experiment_id = tracking.experiment_id(experiment)
         self._close_dead_runs()
 
-    def finished(self, keys: Iterable[str]) -> dict[str, str]:
-        """The run ID of each key that this home has seen finished, and that still is."""
+    def finished(self, keys: Iterable[str]) -> dict[str, Run]:
+        """The run of each key that this home has seen finished, and that still is."""
         remembered = (self._folder / key for key in keys)
-        run_ids = iter([run_id for path in remembered if path.exists() and (run_id := path.read_text()).isalnum()])
-        found = {}
-        while batch := list(islice(run_ids, IDS_PER_SEARCH)):
-            listed = ", ".join(f"'{run_id}'" for run_id in batch)
-            query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
-            for run in self.client.search_runs([self.experiment_id], query, max_results=IDS_PER_SEARCH):
-                found[run.data.tags.get(KEY_TAG)] = run.info.run_id
-        return found
+        run_ids = [path.read_text() for path in remembered if path.exists()]
+        return {run.data.tags.get(KEY_TAG, ""): run for run in _finished(self.tracking, [self.experiment_id], run_ids)}
+
+    def note_stages(self, key: str, stage_keys: Iterable[str]) -> None:
+        """So that `cache gc` keeps them."""
+        write_atomically(self._folder / f"{key}.stages", " ".join(stage_keys).encode())
 
     @contextmanager
     def recording(

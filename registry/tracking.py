@@ -3,13 +3,15 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..specs.errors import RunError
@@ -17,9 +19,19 @@ from ..store.files import digest
 from ..store.home import Home
 from .local_store import artifact_root, open_local_store
 
+Item = TypeVar("Item")
+
 
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def paged(search: Callable[..., PagedList[Item]], *arguments: Any) -> list[Item]:
+    """All the pages of one of the client's searches."""
+    found = list(page := search(*arguments))
+    while page.token:
+        found += (page := search(*arguments, page_token=page.token))
+    return found
 
 
 class Tracking:
@@ -40,8 +52,16 @@ class Tracking:
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             cause = without_credentials(str(error).strip().partition("\n")[0])
             raise RunError(
-                f"{self.name} failed: {cause}\nWhat was computed is kept, and the next run records it."
+                f"{self.name} failed: {cause}\nNothing is lost: the same command goes on from here."
             ) from None
+
+    @property
+    def public_uri(self) -> str:
+        return without_credentials(self.uri)
+
+    def experiments(self) -> dict[str, str]:
+        """IDs by name."""
+        return {experiment.name: experiment.experiment_id for experiment in paged(self.client.search_experiments)}
 
     def experiment_id(self, name: str) -> str:
         """Finds or creates an experiment."""

@@ -21,7 +21,7 @@ START_SECONDS = 120
 def runs_page(tracking: Tracking, name: str | None) -> str:
     """The part of the address after the server. By default it is for the experiment with the newest run."""
     client = tracking.client
-    experiments = {experiment.name: experiment.experiment_id for experiment in client.search_experiments()}
+    experiments = tracking.experiments()
     if name is not None and name not in experiments:
         raise InputError(f"There is no experiment named {name!r}. {choose_from(name, experiments)}")
     if name is not None:

@@ -1,5 +1,6 @@
 """How an experiment runs: the pipeline, the command line, and one folder for each kind."""
 
+import importlib
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -8,14 +9,27 @@ IMPORTED_NS = time.time_ns()
 
 if TYPE_CHECKING:
     from .pipeline.driver import run
+    from .pipeline.exporting import export
+    from .pipeline.promoting import promote, roll_back
+    from .pipeline.reproducing import reproduce
+    from .pipeline.side_by_side import compare
+    from .pipeline.study import study
 
-__all__ = ["run"]
+__all__ = ["compare", "export", "promote", "reproduce", "roll_back", "run", "study"]
+
+# Imported late, so that physics can be imported without the pipeline.
+_MODULES = {
+    "compare": "side_by_side",
+    "export": "exporting",
+    "promote": "promoting",
+    "reproduce": "reproducing",
+    "roll_back": "promoting",
+    "run": "driver",
+    "study": "study",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported late, so that physics can be imported without the pipeline.
-    if name == "run":
-        from .pipeline.driver import run
-
-        return run
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".pipeline.{_MODULES[name]}", __name__), name)

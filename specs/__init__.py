@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-from .base import Conflict, Section, Spec, UserPath
+from .base import Conflict, Spec, UserPath
 from .checking import build
 from .errors import InputError, Origin, Problem, SpecError
 from .layers import Layer
 from .reading import file_layers, option_layer
 from .runs import RunSpec, expand
+from .section import Section
 
 __all__ = [
     "Conflict",

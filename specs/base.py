@@ -9,15 +9,12 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
+
+from .search import Search
+from .section import Section, Seed
 
 MAX_RUNS = 10_000
-
-
-class Section(BaseModel):
-    """A mapping in a spec. Each field has a one-line description, which gives its unit."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
 class Written(str):
@@ -36,7 +33,6 @@ def _absolute_path(value: Any) -> Any:
 
 
 UserPath = Annotated[str, BeforeValidator(_absolute_path)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def unless_given(**default: str) -> BeforeValidator:
@@ -86,14 +82,17 @@ class Spec(Section):
         default={}, description="Fields and their values. The test is repeated under every combination."
     )
     compare: Compare = Field(default=Compare(), description="How arms are judged.")
+    thresholds: dict[str, float] = Field(
+        default={}, description="The worst value of each test metric that `dmreg promote` accepts."
+    )
+    search: Search = Field(default=Search(), description="What `dmreg study` searches.")
 
     def conflicts(self) -> Iterator[Conflict]:
         """Checks between fields, made on each run. They read no data files."""
-        if self.compare.metric is not None:
-            known = pkgutil.resolve_name(self.implementation).metrics
-            if self.compare.metric not in known:
-                message = f"compare.metric is {self.compare.metric!r}. Choose from {', '.join(known)}."
-                yield Conflict(message, ("compare.metric",))
+        named = [("compare.metric", self.compare.metric), *((f"thresholds.{name}", name) for name in self.thresholds)]
+        for field, metric in named:
+            if metric is not None and metric not in (known := pkgutil.resolve_name(self.implementation).metrics):
+                yield Conflict(f"{field} names no metric. Choose from {', '.join(known)}.", (field,))
 
     def unused_fields(self) -> dict[str, str]:
         """Dotted fields that change no result of this spec, each with the reason. Varying one is an error."""

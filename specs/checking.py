@@ -11,7 +11,7 @@ from .base import MAX_RUNS, Spec, installed_kinds
 from .errors import Origin, Problem, SpecError
 from .layers import Layer, Location, Tree, depth_written, dotted, holds, leaves, locate, merge_layers
 from .messages import choose_from, findings
-from .runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, default_tree, single_run, undotted
+from .runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, default_tree, single_run, undotted, value_label
 
 MAX_PROBLEMS = 100
 
@@ -34,6 +34,8 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
                 problems += _overridden(options, changes, tree, run_tree)
             if len(set(problems)) > MAX_PROBLEMS:
                 break
+        if not problems:
+            problems += _search_problems(spec, tree, defaults, layers)
     if problems or spec is None:
         raise SpecError(*problems)
     return spec
@@ -113,6 +115,25 @@ def _design_problems(spec: Spec, layers: Sequence[Layer]) -> Iterator[Problem]:
             if location[0] in EXPERIMENT_FIELDS:
                 message = f"{location[0]} belongs to the whole experiment, so an arm cannot change it."
                 yield at_key(("arms", name, *location), message)
+
+
+def _search_problems(spec: Spec, tree: Tree, defaults: Tree, layers: Sequence[Layer]) -> Iterator[Problem]:
+    """Values that a searched field cannot take. One that only conflicts with another field fails its own trial."""
+    for field, dimension in spec.search.space.items():
+        origin = locate(layers, ("search", "space", *field.split(".")), at_key=True)
+        if field.split(".")[0] in EXPERIMENT_FIELDS:
+            yield Problem(origin, f"{field} belongs to the whole experiment, so it cannot be searched.")
+            continue
+        for value in dimension.probes:
+            found: list[Problem] = []
+            probe, _ = _validate(type(spec), single_run(tree, defaults, {field: value}, {}), layers, found)
+            faults = [problem.message for problem in found]
+            for unused, reason in (probe.unused_fields() if probe else {}).items():
+                if _overlap(tuple(field.split(".")), tuple(unused.split("."))) and len(spec.search.space) == 1:
+                    faults.append(f"varying {field} changes nothing: {reason}")
+            if faults:
+                yield Problem(origin, f"search.space tries {field} = {value_label(value)}, but {faults[0]}")
+                break
 
 
 def _change_layers(spec: Spec, condition: Tree, arm: str, layers: Sequence[Layer]) -> list[Layer]:

@@ -46,3 +46,7 @@ class SpecError(InputError):
 
 class RunError(Exception):
     """The input was good, but the work or its recording failed. The message names the cause."""
+
+
+class Stopped(BaseException):
+    """A study gave up on a trial. Like Ctrl-C, it is no fault of the run's."""

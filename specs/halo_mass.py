@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from .base import Conflict, Section, Seed, Spec, UserPath, unless_given
+from .base import Conflict, Spec, UserPath, unless_given
+from .section import Section, Seed
 from .units import CRITICAL_DENSITY
 
 SPLITS = ("train", "validation", "test")

@@ -10,7 +10,8 @@ Location = tuple[str | int, ...]
 Tree = dict[str, Any]
 
 SWITCHES = ("type", "source")  # changing one of these replaces its whole section
-FORMS = ("fixed", "uniform", "log_uniform", "normal", "log_normal")  # a distribution replaces the one before it
+# A mapping with one of these is a distribution, which replaces the one before it.
+FORMS = ("fixed", "uniform", "log_uniform", "normal", "log_normal", "choices")
 NAMED_LISTS = ("arms", "grid")  # their keys are names, which may hold dots
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from .base import Conflict, Section, Seed, Spec, UserPath, unless_given
+from .base import Conflict, Spec, UserPath, unless_given
+from .section import Section, Seed
 
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 HaloCount = Annotated[int, Field(ge=0, le=3)]

@@ -8,7 +8,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from .base import Conflict, Section, Spec, UserPath, unless_given
+from .base import Conflict, Spec, UserPath, unless_given
+from .section import Section
 
 USUAL_START = 0.9
 MAX_JACOBIAN = 4e8  # numbers that Levenberg–Marquardt holds at once

@@ -4,6 +4,8 @@ import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from .base import Spec
@@ -11,7 +13,7 @@ from .layers import SWITCHES, Tree, leaves, merge, nest
 
 DEFAULT_ARM = "default"
 # These describe the experiment as a whole, so no arm or grid point may change them.
-EXPERIMENT_FIELDS = ("kind", "name", "description", "repeats", "arms", "grid", "compare")
+EXPERIMENT_FIELDS = ("kind", "name", "description", "repeats", "arms", "grid", "compare", "thresholds", "search")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class RunSpec:
     @property
     def label(self) -> str:
         return ", ".join(filter(None, [self.arm, condition_label(self.condition), f"repeat {self.repeat}"]))
+
+    @property
+    def name(self) -> str:
+        """Such as `quickstart/density/2`. It leaves out a lone arm and the first repeat, to be short to type."""
+        arm = self.arm * (self.arm != DEFAULT_ARM)
+        return "/".join(filter(None, [self.spec.name, arm, condition_label(self.condition), str(self.repeat or "")]))
 
 
 def value_label(value: Any) -> str:
@@ -62,9 +70,18 @@ def single_run(tree: Tree, defaults: Tree, condition: Tree, arm: Tree) -> Tree:
     return tree | {"arms": {}, "grid": {}, "repeats": 1}
 
 
+def changed(spec: Spec, values: Tree) -> Spec:
+    """The spec with dotted fields set to `values`, and with no search."""
+    return type(spec).model_validate(merge(spec.model_dump(exclude={"search"}), undotted(values)))
+
+
+def value_at(spec: Spec, field: str) -> Any:
+    return reduce(getitem, field.split("."), spec.model_dump())
+
+
 def expand(spec: Spec) -> list[RunSpec]:
     """Every run of a spec, by condition, then arm, then repeat."""
-    model, tree = type(spec), spec.model_dump(exclude={"arms", "grid"})
+    model, tree = type(spec), spec.model_dump(exclude={"arms", "grid", "search"})
     runs = []
     for condition in conditions(spec.grid):
         for name, arm in (spec.arms or {DEFAULT_ARM: {}}).items():

@@ -34,6 +34,7 @@ def json_schema(kind: str | None = None) -> dict[str, Any]:
         fields["extends"] = {"type": "string", "description": EXTENDS}
         fields["arms"] |= {"type": ["object", "null"], "additionalProperties": {"type": ["object", "null"]}}
         fields["grid"] |= {"type": ["object", "null"], "additionalProperties": {"type": ["array", "null"]}}
+        schema["$defs"]["Search"]["properties"]["objective"]["type"] = ["array", "string"]
         for field in fields.values():
             # A section may leave out its `type`, and then fits several alternatives.
             if field.pop("discriminator", None):

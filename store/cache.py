@@ -75,6 +75,10 @@ class Cache:
         return Entry(folder, manifest["about"]) if intact else None
 
 
+def entry_files(folder: Path) -> dict[str, Path]:
+    return {name: folder / name for name in _names(folder)}
+
+
 def _names(folder: Path) -> list[str]:
     """An entry's files. File browsers leave hidden ones behind, which do not count."""
     names = (path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())

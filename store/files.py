@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,12 @@ from typing import Any
 def digest(value: Any) -> str:
     """32 hexadecimal digits that identify a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, allow_nan=False).encode()).hexdigest()[:32]
+
+
+def file_name(text: str) -> str:
+    """A user's name as a file's. One that had to be changed gets a hash, so that two never share a file."""
+    plain = re.sub(r"[^\w-]+", "_", text)[:40]
+    return plain if plain == text else f"{plain}-{digest(text)[:6]}"
 
 
 def sha256(path: Path) -> str:

@@ -1,8 +1,11 @@
 """The folder that holds all of dmreg's state. docs/architecture.md gives its layout."""
 
+import fcntl
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +47,19 @@ class Home:
         from filelock import FileLock
 
         return FileLock(self.root / "locks" / f"{name}.lock", fallback_to_soft=False)
+
+    @contextmanager
+    def using_cache(self, alone: bool = False) -> Iterator[bool]:
+        """Commands share the cache. One that needs it `alone` does not wait, and is told whether it got it."""
+        (self.root / "locks").mkdir(exist_ok=True)
+        with (self.root / "locks" / "cache.lock").open("a+") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            except BlockingIOError:
+                is_held = False
+            else:
+                is_held = True
+            yield is_held
 
     def _create(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from ...specs.errors import InputError, RunError
-from . import data, experiments, spec_tools
+from . import cache, data, experiments, history, models, spec_tools
 
 app = typer.Typer(
     help="Dark-matter experiments from a YAML spec. Start with: dmreg init, then dmreg run specs/quickstart.yaml",
@@ -21,6 +21,15 @@ for command in (
     experiments.run,
     experiments.plan,
     spec_tools.validate,
+    experiments.study,
+    history.runs,
+    history.compare,
+    history.export,
+    history.reproduce,
+    models.promote,
+    models.models,
+    models.predict,
+    models.serve,
     experiments.ui,
     data.inspect,
     data.score,
@@ -28,6 +37,7 @@ for command in (
     spec_tools.schema,
 ):
     app.command()(command)
+app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:

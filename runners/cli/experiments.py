@@ -1,4 +1,4 @@
-"""Commands that use the home: run, plan and ui."""
+"""Commands that use the home: run, study, plan and ui."""
 
 from contextlib import closing, suppress
 from functools import partial
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ... import specs
-from .options import Json, Overrides, SpecPath
-from .printing import print_json, print_table
+from .options import Device, Json, Overrides, SpecPath
+from .printing import print_answer, print_json, print_table
 
 if TYPE_CHECKING:
     from ..pipeline.result import Answer
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def run(
     spec: SpecPath,
     overrides: Overrides = None,
-    device: Annotated[str, typer.Option(help="auto (CUDA where there is one), cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Run what is not cached, and print the answer."""
@@ -34,23 +34,52 @@ def run(
 
 
 def _print_answer(answer: "Answer", stderr: bool) -> None:
-    from ..pipeline.wording import answer_table
+    if answer.report is not None:
+        print_answer(answer.conditions, answer.notes, answer.report, stderr)
+        typer.echo("Runs:   dmreg ui", err=stderr)
 
-    if answer.report is None:
+
+def study(
+    spec: SpecPath,
+    trials: Annotated[
+        int | None, typer.Option(min=1, help="In all, earlier ones included; by default the spec's.")
+    ] = None,
+    overrides: Overrides = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Run or resume the spec's Optuna search, and test its best trial."""
+    from ...specs.runs import value_label
+    from ..pipeline.study import study
+
+    result = study(spec, overrides or (), trials=trials, device=device)
+    if as_json:
+        print_json(result.as_json())
         return
-    table = answer_table(answer.conditions)
-    if table.groups:
-        print_table(table.header, table.groups, stderr)
-    lines = [
-        "",
-        table.legend,
-        *answer.notes,
-        *table.notes,
-        "",
-        f"Report: {answer.report}",
-        "Runs:   dmreg ui",
-    ]
-    typer.echo("\n".join(lines[0 if table.groups else 1 :]), err=stderr)
+    rows = []
+    for trial in result.records:
+        values = trial["value"] if isinstance(trial["value"], list) else [trial["value"]] * len(result.objectives)
+        params = [
+            f"{value:.4g}" if isinstance(value, float) else value_label(value) for value in trial["params"].values()
+        ]
+        state = {"COMPLETE": "", "PRUNED": "pruned", "FAIL": "failed"}[trial["state"]]
+        mark = (
+            "best"
+            if trial is result.best
+            else "Pareto front"
+            if trial["number"] in result.pareto and len(values) > 1
+            else state
+        )
+        rows.append(
+            [str(trial["number"]), *params, *("" if value is None else f"{value:.5g}" for value in values), mark]
+        )
+    print_table(["trial", *result.best["params"], *result.objectives, ""], [rows])
+    typer.echo(f"\nThe best trial, on the test data, is the run {result.best['run_id'][:8]}:\n")
+    _print_answer(result.test.answer, stderr=False)
+    typer.echo(
+        f"Spec:   {result.best_spec}\nPlots:  {', '.join(path.name for path in result.figures.values())}, beside it"
+    )
+    typer.echo(f"Optuna: optuna.load_study(study_name={result.name!r}, storage={result.storage!r})")
 
 
 def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> None:
@@ -61,8 +90,9 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
     from ..pipeline.driver import prepare
     from ..pipeline.progress import Progress
 
-    with closing(Progress(quiet=True)) as progress:
-        planned, executor = prepare(specs.load(spec, overrides or ()), Home(), progress)
+    loaded, home = specs.load(spec, overrides or ()), Home()
+    with home.using_cache(), closing(Progress(quiet=True)) as progress:
+        planned, executor = prepare(loaded, home, progress)
     stages = planned.stages()
     cached = set(filter(executor.cache.has, stages))
     if as_json:

@@ -11,3 +11,5 @@ Overrides = Annotated[
     typer.Option("--set", metavar="FIELD=VALUE", help="Change a field, as in --set image.size=11. May be repeated."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Device = Annotated[str, typer.Option(help="auto (CUDA where there is one), cpu, cuda or cuda:N.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")]

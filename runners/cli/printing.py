@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -24,3 +25,15 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
         table.add_section()
     console = Console(stderr=stderr, width=10_000, markup=False, highlight=False, emoji=False)
     console.print(table)
+
+
+def print_answer(
+    conditions: Sequence[dict[str, Any]], notes: Sequence[str], report: Path | None, stderr: bool = False
+) -> None:
+    from ..pipeline.wording import answer_table
+
+    table = answer_table(conditions)
+    if table.groups:
+        print_table(table.header, table.groups, stderr)
+        typer.echo(err=stderr)
+    typer.echo("\n".join([table.legend, *notes, *table.notes, "", f"Report: {report}"]), err=stderr)

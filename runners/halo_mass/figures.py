@@ -76,6 +76,7 @@ def _hmf(arms: ByArm) -> Chart:
         "the grey band are Poisson errors. The prior-only line ignores the input, and is the training boxes' own. "
         "A prediction departs from it only as far as the test boxes depart from the training boxes. "
         "Theory is for an infinite volume, and is drawn thin where its fit is extrapolated.",
+        "hmf",
     )
 
 
@@ -96,6 +97,7 @@ def _accuracy(arms: ByArm) -> Chart:
         figure,
         "Accuracy in each bin of true mass. R² sets the error against the spread of the truth within the bin, which "
         "is so narrow that R² is far below zero. The paper's R² takes that spread about the mean prediction.",
+        "accuracy",
     )
 
 
@@ -115,6 +117,7 @@ def _predicted_mass(arms: ByArm) -> Chart:
         figure,
         f"Predicted against true mass: the median, and the central 68% of particles. The scored particles end in "
         f"halos of {ends[0]:.2f} < log M < {ends[1]:.2f}.",
+        "accuracy",
     )
 
 

@@ -40,6 +40,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         _evaluation(spec, fit, "validation", validation or train, slab=not validation),
         test_stage,
         test_data=[[_halos(spec, source) for source in test], bins.sample_low, bins.sample_high],
+        validation_data=[[_halos(spec, source) for source in validation or train], bins.sample_low, bins.sample_high],
         checks=checks,
         notes=(
             f"Scored: particles that end in halos of {scored_range}, with M in Msun/h.",
@@ -163,4 +164,12 @@ KIND = Kind(
     },
     figures=f"{__package__}.figures:figures",
     contrasts=f"{__package__}.score:contrasts",
+    read_input=f"{__package__}.predict:read_input",
+    counts=("parameters",),
+    curve="watched_mse",
+    cite=(
+        "The method: arXiv:2112.14743",
+        "CAMB: Lewis, Challinor and Lasenby 2000",
+        "The simulator's steps: Feng et al. 2016",
+    ),
 )

@@ -11,6 +11,8 @@ import pandas as pd
 
 from ...specs.errors import InputError
 from ...store.box import Box
+from ...store.formats.gadget import read_snapshot
+from ...store.formats.table import is_table, read_numbers
 from ...store.snapshot import Snapshot
 from .channels import CHANNELS
 from .model import Design, Model, channel_scale
@@ -48,6 +50,29 @@ def predict(model: Model, particles: pd.DataFrame, params: Mapping[str, Any]) ->
         "particles": by_id.iloc[np.searchsorted(snapshot.ids, particles["id"])].set_axis(particles.index),
         "hmf": hmf_table(design, box.size**3, round(box.n_particles * weight), prediction.halo_counts * weight),
     }
+
+
+def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A snapshot, whose header gives the params, or a table with the columns that `predict` takes."""
+    if is_table(path):
+        return read_numbers(path)
+    return as_input(read_snapshot(path))
+
+
+def as_input(snapshot: Snapshot) -> tuple[pd.DataFrame, dict[str, Any]]:
+    box, columns = snapshot.box, [*snapshot.positions.T, *snapshot.velocities.T]
+    table = pd.DataFrame({"id": snapshot.ids} | dict(zip(POSITIONS + VELOCITIES, columns, strict=True)))
+    return table, {"box_size": float(box.size), "redshift": float(box.redshift), "omega_m": box.omega_m, "h": box.h}
+
+
+def valid_range(design: Design) -> str:
+    box, bins = design.box, design.bins
+    return (
+        f"A periodic box at z = {box.redshift:g}, with Ω_m = {box.omega_m:.4g}, h = {box.h:.4g} and particles "
+        f"{box.spacing:.4g} Mpc/h apart, each within {TOLERANCE:.0%}.\n"
+        f"Its fields must vary within a factor of {SCALE_TOLERANCE} of the training boxes'.\n"
+        f"log_mass holds for a particle that ends in a halo of {bins.sample_low:.2f} < log M < {bins.sample_high:.2f}."
+    )
 
 
 def _box(trained: Box, n_particles: int, params: Mapping[str, Any]) -> Box:
@@ -94,4 +119,6 @@ def _unlike_scales(design: Design, channels: list[np.ndarray]) -> Iterator[str]:
 
 def _refuse(reasons: Iterator[str], strict: bool) -> None:
     if strict and (listed := "; ".join(reasons)):
-        raise InputError(f"This box is unlike the model's training boxes: {listed}. Set allow_extrapolation to go on.")
+        raise InputError(
+            f"This box is unlike the model's training boxes: {listed}. To go on, pass --allow-extrapolation."
+        )

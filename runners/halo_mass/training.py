@@ -13,6 +13,7 @@ import torch
 from ...store.files import write_atomically
 from .crops import Crops, LabelledBox
 from .model import Model, exact_convolutions, tensor_bytes
+from .prior import in_sample
 
 WARM_UP = 0.05  # of the steps; the learning rate then falls linearly to zero
 CURVE_POINTS = 20
@@ -54,11 +55,22 @@ def train(
         return outputs[torch.from_numpy(kept).to(device)], labels.ravel()[kept]
 
     @torch.no_grad()
-    def validation_loss() -> float:
+    def validation_metrics() -> dict[str, float]:
+        """`watched_mse` means the same under every loss, so a study can prune by it."""
         model.eval()
         examples = [outputs_of(batch, loss.learns_from) for batch in watched]
-        count = sum(len(labels) for _, labels in examples)
-        return sum(loss(*example).item() for example in examples) / count if count else math.nan
+        if not (count := sum(len(labels) for _, labels in examples)):
+            return {}
+        misses = np.concatenate(
+            [
+                (loss.log_mass(outputs).cpu().numpy() - labels)[in_sample(labels, loss.bins)]
+                for outputs, labels in examples
+            ]
+        )
+        return {
+            "validation_loss": sum(loss(*example).item() for example in examples) / count,
+            "watched_mse": float(np.mean(misses**2)) if len(misses) else math.nan,
+        }
 
     crops, held_out = crops_of(boxes, loss.learns_from), crops_of(validation, loss.learns_from)
     rng = np.random.default_rng([seed, 0])
@@ -85,15 +97,7 @@ def train(
             (batch_loss / batch_size).backward()
             optimiser.step()
             if step % min(math.ceil(steps / CURVE_POINTS), 50) == 0 or step == steps:
-                curve.append(
-                    (
-                        step,
-                        {
-                            "train_loss": total / count if count else math.nan,
-                            "validation_loss": validation_loss(),
-                        },
-                    )
-                )
+                curve.append((step, {"train_loss": total / count if count else math.nan} | validation_metrics()))
                 total, count = 0.0, 0
                 report(*curve[-1])
                 if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:

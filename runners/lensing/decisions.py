@@ -27,7 +27,7 @@ def _settle(places: np.ndarray, samples: np.ndarray) -> tuple[float, np.ndarray]
         for _ in range(5):
             weights = 1 / (abs(ordered - centres) + 1e-3)
             centres = (weights * ordered).sum(axis=0) / weights.sum(axis=0)
-        cost, places = float(abs(ordered - centres).mean()), np.stack([centres.real, centres.imag], axis=1)
+        cost, places = float(abs(ordered - centres).mean()), np.stack([np.real(centres), np.imag(centres)], axis=1)
     return cost, places
 
 

@@ -68,7 +68,7 @@ def _posterior(arms: Arms) -> Chart:
         half = 0.04 * np.ptp(limits[0]) * np.minimum(abs(shape), 1) * np.exp(0.5j * np.angle(shape))
         sticks = np.stack([place - half, place + half], axis=1)
         axes.add_collection(
-            LineCollection(list(np.stack([sticks.real, sticks.imag], axis=-1)), colors="0.7", linewidths=0.6)
+            LineCollection(list(np.stack([np.real(sticks), np.imag(sticks)], axis=-1)), colors="0.7", linewidths=0.6)
         )
         for number, (arm, tables) in enumerate(arms.items()):
             found = tables["halos"][tables["halos"]["sky"] == sky]
@@ -88,6 +88,7 @@ def _posterior(arms: Arms) -> Chart:
         figure,
         "Galaxies as sticks along their long axes, the reported halos, and the regions that hold 68% and 95% of each "
         "halo's posterior." + " The regions are the first arm's." * (len(arms) > 2),
+        "samples" if "samples" in first else "halos",
     )
 
 
@@ -106,6 +107,7 @@ def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
     return Chart(
         figure,
         f"Kaiser–Squires maps of {sky}, with the reported halos. Lensing makes only E modes, so B shows the noise.",
+        "maps",
     )
 
 
@@ -118,7 +120,11 @@ def _profile(table: pd.DataFrame) -> Chart:
         axes.set(xscale="log", ylabel=label)
     tangential.plot(table["radius_arcsec"], table["g_model"], color=arm_style(0)["color"])
     cross.set(xlabel="radius [arcsec]")
-    return Chart(figure, "Reduced shear round the main halo, with the posterior's mean. The cross part should be zero.")
+    return Chart(
+        figure,
+        "Reduced shear round the main halo, with the posterior's mean. The cross part should be zero.",
+        "profile",
+    )
 
 
 def _mass(arms: Arms) -> Chart:
@@ -137,7 +143,7 @@ def _mass(arms: Arms) -> Chart:
             )
     axes.set(xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]", ylabel="concentration")
     _legend(figure, axes)
-    return Chart(figure, "Posterior samples of the main halo's mass and concentration.")
+    return Chart(figure, "Posterior samples of the main halo's mass and concentration.", "samples")
 
 
 def _errors(arms: Arms) -> dict[str, Chart]:
@@ -164,4 +170,6 @@ def _errors(arms: Arms) -> dict[str, Chart]:
             axes.plot(medians[mass], medians["distance"], label=plain(arm), **arm_style(number))
     axes.set(xscale="log", yscale="log", xlabel=masses[mass], ylabel="distance from the truth [px]")
     _legend(figure, axes)
-    return {"error": Chart(figure, "Each halo's error against its mass, with medians in six groups of equal size.")}
+    return {
+        "error": Chart(figure, "Each halo's error against its mass, with medians in six groups of equal size.", "halos")
+    }

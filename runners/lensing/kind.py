@@ -61,6 +61,7 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
         held_out and evaluation("validation", held_out),
         evaluation("test", scored),
         test_data=[scored.skies, scored.truth],
+        validation_data=held_out and [held_out.skies, held_out.truth],
         stochastic=spec.method.type not in ("pires", "gridded_signal"),
         checks=checks + (held_out.checks if held_out else ()),
     )
@@ -120,4 +121,5 @@ KIND = Kind(
     predict_params={"halos": int, "lens_redshift": float, "source_redshift": float, "convention": str},
     read_input=f"{__package__}.predict:read_input",
     figures=f"{__package__}.figures:figures",
+    cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),
 )

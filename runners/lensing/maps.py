@@ -47,7 +47,7 @@ def kaiser_squires(sky: Sky) -> pd.DataFrame:
     kernel = scipy.fft.ifft2(-_tangential(k) * np.exp(-(abs(k) ** 2) * variance / 2))
     kappa = _convolved((e1 + 1j * e2) / per_cell, kernel).ravel()
     x, y = (first[:, None] + side * np.indices(e1.shape).reshape(2, -1)) / sky.unit
-    return pd.DataFrame({"sky": sky.name, "x": x, "y": y, "kappa_e": kappa.real, "kappa_b": kappa.imag})
+    return pd.DataFrame({"sky": sky.name, "x": x, "y": y, "kappa_e": np.real(kappa), "kappa_b": np.imag(kappa)})
 
 
 def peak_significance(sky: Sky) -> float:
@@ -55,8 +55,8 @@ def peak_significance(sky: Sky) -> float:
     (e1, e2, squared_weight), offsets, peaks = _gridded(sky)[0], _offsets(), []
     for core in (1.5, 4, 10):
         profile = np.exp(-((abs(offsets) / (12 * core)) ** 2)) / np.maximum(abs(offsets), core)
-        signal = _convolved(e1 + 1j * e2, profile * _tangential(offsets)).real
-        variance = _convolved(squared_weight, profile**2).real
+        signal = np.real(_convolved(e1 + 1j * e2, profile * _tangential(offsets)))
+        variance = np.real(_convolved(squared_weight, profile**2))
         peaks.append(np.max(signal / np.sqrt(np.maximum(variance, 1e-3 * variance.max()))))
     return float(max(peaks) * np.sqrt(np.mean(sky.galaxies[4] ** 2.0)) / sky.noise)
 
@@ -95,6 +95,6 @@ def radial_profile(sky: Sky, centre: np.ndarray, predicted: np.ndarray, bins: in
             "g_tangential": mean(observed.real),
             "g_cross": mean(observed.imag),
             "error": sky.noise / np.sqrt(np.bincount(ring, weight)[filled]),
-            "g_model": mean((predicted * turn).real),
+            "g_model": mean(np.real(predicted * turn)),
         }
     )

@@ -20,7 +20,7 @@ def _at(places: np.ndarray) -> np.ndarray:
 
 
 def random_halos(sky: Sky, count: int, rng: np.random.Generator) -> np.ndarray:
-    return _at(rng.uniform(*sky.bounds.T, (count, 2)))
+    return _at(rng.uniform(sky.bounds[:, 0], sky.bounds[:, 1], (count, 2)))
 
 
 def gridded_signal(sky: Sky, count: int, cells: int) -> np.ndarray:
@@ -56,7 +56,7 @@ def pires(target: Target, count: int, sizes: Mapping[str, Any]) -> np.ndarray:
         free = (tables[..., 0] != tables[..., -1]) & (np.arange(4) <= halo)[:, None]
         sizes_of_steps = np.where(np.nonzero(free)[1] <= Y, 0.5 / SCAN, 0.15)
         simplex = point[free] + np.vstack([0 * sizes_of_steps, np.diag(sizes_of_steps)])
-        options = {"initial_simplex": simplex, "adaptive": True, "xatol": 0.02, "fatol": 0.01}
+        options: Any = {"initial_simplex": simplex, "adaptive": True, "xatol": 0.02, "fatol": 0.01}
         best = minimize(misfit, simplex[0], (free,), "Nelder-Mead", bounds=[(0, 1)] * free.sum(), options=options)
         misfit(best.x, free)
     return values[1, :count]

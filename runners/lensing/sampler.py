@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .shear import CORED, ISOTHERMAL, NFW, X, Y, compiled, halo_shear, log_likelihood
+from .shear import CORED, ISOTHERMAL, MASS, NFW, X, Y, compiled, halo_shear, log_likelihood
 
 SKY = 3  # the row of the sky's own values, which are
 NOISE, NFW_ODDS, COUNT = range(3)  # the profile is NFW where its value is above 0; the count is rounded down
 MAX_SHRINKS = 60
+SCAN = 48  # cells along a side of the map that guides the smaller halos' jumps
 
 
 class Target(NamedTuple):
@@ -107,6 +108,42 @@ def _propose(point: np.ndarray, row: int, column: int, count: int, step: float) 
 
 
 @compiled
+def _scan(
+    target: Target, point: np.ndarray, values: np.ndarray, shears: np.ndarray, sides: np.ndarray, guide: np.ndarray
+) -> None:
+    """Fills `guide` with a chance for each cell, which is high where a second halo would fit.
+
+    A small halo's posterior is a few narrow peaks over a plain, and a blind jump seldom lands on one.
+    """
+    trial, fits = np.empty((4, 7)), np.empty(len(guide))
+    _copy(point, trial)
+    # The third halo waits in a corner, or it would hide the peak that it sits on.
+    trial[1, MASS], trial[2, X], trial[2, Y], trial[2, MASS], best = 0.5, 0, 0, 0, -1e30
+    for cell in range(len(guide)):
+        trial[1, X], trial[1, Y] = (cell // SCAN + 0.5) / SCAN, (cell % SCAN + 0.5) / SCAN
+        fits[cell] = attempt(target, trial, values, shears, sides)
+        best, guide[cell] = max(best, fits[cell]), 0
+    for power in (1.0, 0.5, 0.25, 0.0):
+        total = 0.0
+        for fit in fits:
+            total += math.exp(power * (fit - best))
+        for cell in range(len(guide)):
+            guide[cell] += math.exp(power * (fits[cell] - best)) / (4 * total)
+
+
+@compiled
+def _jump(point: np.ndarray, row: int, guide: np.ndarray, cumulative: np.ndarray) -> float:
+    """Moves a halo to a cell that `guide` draws. Returns the log of Hastings's ratio."""
+    old = min(int(point[row, X] * SCAN), SCAN - 1) * SCAN + min(int(point[row, Y] * SCAN), SCAN - 1)
+    drawn, new, beyond = np.random.random(), 0, len(guide) - 1
+    while new < beyond:
+        middle = (new + beyond) // 2
+        new, beyond = (middle + 1, beyond) if cumulative[middle] < drawn else (new, middle)
+    point[row, X], point[row, Y] = (new // SCAN + np.random.random()) / SCAN, (new % SCAN + np.random.random()) / SCAN
+    return math.log(guide[old] / guide[new])
+
+
+@compiled
 def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, seed: int, samples: np.ndarray) -> None:
     """Fills `samples` (kept, 4, 7) with values, evenly from the last two thirds of the steps.
 
@@ -125,8 +162,14 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
     values, sides = np.zeros((levels, 2, 4, 7)), np.zeros((levels, 2, 3), np.int64)
     shears = np.zeros((levels, 3, 2, 3, target.galaxies.shape[1]), np.float32)
     likelihoods, step_sizes, replica_at = np.full(levels, -1e30), np.full((levels, 4, 7), 0.05), np.arange(levels)
-    box = np.empty((2, 2))
+    box, guide, cumulative, is_guided = np.empty((2, 2)), np.empty(SCAN**2), np.empty(SCAN**2), False
     for step in range(steps):
+        cold = replica_at[0]
+        if step == 2 * burn_in // 3 and values[cold, 0, SKY, COUNT] >= 2 and not by_slices:
+            _scan(target, points[cold], values[cold], shears[cold], sides[cold], guide)
+            total, is_guided = 0.0, True
+            for cell in range(len(guide)):
+                total = cumulative[cell] = total + guide[cell]
         cooling = 0.02 ** max(0.0, 1 - 2 * step / burn_in)
         for level in range(levels):
             replica = replica_at[level]
@@ -146,6 +189,8 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
                             box[axis, 1] - box[axis, 0]
                         )
                         box[axis, int(drawn > point[row, column + axis])] = drawn
+                elif is_guided and row > 0 and axes == 2 and np.random.random() < 0.5:
+                    threshold -= _jump(trial, row, guide, cumulative) / (betas[level] * cooling)
                 else:
                     is_local = _propose(trial, row, column, count, step_sizes[level, row, column])
                 likelihood = attempt(target, trial, values[replica], shears[replica], sides[replica])

@@ -44,7 +44,9 @@ def simulate(design: Mapping[str, Any], number: int, scales: np.ndarray, stream:
     intrinsic = rng.normal(0, design["shape_noise"] / 2**0.5, (2 * places.shape[1] + 20, 2)) @ [1, 1j]
     shapes = lensed(places, intrinsic[abs(intrinsic) < 1][: places.shape[1]], halos, profile, scales)
     sky = Sky.of(
-        f"Sky{number + 1}", np.vstack([places, shapes.real, shapes.imag]), count if design["counts_known"] else None
+        f"Sky{number + 1}",
+        np.vstack([places, np.real(shapes), np.imag(shapes)]),
+        count if design["counts_known"] else None,
     )
     reference = np.average(halos[:, :2], axis=0, weights=halos[:, MASS]) if count else np.zeros(2)
     return sky, Truth(halos[:, :2], reference, halos[:, MASS])

@@ -67,7 +67,7 @@ def _phase_space(arms: ByArm) -> Chart:
         axes.set(ylabel=f"ζ′ at τ = {tau:g}")
     panels[-1, 0].set(xlabel="x [box lengths]")
     _legend(figure, panels[0, 0])
-    return Chart(figure, "The sheet in phase space. Each turn of the spiral is a shell crossing.")
+    return Chart(figure, "The sheet in phase space. Each turn of the spiral is a shell crossing.", "solution")
 
 
 def _fields(arms: ByArm) -> Chart:
@@ -86,7 +86,9 @@ def _fields(arms: ByArm) -> Chart:
     for axes in panels[-1]:
         axes.set(xlabel=f"q, at τ = {tau:g}")
     _legend(figure, panels[0, 0])
-    return Chart(figure, "Displacement, velocity and acceleration, and their differences from the N-body run.")
+    return Chart(
+        figure, "Displacement, velocity and acceleration, and their differences from the N-body run.", "solution"
+    )
 
 
 def _errors(arms: ByArm) -> Chart:
@@ -102,6 +104,7 @@ def _errors(arms: ByArm) -> Chart:
         figure,
         "The largest error at each time, over the N-body run's largest value. The acceleration jumps wherever streams "
         "cross, and a smooth network rounds those jumps off, so its largest error stays large.",
+        "errors",
     )
 
 
@@ -115,7 +118,9 @@ def _density(arms: ByArm) -> Chart:
         axes.set(ylabel=f"1 + δ at τ = {tau:g}", yscale="log")
     panels[-1, 0].set(xlabel="x [box lengths]")
     _legend(figure, panels[0, 0])
-    return Chart(figure, "The density, averaged in 1,024 cells. Its spikes are caustics, where the sheet folds.")
+    return Chart(
+        figure, "The density, averaged in 1,024 cells. Its spikes are caustics, where the sheet folds.", "density"
+    )
 
 
 def _crossings(arms: ByArm) -> Chart:
@@ -136,4 +141,5 @@ def _crossings(arms: ByArm) -> Chart:
         figure,
         "When each halo's core turns inside out. Each crossing is several times more sensitive than the last, so "
         "beyond the fourth even N-body runs disagree.",
+        "crossings",
     )

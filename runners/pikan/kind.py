@@ -67,6 +67,7 @@ def plan(spec: PikanSpec, seed: int) -> RunStages:
         Stage(f"validation {name}", f"{STAGES}.evaluate:validate", {}, {"fit": fit}, Cost(0.5)),
         test,
         test_data=[initial, background, start, end, spec.reference.model_dump()],
+        validation_data=[initial, background, start, end],
         checks=checks,
         notes=(f"Errors are max|Δ| / max|reference| at τ = {end:g}, against a sheet N-body run.",),
     )
@@ -94,12 +95,16 @@ def _edges(spec: PikanSpec) -> list[float]:
 KIND = Kind(
     plan=plan,
     metrics={
-        "zeta_error": Metric("minimize", 2e-4, "relative error of ζ"),
-        "velocity_error": Metric("minimize", 1e-3, "relative error of ζ′"),
+        "zeta_error": Metric("minimize", 2e-4, "relative error of ζ", validated=False),
+        "velocity_error": Metric("minimize", 1e-3, "relative error of ζ′", validated=False),
         "residual": Metric("minimize", 1e-4, "residual off the grid"),
     },
     score=f"{__package__}.score:score",
     predictor=f"{__package__}.predict:load",
     read_input=f"{__package__}.predict:read_input",
     figures=f"{__package__}.figures:figures",
+    predict_params={"allow_extrapolation": bool},
+    counts=("parameters",),
+    curve="residual_so_far",
+    cite=("The method: Cerardi, Tolley and Mishra, MNRAS, 2025", "Kolmogorov–Arnold networks: Liu et al. 2025"),
 )

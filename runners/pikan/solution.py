@@ -120,14 +120,14 @@ class Solution:
             states.append(chunk.advance(states[-1], q, np.full(len(q), chunk.end))[:2])
         return states
 
-    def __call__(self, q: Any, tau: Any) -> np.ndarray:
+    def __call__(self, q: Any, tau: Any, extrapolate: bool = False) -> np.ndarray:
         """ζ, ζ′ and ζ″, (3, …), for `q` and `tau` that broadcast together."""
         q, tau = np.broadcast_arrays(np.asarray(q, float), np.asarray(tau, float))
         shape, q, tau = q.shape, q.ravel(), tau.ravel()
         edges = np.array(self.design.edges[: len(self.chunks) + 1])
         # The slack admits an end time that has been through float32.
         outside = ~((edges.min() * (1 - 1e-7) <= tau) & (tau <= edges.max() * (1 + 1e-7)))
-        if outside.any():
+        if outside.any() and not extrapolate:
             trained = f"{edges.min():g} to {edges.max():g}"
             raise InputError(f"tau = {tau[outside][0]:g} is outside the trained times, {trained}.")
         q = q - np.round(q)

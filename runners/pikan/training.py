@@ -76,7 +76,8 @@ def train(
                 _save(checkpoint, done, curve, parts)
                 saved_at = time.monotonic()
         residual = defect(chunk, between, state_between)
-        curve.append((done, {"chunk_residual": residual}))
+        so_far = math.hypot(residual, *(metrics.get("chunk_residual", 0) for _, metrics in curve))
+        curve.append((done, {"chunk_residual": residual, "residual_so_far": so_far}))
         report(*curve[-1])
         if not residual <= tolerance:
             finding = f"its residual off the collocation grid is {residual:.2g}, over convergence.max_residual"

@@ -27,6 +27,7 @@ STYLE = {
 class Chart:
     figure: Figure
     caption: str
+    table: str | None = None  # the name of the table that it shows
 
 
 def arm_style(number: int) -> dict[str, Any]:

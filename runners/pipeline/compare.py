@@ -115,7 +115,7 @@ def _summary(judge: Judge, repeats: Sequence[Evaluation], seeds_vary: bool) -> d
     names = list(judge.score(rows[0]))
     summary = {"repeats": len(repeats), "notes": list(repeats[0].notes)}
     if not names:
-        return summary | {"has_skill": None, "metrics": {}}
+        return summary | {"has_skill": repeats[0].has_skill, "metrics": {}}
     means = estimate(lambda rows: list(judge.score(rows).values()), rows, seeds_vary=seeds_vary)
     no_input = np.mean([list(judge.score(repeat.baseline).values()) for repeat in repeats], axis=0)
     return summary | {

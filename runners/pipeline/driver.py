@@ -1,7 +1,6 @@
 """Runs a spec: computes what is missing, records each run once, and gives the answer."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from os import PathLike
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 from ... import specs
 from ...specs.errors import InputError, RunError
 from ...store.cache import Cache
-from ...store.files import write_atomically
+from ...store.files import file_name, write_atomically
 from ...store.home import Home
 from .execute import Executor
 from .plan import Plan, PlannedRun, Summary
@@ -37,8 +36,9 @@ def run(
     `on_answer` is called as soon as the answer is known, which for a cached spec is before MLflow is opened.
     """
     spec = specs.check(spec, overrides) if isinstance(spec, specs.Spec) else specs.load(spec, overrides)
-    with closing(Progress(quiet)) as progress:
-        plan, executor = prepare(spec, Home(home), progress, device)
+    place = Home(home)
+    with place.using_cache(), closing(Progress(quiet)) as progress:
+        plan, executor = prepare(spec, place, progress, device)
         results = [stage for planned in plan.runs for stage in planned.results]
         answer = None
         if executor.is_cached([*results, *plan.summary.comparisons, plan.summary.report]):
@@ -64,11 +64,14 @@ class RunFailed(RunError):
         self.result = result
 
 
-def prepare(spec: specs.Spec, home: Home, progress: Progress, device: str = "auto") -> tuple[Plan, Executor]:
+def prepare(
+    spec: specs.Spec, home: Home, progress: Progress, device: str = "auto", tested: bool = True
+) -> tuple[Plan, Executor]:
     """Plans a spec, and checks its data files."""
-    plan = Plan(spec, home)
+    plan = Plan(spec, home, tested)
     executor = Executor(plan.graph, Cache(home), progress, device)
-    executor.expect([*plan.checks, *(stage for run in plan.runs for stage in run.results), plan.summary.report])
+    if tested:
+        executor.expect([*plan.checks, *(stage for run in plan.runs for stage in run.results), plan.summary.report])
     for check in plan.checks:
         executor.ensure(check)
     return plan, executor
@@ -106,7 +109,7 @@ def _answer(summary: Summary, executor: Executor) -> Answer:
     conditions = [json.loads((folder / "answer.json").read_bytes()) for folder in folders]
     entry = executor.ensure(summary.report)
     # A copy with a readable name, which the user may move or send.
-    name = re.sub(r"[^\w-]+", "_", summary.report.params["name"])[:40]
+    name = file_name(summary.report.params["name"])
     report, page = (
         executor.cache.home.root / "reports" / f"{name}-{entry.folder.name[:8]}.html",
         entry.folder / "report.html",

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,28 @@ WHOLE = -1  # the unit of rows that are no sample, such as errors over a whole g
 
 
 @dataclass(frozen=True)
+class Example:
+    """A small input with its first table of predictions, which a promoted model must reproduce."""
+
+    input: pd.DataFrame
+    params: Mapping[str, Any]
+    output: pd.DataFrame
+
+    def save(self, evaluation: Path) -> None:
+        (folder := evaluation / "example").mkdir()
+        (folder / "params.json").write_text(json.dumps(dict(self.params)))
+        for name, table in (("input", self.input), ("output", self.output)):
+            table.to_parquet(folder / f"{name}.parquet", index=False)
+
+
+@dataclass(frozen=True)
 class Evaluation:
     rows: Rows  # the model's; the `unit` column says which rows are independent of which
     baseline: Rows  # the same, for a model that ignores its input
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)  # a validation's counted costs, such as parameters
     notes: Sequence[str] = ()  # a test's findings in words, shown with the answer
+    has_skill: bool | None = None  # where there is no truth to show it
 
     def save(self, folder: Path) -> None:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
@@ -29,7 +46,8 @@ class Evaluation:
                 raise ValueError(f"an evaluation's {name} need a `unit` column")
             pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
         save_tables(folder, self.tables)
-        (folder / "more.json").write_text(json.dumps({"counts": dict(self.counts), "notes": list(self.notes)}))
+        more = {"counts": dict(self.counts), "notes": list(self.notes), "has_skill": self.has_skill}
+        (folder / "more.json").write_text(json.dumps(more))
 
     @classmethod
     def load(cls, folder: Path) -> "Evaluation":

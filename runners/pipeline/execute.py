@@ -13,7 +13,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from ...specs.errors import InputError
+from ...specs.errors import InputError, Stopped
 from ...store.cache import Cache, Entry
 from ..threads import thread_count
 from .context import Context
@@ -76,6 +76,9 @@ class Executor:
                 entry = self.cache.get_or_create(
                     key, lambda out: self._compute(stage, inputs, out, checkpoint, listener)
                 )
+        except Stopped:
+            shutil.rmtree(checkpoint, ignore_errors=True)
+            raise
         except Exception as error:
             error.add_note(f"in the stage: {stage.name}")
             self._failed[key] = error

@@ -6,12 +6,15 @@ from typing import Any, Literal
 
 from .stage import Stage
 
+VALID_RANGE = "valid_range.txt"  # a fit may leave it, for the model's card
+
 
 @dataclass(frozen=True)
 class Metric:
     direction: Literal["minimize", "maximize"]
     margin: float  # a smaller difference is of no practical interest
     label: str = ""  # with its unit
+    validated: bool = True  # whether a validation gives it too, so that it can be searched on
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class RunStages:
     test: Stage
     test_data: Any  # JSON values and stages that say what is scored; arms are paired only where it is equal
     stochastic: bool = True  # whether another seed gives another fit
+    validation_data: Any = None  # likewise; a search may change neither
     checks: tuple[Stage, ...] = ()  # these read users' files, and run before any other work
     notes: tuple[str, ...] = ()  # shown with the answer
 
@@ -34,8 +38,9 @@ class Kind:
     score: str  # rows -> {metric: value}
     predictor: str  # load(folder) -> predict(table, params) -> {name: table}
     predict_params: Mapping[str, type] = field(default_factory=dict)
-    read_input: str | None = (
-        None  # (a user's file, the fit's folder) -> (table, params); by default any table of numbers
-    )
+    read_input: str = "dmreg.store.formats.table:read_numbers"  # (a user's file, the fit's folder) -> (table, params)
     figures: str | None = None  # ({arm: [evaluation of each repeat]}, contrasts) -> {name: Chart}
     contrasts: str | None = None  # (baseline's evaluations, arm's evaluations) -> {name: table}
+    counts: tuple[str, ...] = ()  # the costs that a validation counts
+    curve: str | None = None  # a metric that a fit reports, lower being better, by which a trial can be pruned
+    cite: tuple[str, ...] = ()  # papers, for a model's card

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...specs import RunSpec, Spec, expand
 from ...specs.runs import condition_label
@@ -16,6 +16,7 @@ from .kind import Kind, RunStages
 from .stage import Cost, Stage
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +24,17 @@ class PlannedRun:
     spec: RunSpec
     stages: RunStages
     score: Stage
-    figures: Stage
+    figures: Stage | None  # None for a study's trial, which is never tested
 
     @property
     def results(self) -> list[Stage]:
         """The stages that an answer is read from."""
-        return [self.stages.test, self.score]
+        return [self.stages.test, self.score] if self.figures else [self.score]
 
     @property
     def record(self) -> list[Stage]:
         """The stages that an MLflow run is made from."""
-        return [self.stages.fit, *self.results, self.figures]
+        return [self.stages.fit, *self.results, *filter(None, [self.figures])]
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Summary:
 
 
 class Plan:
-    def __init__(self, spec: Spec, home: Home) -> None:
-        self.spec, self.graph = spec, Graph(home)
+    def __init__(self, spec: Spec, home: Home, tested: bool = True) -> None:
+        self.spec, self.graph, self.tested = spec, Graph(home), tested
         self.kind: Kind = pkgutil.resolve_name(spec.implementation)
         self.metric = spec.compare.metric or next(iter(self.kind.metrics))
         self.margin = self.kind.metrics[self.metric].margin if spec.compare.margin is None else spec.compare.margin
@@ -63,6 +64,11 @@ class Plan:
         place = [self.spec.name, run.spec.arm, run.spec.condition, run.spec.repeat]
         return digest([place, self.graph.identify(run.record), self.graph.sources.digest(self.kind.predictor)])
 
+    def family(self, run: PlannedRun) -> str:
+        """Equal for runs that differ in their seed alone."""
+        stages = self.kind.plan(run.spec.spec.model_copy(update={"seed": 0}), 0)
+        return digest(self.graph.identify(stages.test if self.tested else stages.validation))
+
     def summarise(self, finished: Sequence[PlannedRun]) -> Summary:
         """An arm with a failed repeat is left out, since its other repeats are a biased sample."""
         comparisons, inputs, sections, missing = [], {}, [], []
@@ -79,26 +85,24 @@ class Plan:
                 inputs[f"figures {len(comparisons)}"] = self._figures(_tests(whole), label, comparison=comparison)
                 sections.append(label)
                 comparisons.append(comparison)
-        params = {
-            "name": self.spec.name,
-            "description": self.spec.description,
-            "sections": sections,
-            "notes": self.notes + [f"{arm} is left out, because a run of it failed." for arm in missing],
-            "labels": {name: metric.label or name for name, metric in self.kind.metrics.items()},
-        }
+        notes = self.notes + [f"{arm} is left out, because a run of it failed." for arm in missing]
+        params = report_params(self.kind, self.spec.name, self.spec.description, sections, notes)
         inputs["template"] = TEMPLATE
         return Summary(comparisons, Stage("report", f"{__package__}.report:write", params, inputs, Cost(0.5)))
 
     def _plan_run(self, run: RunSpec) -> PlannedRun:
         stages = self.kind.plan(run.spec, run.spec.seed)
+        scored = {"validation": stages.validation, "test": stages.test if self.tested else None}
         score = Stage(
             f"score {run.label}",
             f"{__package__}.scoring:score",
             {"score": self.kind.score},
-            {"test": stages.test} | ({"validation": stages.validation} if stages.validation else {}),
+            {name: stage for name, stage in scored.items() if stage},
             calls=(self.kind.score,),
         )
-        return PlannedRun(run, stages, score, self._figures({run.arm: [stages.test]}, run.label))
+        return PlannedRun(
+            run, stages, score, self._figures({run.arm: [stages.test]}, run.label) if self.tested else None
+        )
 
     def _figures(self, tests: dict[str, list[Stage]], label: str, **more: Stage) -> Stage:
         return Stage(
@@ -109,7 +113,7 @@ class Plan:
                 "arms": [[arm, len(runs)] for arm, runs in tests.items()],
                 "title": label,
             },
-            _numbered(tests) | more,
+            numbered(tests) | more,
             Cost(0.6),
             calls=(self.kind.figures,) if self.kind.figures else (),
         )
@@ -124,30 +128,40 @@ class Plan:
             }
             for arm, runs in arms.items()
         ]
-        params = {
-            "arms": described,
-            "baseline": baseline,
-            "condition": arms[next(iter(arms))][0].spec.condition,
-            "metric": self.metric,
-            "direction": self.kind.metrics[self.metric].direction,
-            "margin": self.margin,
-            "score": self.kind.score,
-            "contrasts": self.kind.contrasts,
-        }
+        condition = arms[next(iter(arms))][0].spec.condition
+        params = comparison_params(self.kind, self.metric, self.margin, described, baseline, condition)
         return Stage(
             f"compare {label}".strip(),
             f"{__package__}.compare:compare",
             params,
-            _numbered(_tests(arms)),
+            numbered(_tests(arms)),
             Cost(0.5),
             calls=tuple(filter(None, [self.kind.score, self.kind.contrasts])),
         )
+
+
+def comparison_params(
+    kind: Kind, metric: str, margin: float, arms: list[dict[str, Any]], baseline: str, condition: dict[str, Any]
+) -> dict[str, Any]:
+    judging = {"metric": metric, "direction": kind.metrics[metric].direction, "margin": margin}
+    return {
+        "arms": arms,
+        "baseline": baseline,
+        "condition": condition,
+        "score": kind.score,
+        "contrasts": kind.contrasts,
+    } | judging
+
+
+def report_params(kind: Kind, name: str, description: str, sections: list[str], notes: list[str]) -> dict[str, Any]:
+    labels = {name: metric.label or name for name, metric in kind.metrics.items()}
+    return {"name": name, "description": description, "sections": sections, "notes": notes, "labels": labels}
 
 
 def _tests(arms: dict[str, list[PlannedRun]]) -> dict[str, list[Stage]]:
     return {arm: [run.stages.test for run in runs] for arm, runs in arms.items()}
 
 
-def _numbered(tests: dict[str, list[Stage]]) -> dict[str, Stage]:
+def numbered(tests: dict[str, list[Item]]) -> dict[str, Item]:
     """Inputs named by the arm's number and the repeat, as read_arms expects them."""
     return {f"test {arm} {n}": test for arm, repeats in enumerate(tests.values()) for n, test in enumerate(repeats)}

@@ -2,23 +2,30 @@
 
 import hashlib
 import json
-import platform
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from ...registry.contents import RunContents
 from ...registry.models import ModelFiles
 from ...registry.recorder import LiveRun, Recorder
+from ...registry.runs import FAMILY_TAG, KIND_TAG
 from ...registry.tracking import Tracking
 from ...specs.base import installed_kinds
+from ...specs.errors import Stopped
 from ...specs.layers import dotted, leaves
 from ...specs.reading import dump
-from ...specs.runs import condition_label, value_label
+from ...specs.runs import EXPERIMENT_FIELDS, condition_label, value_label
+from ...store.cache import entry_files
+from ...store.files import digest
 from .execute import Executor, package_versions
 from .plan import Plan, PlannedRun
-from .source import PROJECT, archive
-from .tables import table_files
+from .provenance import carried_source, provenance
+from .source import PROJECT
+
+JUDGING_TAG = "dmreg.judging"
+
+Watcher = Callable[[int, Mapping[str, float]], bool]  # hears a fit's curve, and says whether to stop
 
 
 class Scribe:
@@ -26,46 +33,76 @@ class Scribe:
         self.plan, self.executor = plan, executor
         self.tracking = Tracking(executor.cache.home)
         self._keys = {run: plan.run_key(run) for run in plan.runs}
+        self._judging = json.dumps({"metric": plan.metric, "margin": plan.margin, "thresholds": plan.spec.thresholds})
         with self.tracking.explained():
             self._recorder = Recorder(self.tracking, plan.spec.name)
             finished = self._recorder.finished(self._keys.values())
-        self.run_ids = {run: finished[key] for run, key in self._keys.items() if key in finished}
+            # How a run is judged changes none of its numbers, so it follows the spec without a new record.
+            for record in finished.values():
+                if record.data.tags.get(JUDGING_TAG) != self._judging:
+                    self.tracking.client.set_tag(record.info.run_id, JUDGING_TAG, self._judging)
+        self.run_ids = {run: finished[key].info.run_id for run, key in self._keys.items() if key in finished}
         executor.expect(stage for run in plan.runs if run not in self.run_ids for stage in run.record)
 
-    def record(self, run: PlannedRun) -> str:
+    def record(self, run: PlannedRun, watcher: Watcher | None = None) -> str:
         """The ID of the run's FINISHED record, which is made if there is none."""
         if run not in self.run_ids:
             # Taken before any training, so that an edit made meanwhile is not what a model carries.
-            source = self._source
+            source, key = self._source, self._keys[run]
+            self._recorder.note_stages(key, self.plan.graph.ancestry([*run.stages.checks, *run.record]))
             with (
                 self.tracking.explained(),
-                self._recorder.recording(self._keys[run], run.spec.label, _params(run), self._tags(run)) as live,
+                self._recorder.recording(key, run.spec.name, _params(run), self._tags(run)) as live,
             ):
                 self.run_ids[run] = live.id if isinstance(live, LiveRun) else live
                 if isinstance(live, LiveRun):
-                    self._compute(run, live, source)
+                    self._compute(run, live, source, watcher)
+                    return live.id
+        if watcher:
+            self._fit(run, watcher, lambda step, metrics: None)
         return self.run_ids[run]
 
-    def _compute(self, run: PlannedRun, live: LiveRun, source: bytes) -> None:
-        fit = self.executor.ensure(run.stages.fit, live.log_live)
+    def _fit(self, run: PlannedRun, watcher: Watcher | None, log: Callable[[int, Mapping[str, float]], None]) -> Path:
+        """A cached fit's curve is played back, so that the watcher decides as it would have live."""
+
+        def hear(step: int, metrics: Mapping[str, float]) -> None:
+            log(step, metrics)
+            if watcher and watcher(step, metrics):
+                raise Stopped
+
+        fit = self.executor.ensure(run.stages.fit, hear)
         for point in fit.about["history"]:
-            live.log(point["step"], point["metrics"])
-        test, score, figures = (self.executor.ensure(stage).folder for stage in (*run.results, run.figures))
-        kind = self.plan.kind
+            hear(point["step"], point["metrics"])
+        return fit.folder
+
+    def _compute(self, run: PlannedRun, live: LiveRun, source: bytes, watcher: Watcher | None) -> None:
+        fit, kind = self._fit(run, watcher, live.log_live), self.plan.kind
+        files = {
+            name: path
+            for stage in run.results
+            for name, path in entry_files(self.executor.ensure(stage).folder).items()
+        }
+        if run.figures:
+            files |= {
+                f"figures/{path.name}": path for path in self.executor.ensure(run.figures).folder.glob("[!.]*.png")
+            }
         contents = RunContents(
             texts={
-                "spec.yaml": dump(run.spec.spec.model_dump(mode="json")),
-                "provenance.json": json.dumps(self._provenance(run), indent=1),
+                "spec.yaml": dump(run.spec.spec.model_dump(mode="json", exclude={"search"})),
+                "provenance.json": json.dumps(provenance(self.plan, run, self.executor, self._source_sha256), indent=1),
             },
-            tables=table_files(test),
-            figures=sorted(figures.glob("[!.]*.png")),
-            model=ModelFiles(fit.folder, kind.predictor, kind.predict_params, source, self._distributions),
+            files=files,
+            model=ModelFiles(fit, kind.predictor, kind.read_input, kind.predict_params, source, self._distributions),
         )
-        live.finish(json.loads((score / "metrics.json").read_bytes()), contents)
+        live.finish(json.loads(files["metrics.json"].read_bytes()), contents)
 
     @cached_property
     def _source(self) -> bytes:
-        return archive([self.plan.kind.predictor.partition(":")[0].partition(".")[0]])
+        return carried_source(self.plan.kind)
+
+    @cached_property
+    def _source_sha256(self) -> str:
+        return hashlib.sha256(self._source).hexdigest()
 
     @cached_property
     def _distributions(self) -> tuple[str, ...]:
@@ -73,35 +110,25 @@ class Scribe:
         return (PROJECT, *([kind.name] if kind and kind.name != PROJECT else []))
 
     def _tags(self, run: PlannedRun) -> dict[str, str]:
+        plan = self.plan
         tags = {
             "arm": run.spec.arm,
             "condition": condition_label(run.spec.condition)[:4000],
             "repeat": str(run.spec.repeat),
-            "description": self.plan.spec.description,
-            "dmreg.kind": self.plan.spec.kind,
+            "description": plan.spec.description,
+            KIND_TAG: plan.spec.kind,
+            FAMILY_TAG: plan.family(run),
+            JUDGING_TAG: self._judging,
+            "dmreg.metrics": " ".join(("" if plan.tested else "validation_") + name for name in plan.kind.metrics),
+            "dmreg.test_data": digest(plan.graph.identify(run.stages.test_data)) if plan.tested else "",
+            "dmreg.stochastic": str(run.stages.stochastic),
             "dmreg.version": package_versions()[PROJECT],
-            "dmreg.source_sha256": hashlib.sha256(self._source).hexdigest(),
+            "dmreg.source_sha256": self._source_sha256,
             "mlflow.source.name": PROJECT,
         }
         return {name: value for name, value in tags.items() if value}
 
-    def _provenance(self, run: PlannedRun) -> dict[str, Any]:
-        graph = self.plan.graph
-        stages = graph.ancestry(run.record)
-        files = {needed for stage in stages.values() for needed in stage.inputs.values() if isinstance(needed, Path)}
-        fit = self.executor.ensure(run.stages.fit).about
-        return {
-            "source_sha256": hashlib.sha256(self._source).hexdigest(),
-            "input_sha256": {str(path): graph.files.sha256(path) for path in sorted(files)},
-            "stages": [{"name": stage.name, "key": key} for key, stage in stages.items()],
-            "platform": platform.platform(),
-            # The fit may be older than this record, and it is the fit's circumstances that decided the numbers.
-            **{name: fit[name] for name in ("device", "threads", "python", "packages")},
-        }
-
 
 def _params(run: PlannedRun) -> dict[str, str]:
-    resolved = run.spec.spec.model_dump(
-        mode="json", exclude={"name", "description", "arms", "grid", "repeats", "compare"}
-    )
+    resolved = run.spec.spec.model_dump(mode="json", exclude=set[str](EXPERIMENT_FIELDS) - {"kind"})
     return {"arm": run.spec.arm} | {dotted(location): value_label(value) for location, value in leaves(resolved)}

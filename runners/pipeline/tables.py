@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def table_files(folder: Path) -> dict[str, Path]:
     """They are Parquet, but for one that has a format of its own to keep, which is CSV."""
-    return {path.stem: path for path in sorted(folder.glob("tables/[!.]*"))}
+    return {path.stem: path for path in sorted(folder.glob("tables/[!.]*")) if path.suffix != ".json"}
 
 
 def save_tables(folder: Path, tables: Mapping[str, "pd.DataFrame"]) -> None:
@@ -32,4 +32,4 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
     texts = table.select_dtypes(exclude=["number", "bool"]).map(harmless)
-    table.assign(**{name: texts[name] for name in texts}).rename(columns=harmless).to_csv(path, index=False)
+    table.assign(**{str(name): texts[name] for name in texts}).rename(columns=harmless).to_csv(path, index=False)

@@ -39,7 +39,7 @@ def answer_table(answers: Sequence[dict[str, Any]]) -> AnswerTable:
             where = f" at {label}" if label else ""
             prefix = f"{arm['arm']}{where}: " if compared or label else ""
             notes += [prefix + note for note in arm["notes"]]
-            if arm["has_skill"] is False:
+            if arm["metrics"] and not arm["has_skill"]:
                 notes.append(f"{arm['arm']}{where} does not beat a model that ignores its input.")
     if not metrics:
         return AnswerTable([], [], "There is no truth to score against.", list(dict.fromkeys(notes)))

@@ -98,6 +98,12 @@ def read_table(path: Path) -> Table:
     return table
 
 
+def read_numbers(path: Path, _model: Path | None = None) -> tuple[pd.DataFrame, dict[str, object]]:
+    """A model's input, for a kind that has no reader of its own."""
+    table = read_table(path)
+    return pd.DataFrame({name: table.numbers(column) for column, name in enumerate(table.names)}), {}
+
+
 def frame_table(name: Path, frame: pd.DataFrame) -> Table:
     columns = [frame.iloc[:, number].to_numpy() for number in range(frame.shape[1])]
     return Table(name, list(map(str, frame.columns)), columns, np.arange(1, len(frame) + 1))

@@ -3,9 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ...pipeline.evaluation import Evaluation
+from ...pipeline.evaluation import Evaluation, Example
 from ..model import Model
+from ..predict import as_input, predict
 from ..prior import class_of, in_sample
 from ..score import summed_rows
 from ..tables import accuracy_table, hmf_table
@@ -55,10 +57,21 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
             "halos": catalogue,
             "accuracy": accuracy_table(bins, true, predicted, no_input),
         }
+        _example(model, Snapshot.load(inputs["test 0 initial"])).save(out)
     mass_bin = class_of(true, bins) - 1
     model_rows, baseline_rows = (summed_rows(unit, mass_bin, true, guess) for guess in (predicted, np.array(no_input)))
     counts = {"parameters": sum(weight.numel() for weight in model.parameters())}
     Evaluation(model_rows, baseline_rows, tables, counts).save(out)
+
+
+def _example(model: Model, snapshot: Snapshot) -> Example:
+    """A corner of the box, one image wide, taken as a box of its own: a whole one is too large to log."""
+    particles, params = as_input(snapshot)
+    image = model.design.image
+    side = min(max(image["size"] * image["resolution"], 8 * snapshot.box.spacing), snapshot.box.size)
+    corner = particles[(snapshot.positions < side).all(axis=1)].reset_index(drop=True)
+    params |= {"box_size": float(side), "allow_extrapolation": True}
+    return Example(corner, params, predict(model, corner, params)["particles"])
 
 
 def _theory(inputs: Inputs, n_bins: int) -> tuple[np.ndarray, np.ndarray]:

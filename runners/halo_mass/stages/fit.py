@@ -4,9 +4,11 @@ import numpy as np
 import torch
 
 from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.kind import VALID_RANGE
 from ..bins import MassBins
 from ..crops import LabelledBox, voxel_labels
 from ..model import Design, Model, channel_scale
+from ..predict import valid_range
 from ..prior import measure_prior
 from ..training import train
 from .boxes import StoredBox
@@ -49,3 +51,4 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         checkpoint=context.checkpoint / "training.safetensors",
     )
     model.save(out)
+    (out / VALID_RANGE).write_text(valid_range(design), encoding="utf-8")

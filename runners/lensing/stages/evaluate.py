@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from .stored import load_truths
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     tables, truths = load_tables(inputs["found"]), load_truths(inputs.get("truth"))
-    notes, submission = json.loads((inputs["found"] / "notes.json").read_bytes()), tables.pop("submission", None)
+    more, submission = json.loads((inputs["found"] / "more.json").read_bytes()), tables.pop("submission", None)
     found = {sky: rows[["x", "y"]].to_numpy() for sky, rows in tables["halos"].groupby("sky")}
     # Where the data chose too few halos, each missing one is scored as a guess at the field's centre.
     centres = np.full((MAX_HALOS, 2), SIDE / 2)
@@ -27,8 +28,9 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         tables["skies"]["n_halos_true"] = [len(truths[sky].halos) for sky in tables["skies"]["sky"]]
         if len(judged := halos.dropna(subset=["distance", "radius68"])):
             inside = (np.mean(judged["distance"] <= judged[f"radius{level}"]) for level in (68, 95))
-            notes.append("The 68% and 95% regions hold {:.0%} and {:.0%} of the true halos.".format(*inside))
-    Evaluation(rows, baseline, tables, notes=notes).save(out)
+            more["notes"].append("The 68% and 95% regions hold {:.0%} and {:.0%} of the true halos.".format(*inside))
+    Evaluation(rows, baseline, tables, **more).save(out)
+    shutil.copytree(inputs["found"] / "example", out / "example")
     if submission is not None:
         write_csv(submission, out / "tables" / "submission.csv")
 

@@ -1,6 +1,8 @@
+import json
 from pathlib import Path
 
 from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.kind import VALID_RANGE
 from ..fitting import fit_priors
 from ..model import Model
 from ..priors import with_defaults
@@ -15,3 +17,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         skies, truths = load_skies(inputs["skies"]), load_truths(inputs.get("truth"))
         model = fit_priors(model, fit["priors"], skies, truths, fit["folds"], context.report)
     model.save(out)
+    field = "A shear catalogue within 3° of its middle" if catalogue else "A sky of 4,200 px (3′) a side"
+    (out / VALID_RANGE).write_text(
+        f"{field}, with up to three halos, under these priors:\n{json.dumps(model.priors)}", "utf-8"
+    )

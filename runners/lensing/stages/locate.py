@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.evaluation import Example
 from ...pipeline.tables import save_tables
 from ..maps import SIGNIFICANT, peak_significance
 from ..model import Model
@@ -19,12 +20,13 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     model, skies = Model.load(inputs["fit"]), load_skies(inputs["skies"])
     findings = model.locate(skies, lambda done: context.report(done, {}))
     tables = result_tables(model, findings) | figure_tables(model, findings)
-    notes = []
+    notes, has_skill = [], None
     if model.catalogue:
         notes += [_describe(halo) for _, halo in tables["halos"].iterrows()] or [
             "No halo is there with 95% probability."
         ]
         peak = peak_significance(skies[0])
+        has_skill = model.method["type"] != "random" and peak > SIGNIFICANT
         notes.append(f"The peak S/N is {peak:.1f}" + ("." if peak > SIGNIFICANT else ": no halo is detected securely."))
     elif skies[0].halos is None:
         counts = tables["skies"]["n_halos"]
@@ -39,7 +41,17 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         rows = [(name, *quantiles(prior, np.array([0.16, 0.5, 0.84]))) for name, prior in fitted.items()]
         tables["priors"] = pd.DataFrame(rows, columns=["prior", "low", "median", "high"])
     save_tables(out, tables)
-    (out / "notes.json").write_text(json.dumps(notes))
+    (out / "more.json").write_text(json.dumps({"notes": notes, "has_skill": has_skill}))
+    first = skies[0]
+    if model.catalogue:
+        galaxies = pd.read_parquet(inputs["skies"] / "catalogue.parquet")
+    else:
+        galaxies = pd.DataFrame(first.galaxies[:4].T, columns=["x", "y", "e1", "e2"])
+    # The metric decision weighs all skies together, so one sky alone gets another answer.
+    places = (model.locate([first]) if model.decision == "metric" else findings)[0].places / first.unit
+    Example(
+        galaxies, {} if first.halos is None else {"halos": first.halos}, pd.DataFrame(places, columns=["x", "y"])
+    ).save(out)
 
 
 def _describe(halo: pd.Series) -> str:

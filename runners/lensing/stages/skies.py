@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pandas as pd
+
 from ....specs.errors import InputError
 from ....store.formats.dark_worlds import for_skies, galaxies_of, plain_sky, read_counts, read_truth
 from ....store.formats.shear import catalogue_of
@@ -41,4 +43,5 @@ def truth(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
 
 def catalogue(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     columns = catalogue_of(read_table(inputs["catalogue"]), params["columns"])
+    pd.DataFrame(columns).to_parquet(out / "catalogue.parquet")
     save_skies(out, [checked_sky(params["name"], columns, params["convention"], params["halos"])])

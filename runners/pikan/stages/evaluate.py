@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from ...pipeline.context import Context, Inputs, Params
-from ...pipeline.evaluation import WHOLE, Evaluation, Rows
+from ...pipeline.evaluation import WHOLE, Evaluation, Example, Rows
 from ..crossings import CORE, crossing_times
 from ..gravity import density_contrast
 from ..networks import build_network
@@ -25,7 +25,8 @@ ERRORS = ("zeta_error", "velocity_error", "acceleration_error")
 def validate(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     solution = Solution.load(inputs["fit"])
     counts = {"parameters": sum(weights.numel() for weights in solution.weights().values())}
-    Evaluation(*(_rows(residual=residual) for residual in _residuals(solution)), counts=counts).save(out)
+    trained, untrained = _residuals(solution)
+    Evaluation(_rows(residual=trained), _rows(residual=untrained), counts=counts).save(out)
 
 
 def test(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -63,6 +64,8 @@ def test(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     residual, untrained = _residuals(solution)
     baseline = _rows(**_errors(coasting, truth(end)), residual=untrained)
     Evaluation(_rows(**found[end], residual=residual), baseline, tables).save(out)
+    some = tables["solution"].iloc[:: len(tau_column) // 2000 + 1]
+    Example(some[["tau", "q"]], {}, some[list(COLUMNS)]).save(out)
 
 
 def _rows(**values: float) -> Rows:

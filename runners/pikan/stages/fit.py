@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.kind import VALID_RANGE
 from ..gravity import force_of_density
 from ..solution import Design, Solution
 from ..training import train
@@ -38,6 +39,8 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         checkpoint=context.checkpoint / "training.safetensors",
     )
     solution.save(out)
+    valid = f"τ from {min(edges):g} to {max(edges):g}, and any q, for this spec's initial conditions only."
+    (out / VALID_RANGE).write_text(valid, encoding="utf-8")
 
 
 def _given_acceleration(

@@ -172,7 +172,8 @@ FIELDS = {
 def test_each_field_reruns_the_stages_that_read_it_and_none_before(write):
     spec = write(SMALL.replace("size: 7", "size: 11"))
     fields = {dotted(location) for location, _ in leaves(specs.load(spec).model_dump())}
-    assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "simulation.source"}
+    fields = {field for field in fields if not field.startswith("search.")}
+    assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source"}
     before = Plan(specs.load(spec), Home()).stages()
     for field, (value, expected) in FIELDS.items():
         plan = Plan(specs.load(spec, [f"{field}={json.dumps(value)}"]), Home())

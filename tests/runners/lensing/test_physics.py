@@ -109,6 +109,19 @@ def test_samplers_give_the_posterior_that_a_grid_gives(method):
     np.testing.assert_allclose(found / len(samples), exact, atol=0.04)
 
 
+def test_guided_jumps_leave_a_second_halos_posterior_as_it_is():
+    main = [1500, 2500, 60, 240]
+    sky = cored_sky(np.random.default_rng(5), [main, [3000, 900, 20, 70]])
+    pinned = CORED | {"main_x": {"fixed": 1500}, "main_y": {"fixed": 2500}}
+    guided, plain = (
+        np.histogram2d(*model(method, 40_000, pinned).locate([sky])[0].samples[:, 1, :2].T, 5, [(0, 4200)] * 2)[0]
+        / 2000
+        for method in ("salimans", "murray")
+    )
+    assert 0.1 < plain.max() < 0.9
+    np.testing.assert_allclose(guided, plain, atol=0.04)
+
+
 def test_regions_hold_the_truth_as_often_as_they_claim():
     design = Simulated(halos=[1]).model_dump()
     skies, truths = zip(*(simulate(design, number, SCALES) for number in range(300)), strict=True)

@@ -1,0 +1,28 @@
+"""Run as a new process: loads a model as any MLflow user would, and checks it on a logged example."""
+
+import json
+import sys
+from pathlib import Path
+
+import mlflow.pyfunc
+import pandas as pd
+
+
+def check(model_folder: str, example: Path) -> None:
+    model = mlflow.pyfunc.load_model(model_folder, suppress_warnings=True)
+    if not example.exists():
+        print("it loads; its kind logs no predictions to check")
+        return
+    params, expected = json.loads((example / "params.json").read_bytes()), pd.read_parquet(example / "output.parquet")
+    found = model.predict(pd.read_parquet(example / "input.parquet"), params=params or None)
+    # The slack is for a model that was trained on a GPU.
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=1e-4, atol=1e-6)
+    print(f"it loads, and reproduces {len(expected):,} logged predictions")
+
+
+if __name__ == "__main__":
+    try:
+        check(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:
+        print(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        sys.exit(1)

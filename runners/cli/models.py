@@ -1,0 +1,127 @@
+"""Commands on registered models: promote, models, predict and serve."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...specs.errors import InputError, RunError
+from .options import Json
+from .printing import print_json, print_table
+
+ModelName = Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Or NAME/VERSION.")]
+
+
+def promote(
+    name: Annotated[str, typer.Option(help="The registered model's name.", show_default=False)],
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")] = None,
+    alias: str = "champion",
+    force: Annotated[bool, typer.Option("--force", help="Go past failed gates, and record that.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Move the alias back instead.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Register a run's model and give it an alias, if it passes the gates."""
+    from ..pipeline import promoting
+
+    if rollback == (run is not None):
+        raise InputError("Give either a run or --rollback.")
+    result = promoting.roll_back(name, alias) if run is None else promoting.promote(run, name, alias, force=force)
+    if as_json:
+        print_json(asdict(result))
+    else:
+        for gate in result.gates:
+            typer.echo(f"{'pass' if gate.passed else 'FAIL'}  {gate.name:11} {gate.finding}")
+        if result.version is not None:
+            typer.echo(
+                f"{name}@{alias} is version {result.version} (run {result.run_id[:8]}){', by force' * result.forced}."
+            )
+    if result.version is None:
+        failed = ", ".join(dict.fromkeys(gate.name for gate in result.gates if not gate.passed))
+        raise RunError(f"Nothing was moved. Failed gates: {failed}.")
+
+
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME@ALIAS]", help="Print this model's card instead.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List registered models, or show one's card."""
+    from ...registry import versions
+    from ...registry.tracking import Tracking
+    from ...store.home import Home
+
+    tracking = Tracking(Home())
+    with tracking.explained():
+        if name is not None:
+            card = versions.resolve(tracking, name).description
+            print_json({"card": card}) if as_json else typer.echo(card)
+            return
+        listed = versions.list_models(tracking)
+    if as_json:
+        print_json({"models": listed, "tracking_uri": tracking.public_uri})
+        return
+    rows = [
+        [
+            row["name"],
+            str(row["version"]),
+            " ".join(row["aliases"]),
+            row["kind"],
+            (row["run_id"] or "")[:8],
+            row["summary"] + " (forced)" * row["forced"],
+        ]
+        for row in listed
+    ]
+    print_table(["name", "version", "aliases", "kind", "run", "test metrics"], [rows]) if rows else typer.echo(
+        "No run has been promoted."
+    )
+    typer.echo(f"\nMLFLOW_TRACKING_URI={tracking.public_uri}")
+
+
+def predict(
+    model: ModelName,
+    file: Annotated[Path, typer.Argument(metavar="INPUT", help="A snapshot, a table of tau and q, or a catalogue.")],
+    out: Annotated[Path, typer.Option(help="The folder to write the tables into.", show_default=False)],
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Such as halos=2. May be repeated.")
+    ] = None,
+    allow_extrapolation: Annotated[
+        bool, typer.Option("--allow-extrapolation", help="Accept input unlike what the model was trained for.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Apply a registered model to a file."""
+    from ...registry import load_model
+    from ...store.files import write_atomically
+
+    loaded = load_model(model)
+    params = dict(_param(text, loaded.params) for text in param or ())
+    if allow_extrapolation and "allow_extrapolation" in loaded.params:
+        params["allow_extrapolation"] = True
+    tables = loaded.predict_tables(file, params)
+    paths = {name: out / f"{name}.parquet" for name in tables}
+    if file.resolve() in (path.resolve() for path in paths.values()):
+        raise InputError(f"The output would replace its own input, {file}. Choose another --out.")
+    for name, table in tables.items():
+        write_atomically(paths[name], table.to_parquet(index=False))
+    print_json({"tables": paths}) if as_json else typer.echo("\n".join(map(str, paths.values())))
+
+
+def _param(text: str, types: dict[str, type]) -> tuple[str, Any]:
+    name, _, written = text.partition("=")
+    wanted, value = types.get(name, str), written
+    if wanted is not str:
+        with suppress(ValueError):
+            value = json.loads(written.lower())
+    if type(value) is not wanted and (wanted, type(value)) != (float, int):
+        raise InputError(f"--param {name} must be a {wanted.__name__}, not {written!r}.")
+    return name, wanted(value)
+
+
+def serve(model: ModelName, port: Annotated[int, typer.Option(min=1, max=65535)] = 5001) -> None:
+    """Serve a registered model on loopback, with MLflow's scoring protocol."""
+    from ...registry import load_model, serving
+
+    with suppress(KeyboardInterrupt):
+        serving.serve(load_model(model), port, typer.echo)

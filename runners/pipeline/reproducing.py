@@ -1,0 +1,88 @@
+"""Recomputes a logged run from its spec, without the cache, and says what agrees and what has changed."""
+
+import hashlib
+import json
+import math
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from ... import specs
+from ...store.home import Home
+from .driver import prepare
+from .logged import open_archive
+from .progress import Progress
+from .provenance import carried_source, provenance
+
+TOLERANCE = 1e-6  # relative
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    run_id: str
+    metrics: dict[str, dict[str, Any]]  # each one's logged and new value, and whether they agree
+    changes: dict[str, list[str]]  # of code, packages, inputs and the machine
+
+    @property
+    def agrees(self) -> bool:
+        return all(metric["agrees"] for metric in self.metrics.values())
+
+
+def reproduce(
+    reference: str,
+    overrides: Iterable[str] = (),
+    *,
+    device: str = "auto",
+    home: str | PathLike[str] | None = None,
+    quiet: bool = False,
+) -> Reproduction:
+    """It records nothing. `overrides` can point at input files that have moved."""
+    with open_archive(home) as archive:
+        logged = archive.find(reference).require_finished()
+        spec, before, expected = (
+            specs.load(logged.folder / "spec.yaml", overrides),
+            logged.json("provenance.json"),
+            logged.json("metrics.json"),
+        )
+        place, tested = archive.tracking.home, logged.is_tested
+    # In the home, since the system's temporary folder may be too small for simulations.
+    (place.root / "drafts").mkdir(exist_ok=True)
+    with (
+        place.using_cache(),
+        tempfile.TemporaryDirectory(dir=place.root / "drafts") as empty,
+        closing(Progress(quiet)) as progress,
+    ):
+        plan, executor = prepare(spec, Home(empty), progress, device, tested)
+        (run,) = plan.runs
+        found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
+        now = provenance(plan, run, executor, hashlib.sha256(carried_source(plan.kind)).hexdigest())
+    metrics = {
+        name: {
+            "logged": value,
+            "reproduced": found.get(name),
+            "agrees": name in found and math.isclose(value, found[name], rel_tol=TOLERANCE, abs_tol=1e-12),
+        }
+        for name, value in expected.items()
+    }
+    return Reproduction(logged.id, metrics, _changes(before, now))
+
+
+def _changes(before: dict[str, Any], now: dict[str, Any]) -> dict[str, list[str]]:
+    def differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+        names = sorted(name for name in old | new if old.get(name) != new.get(name))
+        return [f"{name}: {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]
+
+    code = [f"the stage {name}" for name, digest in now["code"].items() if before["code"].get(name) != digest]
+    if not code and before["source_sha256"] != now["source_sha256"]:
+        code = ["dmreg's source, but not that of this run's stages"]
+    known = set(before["input_sha256"].values())
+    machine = [{name: one[name] for name in ("device", "threads", "python", "platform")} for one in (before, now)]
+    return {
+        "code": code,
+        "packages": differing(before["packages"], now["packages"]),
+        "inputs": [path for path, digest in now["input_sha256"].items() if digest not in known],
+        "machine": differing(*machine),
+    }

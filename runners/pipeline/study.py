@@ -1,0 +1,193 @@
+"""Runs or resumes a spec's Optuna search. Trials see validation data only, and the best is then run on the test."""
+
+import json
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from ... import specs
+from ...registry.studies import open_study, storage_url
+from ...specs.errors import InputError, RunError, Stopped
+from ...specs.reading import dump
+from ...specs.runs import changed
+from ...store.cache import Cache
+from ...store.files import digest, file_name, write_atomically
+from ...store.home import Home
+from . import driver
+from .execute import Executor
+from .plan import Plan
+from .progress import Progress
+from .proposals import Pruning, Space
+from .recording import Scribe
+from .result import Result
+from .search_checks import fingerprint, objectives, require_same_targets
+from .study_figures import draw_study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    name: str
+    storage: str  # for optuna.load_study
+    objectives: list[str]
+    records: list[dict[str, Any]]  # one for each trial
+    best: dict[str, Any]  # with several objectives, the best on the first
+    pareto: list[int]  # the numbers of the trials that no other beats on every objective
+    best_spec: Path
+    figures: dict[str, Path]
+    test: Result  # the best trial's run
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame([record | record["params"] for record in self.records])
+
+    def as_json(self) -> dict[str, Any]:
+        listed = {name: value for name, value in vars(self).items() if name not in ("records", "test")}
+        return {"trials": self.records} | listed | {"test": self.test.as_json()}
+
+
+def study(
+    spec: specs.Spec | str | PathLike[str],
+    overrides: Iterable[str] = (),
+    *,
+    trials: int | None = None,
+    device: str = "auto",
+    home: str | PathLike[str] | None = None,
+    quiet: bool = False,
+) -> StudyResult:
+    """Goes on until the study has `trials` in all, by default the spec's."""
+    spec = specs.check(spec, overrides) if isinstance(spec, specs.Spec) else specs.load(spec, overrides)
+    if spec.arms or spec.grid:
+        raise InputError(
+            "A study searches one setting, so it takes no arms or grid. Add --set arms=null --set grid=null."
+        )
+    if not spec.search.space:
+        raise InputError("The spec has no search.space, so there is nothing to search.")
+    place, space = Home(home), Space(spec)
+    with place.using_cache(), place.lock(f"study-{digest(spec.name)}"), closing(Progress(quiet)) as progress:
+        base, _ = driver.prepare(spec, place, progress, device, tested=False)
+        directions, url = objectives(base), storage_url(place)
+        for field, dimension in spec.search.space.items():
+            for value in dimension.probes:
+                if plan := _plan_or_none(spec, {field: value}, place):
+                    require_same_targets(base, plan, field)
+        stored = open_study(url, spec.name, list(directions.values()), fingerprint(base, directions))
+        progress.say(f"optuna.load_study(study_name={spec.name!r}, storage={url!r})")
+        trial_runner = _TrialRunner(base, space, directions, Cache(place), progress, device)
+        while len(finished := stored.trials) < (trials or spec.search.trials):
+            stored.add_trial(trial_runner.run(finished))
+    complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
+    if not complete:
+        raise RunError(f"No trial of {spec.name} finished. The last failed with: {finished[-1].user_attrs['error']}")
+    signs = [1 if direction == "minimize" else -1 for direction in directions.values()]
+    best = min(complete, key=lambda trial: [sign * value for sign, value in zip(signs, trial.values, strict=True)])
+    best_spec, folder = changed(spec, space.values(best.params)), place.root / "studies" / file_name(spec.name)
+    write_atomically(folder / "best.yaml", dump(best_spec.model_dump(mode="json", exclude={"search"})).encode())
+    figures = draw_study(stored, list(directions), folder)
+    test = driver.run(best_spec, device=device, home=place.root, quiet=quiet)
+    records = [_record(trial, space) for trial in finished]
+    # The best trial's run on the test data holds all that the trial's own does, and can be promoted.
+    records[best.number]["run_id"] = test.outcomes[0].run_id
+    pareto = [trial.number for trial in stored.best_trials]
+    return StudyResult(
+        spec.name, url, list(directions), records, records[best.number], pareto, folder / "best.yaml", figures, test
+    )
+
+
+def _plan_or_none(spec: specs.Spec, values: dict[str, Any], home: Home) -> Plan | None:
+    """A value that is impossible with the base spec may still be possible in a trial."""
+    try:
+        return Plan(specs.check(changed(spec, values)), home, tested=False)
+    except InputError:
+        return None
+
+
+def _record(trial: FrozenTrial, space: Space) -> dict[str, Any]:
+    value = trial.values if trial.state == TrialState.COMPLETE else None
+    return {
+        "number": trial.number,
+        "state": trial.state.name,
+        "params": space.values(trial.params),
+        "value": value[0] if value and len(value) == 1 else value,
+        "run_id": trial.user_attrs["run_id"],
+        "error": trial.user_attrs["error"],
+    }
+
+
+@dataclass(frozen=True)
+class _TrialRunner:
+    base: Plan
+    space: Space
+    directions: dict[str, str]  # by objective
+    cache: Cache
+    progress: Progress
+    device: str
+
+    def run(self, finished: list[FrozenTrial]) -> FrozenTrial:
+        params = self.space.propose(finished, list(self.directions.values()))
+        about: dict[str, Any] = {"run_id": None, "error": None}
+        state, values, curve = self._attempt(finished, self.space.values(params), about)
+        shown = ", ".join(f"{value:.4g}" for value in values) if values else about["error"] or "pruned"
+        self.progress.say(f"Trial {len(finished)}, {json.dumps(self.space.values(params))}: {shown}")
+        return optuna.trial.create_trial(
+            state=state,
+            values=values,
+            params=params,
+            distributions=self.space.distributions,
+            user_attrs=about,
+            intermediate_values=curve,
+        )
+
+    def _attempt(
+        self, finished: list[FrozenTrial], changes: dict[str, Any], about: dict[str, Any]
+    ) -> tuple[TrialState, list[float] | None, dict[int, float]]:
+        """With repeats, an objective is their mean, and the first alone can be pruned."""
+        try:
+            spec = specs.check(
+                changed(self.base.spec, changes).model_copy(update={"arms": {f"trial-{len(finished)}": {}}})
+            )
+            plan = Plan(spec, self.cache.home, tested=False)
+        except (InputError, ValueError) as error:
+            about["error"] = " ".join(problem.message for problem in getattr(error, "problems", ())) or str(error)
+            return TrialState.FAIL, None, {}
+        require_same_targets(self.base, plan, " with ".join(changes))
+        executor, first = Executor(plan.graph, self.cache, self.progress, self.device), plan.runs[0]
+        scribe, pruning = (
+            Scribe(plan, executor),
+            Pruning(finished, plan.kind.curve or "", first.stages.fit.cost.steps or 1),
+        )
+        try:
+            for check in plan.checks:
+                executor.ensure(check)
+            for run in plan.runs:
+                scribe.record(run, pruning if self.base.spec.search.prune and run is first else None)
+            scores = [
+                json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes()) for run in plan.runs
+            ]
+            if missing := [name for name in self.directions if any(name not in score for score in scores)]:
+                raise ArithmeticError(f"{missing[0]} is not a finite number")
+            return (
+                TrialState.COMPLETE,
+                [fmean(score[name] for score in scores) for name in self.directions],
+                pruning.values,
+            )
+        except Stopped:
+            return TrialState.PRUNED, None, pruning.values
+        except (InputError, RunError, OSError):
+            raise  # no fault of the trial's, so the next command tries it again
+        except Exception as error:
+            about["error"] = f"{type(error).__name__}: {error}"
+            return TrialState.FAIL, None, {}
+        finally:
+            about["run_id"] = scribe.run_ids.get(first)
