@@ -65,7 +65,7 @@ def resolve(tracking: Tracking, reference: str) -> ModelVersion:
 
 
 def register(tracking: Tracking, run: Run, name: str, alias: str, card: str, tags: Mapping[str, str]) -> ModelVersion:
-    """Moving the alias comes last, and is the commit. A run has one version under a name, however often it is promoted."""
+    """Moving the alias comes last, and is the commit. A run keeps one version, however often it is promoted."""
     client, previous = tracking.client, holder(tracking, name, alias)
     if _registered(tracking, name) is None:
         client.create_registered_model(name)

@@ -13,9 +13,18 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def one_numba_cache(tmp_path_factory):
+    """So that each new home need not compile again."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dmreg.runners.pipeline.execute.USERS_NUMBA_CACHE", folder)
+        yield
+
+
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that the test processes end together."""
-    items.sort(key=lambda item: item.path.name != "test_experiment.py")
+    items.sort(key=lambda item: item.path.stem not in ("test_experiment", "test_tutorial", "test_serving"))
 
 
 def pytest_runtest_setup(item):

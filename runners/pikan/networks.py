@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 HIDDEN_RANGE = 1.2  # hidden splines repeat with twice this period, so no value falls off their grid
-DRIFT = 1.0  # the most intervals that a hidden unit starts out crossing in half a chunk
+DRIFT = 0.6  # the most intervals that a hidden unit starts out crossing in half a chunk
 SMOOTHING = 10.0  # how much more a step is damped for the roughness of its spline coefficients
 
 # Rows are the powers of the place within an interval, and columns the four cubic B-splines that are alive there.
@@ -110,6 +110,9 @@ class Network(nn.Module):
         for number, layer in enumerate(layers):
             self.add_module(f"layer{number}", layer)
 
+    def begin_chunk(self) -> None:
+        """Prepares the weights of the last chunk to be the start of the next."""
+
     def forward(self, jet: Tensor) -> Tensor:
         return self.trace(self.layers[0].features(jet))[-1][1][..., 0]
 
@@ -120,6 +123,22 @@ class Network(nn.Module):
             features = layer.features(steps[-1][1])
             steps.append((features, features @ layer.weight))
         return steps
+
+
+class Kan(Network):
+    def __init__(self, layers: Sequence[SplineLayer]) -> None:
+        super().__init__(layers)
+        self.drifts = DRIFT / layers[1].scale[0] * torch.linspace(-1, 1, layers[0].weight.shape[1])
+        self.first_of_tau = int(layers[0].offsets[1])
+
+    @torch.no_grad()
+    def begin_chunk(self) -> None:
+        """Sets each hidden unit to f(q) + cτ, because the force's sharp features travel along such lines.
+
+        Left to training, the c drift together from chunk to chunk, until the units cannot tell times apart.
+        """
+        weight = self.layers[0].weight
+        weight[1], weight[self.first_of_tau :] = self.drifts, 0
 
 
 @torch.no_grad()
@@ -145,11 +164,7 @@ def build_network(model: Mapping[str, Any], seed: int = 0) -> Network:
         SplineLayer([grid["hidden"]] * inputs if depth else [grid["q"], grid["tau"]], outputs, depth > 0, model["base"])
         for depth, (inputs, outputs) in enumerate(shapes)
     ]
-    # Hidden units start near q + cτ, because the force's sharp features travel along such lines.
-    width = shapes[0][1]
-    splines[0].weight[:2] = torch.stack(
-        [1 + 0.05 * uniform(width), DRIFT * 2 * HIDDEN_RANGE / grid["hidden"] * uniform(width)]
-    )
+    splines[0].weight[0] = 1 + 0.05 * uniform(shapes[0][1])
     for layer, (inputs, outputs) in zip(splines[1:-1], shapes[1:-1], strict=True):
         layer.weight[:inputs] = (4 * uniform(inputs, outputs)).softmax(0)
-    return Network(splines)
+    return Kan(splines)

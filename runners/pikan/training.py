@@ -56,6 +56,8 @@ def train(
     saved_at = time.monotonic()
     for number in range(len(solution.chunks), len(design.edges) - 1):
         chunk = Chunk(design, design.edges[number], design.edges[number + 1], network)
+        if done == number * steps:
+            network.begin_chunk()
         # Fresh points for each chunk, so that errors between them do not pile up.
         q = design.grid(points, np.random.default_rng([seed, number]).uniform(0.1, 0.9))
         between = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]

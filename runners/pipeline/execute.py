@@ -21,6 +21,8 @@ from .graph import Graph
 from .progress import Progress
 from .stage import Stage
 
+USERS_NUMBA_CACHE = os.environ.get("NUMBA_CACHE_DIR")
+
 Listener = Callable[[int, Mapping[str, float]], None]
 
 
@@ -123,7 +125,9 @@ class Executor:
         functions = (stage.function, *stage.calls)
         self.graph.sources.require_current(*functions)
         # Numba's cache misses edits in other files, so each version of the source has its own.
-        folder = str(self.cache.home.root / "compiled" / self.graph.sources.digest(*functions))
+        folder = str(
+            Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.graph.sources.digest(*functions)
+        )
         os.environ["NUMBA_CACHE_DIR"] = folder
         if "numba" in sys.modules:
             sys.modules["numba"].core.config.reload_config()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from ...registry import probe, versions
 from ...registry.loading import fetch_model
@@ -92,7 +93,7 @@ def _reproduces(run: LoggedRun) -> Gate:
     )
 
 
-def _answer(run: LoggedRun, arms: dict[str, list[LoggedRun]]) -> dict:
+def _answer(run: LoggedRun, arms: dict[str, list[LoggedRun]]) -> dict[str, Any]:
     return judge(arms, run.judging, Path(tempfile.mkdtemp(dir=run.archive.folder)))
 
 

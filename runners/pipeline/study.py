@@ -14,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ... import specs
 from ...registry.studies import open_study, storage_url
+from ...registry.tracking import Tracking
 from ...specs.errors import InputError, RunError, Stopped
 from ...specs.reading import dump
 from ...specs.runs import changed
@@ -96,6 +97,10 @@ def study(
     write_atomically(folder / "best.yaml", dump(best_spec.model_dump(mode="json", exclude={"search"})).encode())
     figures = draw_study(stored, list(directions), folder)
     test = driver.run(best_spec, device=device, home=place.root, quiet=quiet)
+    tracking = Tracking(place)
+    with tracking.explained():
+        for path in figures.values():
+            tracking.client.log_artifact(str(test.outcomes[0].run_id), str(path), "study")
     records = [_record(trial, space) for trial in finished]
     # The best trial's run on the test data holds all that the trial's own does, and can be promoted.
     records[best.number]["run_id"] = test.outcomes[0].run_id

@@ -11,17 +11,11 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
-from helpers import SUPPORT, client, dmreg, dmreg_json, finish, mlflow_runs, start, wait_for
+from helpers import SUPPORT, client, dmreg, dmreg_json, finish, free_port, mlflow_runs, start, wait_for
 
 from dmreg.runners import run
 
 TOY = "kind: toy\nname: line\n"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def curve(run_id):
@@ -37,6 +31,7 @@ def test_a_run_holds_its_whole_record(write):
     record = client().get_run(outcome.run_id)
     assert record.data.params == {"arm": "default", "kind": "toy", "seed": "4", "noise": "0.5", "shrink": "1.0"}
     assert record.data.metrics == outcome.metrics | {"loss": 1 / 3}
+    assert record.info.run_name == "line"
     assert curve(outcome.run_id) == [(1, 1), (2, 1 / 2), (3, 1 / 3)]
     assert json.loads(record.data.tags["mlflow.loggedArtifacts"]) == [{"path": "tables/line.json", "type": "table"}]
     shown = json.loads(download(outcome.run_id, "tables/line.json").read_text())

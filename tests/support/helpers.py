@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import struct
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 from mlflow import MlflowClient
 
 from dmreg.registry.tracking import Tracking
+from dmreg.runners.pipeline import execute
 from dmreg.store.home import Home
 
 SUPPORT = Path(__file__).parent
@@ -21,7 +23,7 @@ OMEGA_M = 0.143 / 0.67**2
 
 
 def start(*arguments, **environment):
-    environment = os.environ | {"PYTHONPATH": str(SUPPORT)} | environment
+    environment = os.environ | {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": execute.USERS_NUMBA_CACHE} | environment
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([DMREG, *map(str, arguments)], env=environment, text=True, **pipes)
 
@@ -48,6 +50,12 @@ def client(home=None) -> MlflowClient:
 def mlflow_runs(home=None):
     tracking = client(home)
     return tracking.search_runs([experiment.experiment_id for experiment in tracking.search_experiments()])
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=60):
