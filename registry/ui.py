@@ -38,21 +38,11 @@ def serving(tracking: Tracking, port: int) -> Iterator["subprocess.Popen[bytes]"
     """A server on loopback, ready for requests."""
     if _is_listening(port):
         raise InputError(f"Port {port} is in use. Choose another with --port.")
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--no-serve-artifacts", "--default-artifact-root", artifact_root(tracking.home)]
     # In the environment, a database password does not show in the list of processes.
-    settings = {"MLFLOW_BACKEND_STORE_URI": tracking.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings = {"MLFLOW_BACKEND_STORE_URI": tracking.uri}
+    settings |= dict.fromkeys(["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"], "false")
     log_path = tracking.home.root / "ui.log"
     with log_path.open("wb") as log:
         server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log, start_new_session=True)

@@ -1,7 +1,6 @@
-"""What a user sees in the MLflow UI. DMREG_SCREENSHOT names a file for a picture of the comparison."""
+"""What a user sees in the MLflow UI."""
 
 import json
-import os
 import shutil
 
 import pandas as pd
@@ -39,17 +38,18 @@ def test_the_ui_shows_two_arms_side_by_side(write):
 
             runs = json.dumps([outcome.run_id for outcome in outcomes])
             page.goto(f'{server}/#/compare-runs?runs={runs}&experiments=["{experiment}"]')
-            expect(page.get_by_role("row").filter(has_text="image.channels")).to_contain_text('["density", "velocity"]')
+            channels = page.get_by_role("row").filter(has_text="image.channels").get_by_role("cell")
+            expect(channels).to_have_text(['[ "density" ]', '[ "density", "velocity" ]'])
 
             page.goto(f"{server}/#/experiments/{experiment}/runs?workflowType=machine_learning&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("loss")
-            expect(page.locator(".js-plotly-plot .scatterlayer path.js-line")).to_have_count(4)
-            if "DMREG_SCREENSHOT" in os.environ:
-                page.screenshot(path=os.environ["DMREG_SCREENSHOT"])
+            expect(page.locator(".js-plotly-plot path.js-line").first).to_be_attached()
+            for arm in ("density", "density+velocity"):
+                expect(page.get_by_text(f"velocity/{arm} (validation_loss)")).to_be_attached()
 
             page.goto(f"{server}/#/experiments/{experiment}/runs/{outcomes[0].run_id}/artifacts/tables/hmf.json")
-            smallest = pd.read_parquet(outcomes[0].tables["hmf"])["dn_dlog10m_theory"].min()
-            assert smallest < 1e-3
+            smallest = pd.read_parquet(outcomes[0].tables["hmf"])["dn_dlog10m_pred"].min()
+            assert smallest < 1e-10
             expect(page.get_by_text(repr(float(smallest)))).to_be_attached()
 
             page.goto(f"{server}/#/models/halos")
