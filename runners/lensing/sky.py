@@ -49,7 +49,7 @@ class Sky:
 
     @property
     def fingerprint(self) -> str:
-        """Knows a sky under any name, and after its numbers have been rounded as in the competition's files."""
+        """Knows a sky by where its galaxies are, under any name and in any order."""
         return hashlib.sha256(np.sort(np.round(self.galaxies[:2] / 10).astype(np.int64)).tobytes()).hexdigest()[:16]
 
 
