@@ -16,6 +16,8 @@ from ...specs.errors import InputError
 SEPARATORS = (";", "\t", ",", "|", " ")
 SAMPLE_LINES = 200
 NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+# A comment, a rule or a code fence. A spreadsheet's errors start with # too, and are bad cells.
+NO_DATA = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|#*[,;\t])|[-=|:+][-=|:+ ]+$|```)")
 
 
 def plain_name(name: object) -> str:
@@ -30,6 +32,7 @@ class Table:
     columns: list[np.ndarray]
     places: np.ndarray  # each row's line in a text file, or its number in another
     place_word: str = "row"
+    decimal_comma: bool = False
 
     def find(self, *aliases: str) -> int | None:
         """The column with the first of these names that the table has."""
@@ -54,8 +57,9 @@ class Table:
     def numbers(self, column: int) -> np.ndarray:
         cells = self.columns[column]
         if cells.dtype.kind not in "iuf":
-            # A comma that is no separator is a decimal mark, and Fortran writes its exponents with D.
-            written = (str(cell).translate(str.maketrans(",−dD", ".-ee")) for cell in cells)
+            # Fortran writes its exponents with D.
+            marks = str.maketrans("−dD,", "-ee." if self.decimal_comma else "-ee!")
+            written = (str(cell).translate(marks) for cell in cells)
             cells = np.array([float(text) if NUMBER.fullmatch(text) else np.nan for text in written])
         name = self.names[column] if self.names else f"column {column + 1}"
         self.refuse(~np.isfinite(cells), f"{name} is not a finite number")
@@ -143,8 +147,7 @@ def _separator(lines: Sequence[str]) -> str:
 def _read_text(path: Path) -> Table:
     text = path.read_text(encoding="utf-8-sig")
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\xa0\x1a')}
-    body = {number: line for number, line in lines.items() if not line.lstrip().startswith("#")}
-    body = {number: line for number, line in body.items() if not re.fullmatch(r"\s*([-=|:+]{2,}\s*)+", line)}
+    body = {number: line for number, line in lines.items() if not NO_DATA.match(line)}
     separator = _separator(list(body.values())[:SAMPLE_LINES])
     rows = {number: _split(line, separator) for number, line in body.items()}
     lengths = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:] if _count_numbers(row) > 0)
@@ -162,7 +165,9 @@ def _read_text(path: Path) -> Table:
     headers = [(number in body, number, row) for number, row in above if _is_header(row, width)]
     _, header_line, names = max(headers, default=(False, first - 1, []))
     rows = {number: row for number, row in rows.items() if number > header_line}
-    table = Table(path, names, [], np.array(list(rows)), "line")
+    # Beside decimal points, a comma in a number would group its thousands.
+    has_points = any("." in cell and NUMBER.fullmatch(cell) for row in rows.values() for cell in row)
+    table = Table(path, names, [], np.array(list(rows)), "line", decimal_comma=not has_points)
     table.refuse(
         np.array([len(row) < width or any(row[width:]) for row in rows.values()]), f"there are not {width} cells"
     )
@@ -171,5 +176,6 @@ def _read_text(path: Path) -> Table:
 
 
 def _is_header(row: list[str], width: int) -> bool:
-    """A few cells may be empty, as over an index column."""
-    return len(row) == width and 2 * sum(map(bool, row)) > width and not _count_numbers(row)
+    """A few cells may be empty, as over an index column. A line of units repeats itself, and is no header."""
+    named = [cell for cell in row if cell]
+    return len(row) == width and 2 * len(named) > width and len(set(named)) == len(named) and not _count_numbers(row)
