@@ -1,5 +1,6 @@
 """Run as a new process: loads a model as any MLflow user would, and checks it on a logged example."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -21,8 +22,10 @@ def check(model_folder: str, example: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would only slow the imports of this short process
     try:
         check(sys.argv[1], Path(sys.argv[2]))
     except Exception as error:
         print(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
         sys.exit(1)
+    gc.freeze()

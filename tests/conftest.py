@@ -1,3 +1,4 @@
+import gc
 from functools import cache
 
 import pytest
@@ -9,6 +10,7 @@ from dmreg.runners.halo_mass.power import linear_power
 from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
 
+gc.set_threshold(100_000)  # as the command does
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
 

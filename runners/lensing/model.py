@@ -18,7 +18,7 @@ from .sky import Sky
 
 SAMPLES = 2000  # kept for each sky
 BETAS = np.array([1, 0.45, 0.18, 0.06])
-SECURE = 0.95
+SECURE = 0.99  # a Bayes factor of 33 for the first halo, which noise can reach in 3% of skies at most
 
 
 def secure_count(odds: np.ndarray) -> int:

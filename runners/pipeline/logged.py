@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...registry import runs
 from ...registry.tracking import Tracking
@@ -17,13 +17,10 @@ from ...specs.errors import InputError
 from ...store.home import Home
 from .kind import Kind
 
-if TYPE_CHECKING:
-    from mlflow.entities import Run
-
 
 @dataclass(frozen=True)
 class LoggedRun:
-    run: "Run"
+    run: runs.Run
     archive: "Archive"
 
     @property

@@ -23,7 +23,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     notes, has_skill = [], None
     if model.catalogue:
         notes += [_describe(halo) for _, halo in tables["halos"].iterrows()] or [
-            "No halo is there with 95% probability."
+            "No halo is there with 99% probability."
         ]
         peak = peak_significance(skies[0])
         has_skill = model.method["type"] != "random" and peak > SIGNIFICANT

@@ -113,9 +113,9 @@ def test_a_table_gives_the_result_of_its_modes_and_runs_backward_too(write):
     np.testing.assert_allclose(early["zeta"], -0.9 * np.sin(2 * np.pi * early["q"] + 1) / (2 * np.pi), atol=2e-3)
 
 
-@pytest.mark.parametrize("setting", ["chunks.count=2", "convergence={max_residual: 9}"])
+@pytest.mark.parametrize("setting", ["convergence.max_error=9", "convergence.max_residual=9"])
 def test_a_run_that_did_not_converge_fails_and_says_where(write, setting):
-    done = dmreg("run", write(QUICK.replace("count: 6", "count: 3")), "--set", setting)
+    done = dmreg("run", write(QUICK.replace("count: 6", "count: 2")), "--set", setting)
     assert (done.returncode, done.stdout) == (1, "")
     assert "did not converge" in done.stderr
     assert "chunk " in done.stderr
