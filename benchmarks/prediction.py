@@ -28,6 +28,5 @@ if __name__ == "__main__":
             _, seconds, memory = command([DMREG, "predict", "halos", str(snapshot), "--out", folder], {})
             model, started = load_model("halos"), time.perf_counter()
             model.predict(snapshot)
-            print(
-                f"{side}³: the command {seconds:.1f} s and {memory:.0f} MB, a loaded model {time.perf_counter() - started:.1f} s"
-            )
+            loaded = time.perf_counter() - started
+            print(f"{side}³: the command {seconds:.1f} s and {memory:.0f} MB, a loaded model {loaded:.1f} s")
