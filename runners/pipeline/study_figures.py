@@ -60,7 +60,7 @@ def _importance(axes: Axes, study: optuna.Study, objectives: list[str]) -> None:
             study, evaluator=evaluator, target=lambda t: sign * t.values[0]
         )
     axes.barh([plain(name) for name in shares][::-1], list(shares.values())[::-1], 0.5, color=arm_style(0)["color"])
-    axes.set(xlabel=f"importance for {objectives[0]} (PED-ANOVA; rough with few trials)", xlim=(0, 1))
+    axes.set(xlabel=f"importance for {objectives[0]}\n(PED-ANOVA, which is rough with few trials)", xlim=(0, 1))
 
 
 def _pareto(axes: Axes, study: optuna.Study, objectives: list[str]) -> None:
