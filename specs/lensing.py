@@ -152,7 +152,7 @@ class Priors(Section):
     sub_y: Distribution | None = Field(default=None, description="Likewise.")
     noise: Distribution | None = Field(
         default=None,
-        description="σ of one component: by default √0.05, or 0.3/√2 for physical, or measured in a catalogue.",
+        description="σ of one component: by default √0.05, but inferred by physical, and measured in a catalogue.",
     )
     main_mass: Distribution = Field(
         default=Distribution(log_uniform=[40, 180]), description="Not for physical: m in e = m / max(r, core), in px."

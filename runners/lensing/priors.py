@@ -48,7 +48,7 @@ PLACES = {
 def with_defaults(given: Priors, is_physical: bool, is_real: bool) -> Priors:
     """`given` holds the priors that the method uses. Positions, and a catalogue's noise, follow from each sky."""
     defaults = (CLUSTERS if is_real else DESIGN) if is_physical else {}
-    noise = {} if is_real else {"noise": {"fixed": 0.3 / 2**0.5 if is_physical else 0.05**0.5}}
+    noise = {} if is_real else {"noise": {"log_uniform": [0.02, 0.6]} if is_physical else {"fixed": 0.05**0.5}}
     return defaults | noise | {name: prior for name, prior in given.items() if prior is not None}
 
 

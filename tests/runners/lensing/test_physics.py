@@ -19,6 +19,7 @@ from dmreg.runners.lensing.fitting import fit_priors
 from dmreg.runners.lensing.maps import checked_sky, kaiser_squires
 from dmreg.runners.lensing.model import Model
 from dmreg.runners.lensing.priors import with_defaults
+from dmreg.runners.lensing.sampler import NOISE, SKY
 from dmreg.runners.lensing.score import halo_rows, score
 from dmreg.runners.lensing.simulator import lensed, simulate
 from dmreg.runners.lensing.sky import ARCSEC, RADIAN, Sky, project
@@ -127,13 +128,21 @@ def test_regions_hold_the_truth_as_often_as_they_claim():
     skies, truths = zip(*(simulate(design, number, SCALES) for number in range(300)), strict=True)
     halos = result_tables(model(steps=1500), model(steps=1500).locate(skies))["halos"]
     distance = np.linalg.norm(halos[["x", "y"]] - np.vstack([truth.halos for truth in truths]), axis=1)
+    print("coverage", *(np.mean(distance < halos[name]) for name in ("radius68", "radius95")))
     assert np.mean(distance < halos["radius68"]) == pytest.approx(0.68, abs=0.06)
     assert np.mean(distance < halos["radius95"]) == pytest.approx(0.95, abs=0.03)
 
 
+def test_the_noise_is_inferred():
+    sky = simulate(Simulated(shape_noise=0.1).model_dump(), 0, SCALES)[0]
+    assert np.median(model().locate([sky])[0].chains[..., SKY, NOISE]) == pytest.approx(0.1 / 2**0.5, rel=0.08)
+
+
 def test_noise_yields_no_halo_and_clear_halos_are_counted():
-    noise = [simulate(Simulated(halos=[0], counts_known=False).model_dump(), n, SCALES)[0] for n in range(60)]
-    assert np.mean([len(finding.places) == 0 for finding in model(steps=1500).locate(noise)]) >= 0.95
+    noise = [simulate(Simulated(halos=[0], counts_known=False).model_dump(), n, SCALES)[0] for n in range(100)]
+    empty = np.mean([len(finding.places) == 0 for finding in model(steps=1500).locate(noise)])
+    print(f"no halo in {empty:.1%} of noise")
+    assert empty >= 0.95
     rng, halos = np.random.default_rng(0), [[1000, 1000, 60, 240], [3000, 1500, 20, 70], [2000, 3300, 20, 70]]
     skies = [replace(cored_sky(rng, halos[:count], 0.03), halos=None) for count in range(4)]
     found = model("salimans", 12_000, CORED | {"noise": {"fixed": 0.03}}).locate(skies)
