@@ -69,6 +69,9 @@ def _copy(source: np.ndarray, out: np.ndarray) -> None:
 @compiled
 def _choose(free: np.ndarray, count: int) -> tuple[int, int]:
     """A row, and a column of it that the priors leave free. X stands for the position, which moves most often."""
+    # A new halo is seldom born in the right place, so births need many tries.
+    if free[SKY, COUNT] and np.random.random() < 0.4:
+        return SKY, COUNT
     for _ in range(50):
         row = SKY if count == 0 or np.random.random() < 0.1 else int(np.random.random() * count)
         column = X if row != SKY and np.random.random() < 0.5 else int(np.random.random() * 7)
