@@ -69,8 +69,7 @@ def _copy(source: np.ndarray, out: np.ndarray) -> None:
 @compiled
 def _choose(free: np.ndarray, count: int) -> tuple[int, int]:
     """A row, and a column of it that the priors leave free. X stands for the position, which moves most often."""
-    # A new halo is seldom born in the right place, so births need many tries.
-    if free[SKY, COUNT] and np.random.random() < 0.4:
+    if free[SKY, COUNT] and np.random.random() < 0.25:
         return SKY, COUNT
     for _ in range(50):
         row = SKY if count == 0 or np.random.random() < 0.1 else int(np.random.random() * count)
@@ -196,6 +195,9 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
                     threshold -= _jump(trial, row, guide, cumulative) / (betas[level] * cooling)
                 else:
                     is_local = _propose(trial, row, column, count, step_sizes[level, row, column])
+                if step < 2 * burn_in // 3:
+                    # Start with every halo that there may be: a spare one dies far more easily than one is born.
+                    trial[SKY, COUNT] = 1
                 likelihood = attempt(target, trial, values[replica], shears[replica], sides[replica])
                 if likelihood > threshold:
                     _copy(trial, point)
