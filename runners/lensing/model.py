@@ -21,6 +21,12 @@ BETAS = np.array([1, 0.45, 0.18, 0.06])
 SECURE = 0.99  # a Bayes factor of 33 for the first halo, which noise can reach in 3% of skies at most
 
 
+def count_odds(chains: np.ndarray) -> np.ndarray:
+    """The probability of 0 to 3 halos. It is a median over chains, so one that missed a halo cannot veto it."""
+    at_most = np.median(np.mean(chains[:, :, SKY, COUNT, None] < np.arange(1, 5), axis=1), axis=0)
+    return np.diff(at_most, prepend=0)
+
+
 def secure_count(odds: np.ndarray) -> int:
     """The most halos that are there with probability SECURE. The likeliest count would often be a guess in noise."""
     return int(np.sum(1 - odds.cumsum() >= SECURE))
@@ -98,8 +104,7 @@ class Model:
     def _by_sampling(self, skies: Sequence[Sky]) -> list[Finding]:
         unknown = [sky for sky in skies if sky.halos is None]
         free = iter(self.sample([self.target(sky) for sky in unknown], unknown))
-        counts = [next(free)[:, :, SKY, COUNT].ravel() if sky.halos is None else [sky.halos] for sky in skies]
-        odds = [np.bincount(np.array(drawn, int), minlength=4) / len(drawn) for drawn in counts]
+        odds = [count_odds(next(free)) if sky.halos is None else np.eye(4)[sky.halos] for sky in skies]
         targets = [self.target(replace(sky, halos=secure_count(p))) for sky, p in zip(skies, odds, strict=True)]
         found = [Finding(*parts, np.empty(0)) for parts in zip(skies, self.sample(targets, skies), odds, strict=True)]
         return [replace(finding, places=least_distance(finding.samples[..., :2])) for finding in found]

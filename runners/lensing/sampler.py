@@ -195,7 +195,7 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
                     threshold -= _jump(trial, row, guide, cumulative) / (betas[level] * cooling)
                 else:
                     is_local = _propose(trial, row, column, count, step_sizes[level, row, column])
-                if step < 2 * burn_in // 3:
+                if step < 0.9 * burn_in:
                     # Start with every halo that there may be: a spare one dies far more easily than one is born.
                     trial[SKY, COUNT] = 1
                 likelihood = attempt(target, trial, values[replica], shears[replica], sides[replica])
