@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from timing import race, show
 
 from dmreg.runners.halo_mass.fof import friends_of_friends
-from dmreg.runners.halo_mass.initial_conditions import linear_field, zeldovich
+from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
 from dmreg.runners.halo_mass.nbody import evolve
 from dmreg.runners.halo_mass.networks import build_network
 from dmreg.runners.halo_mass.power import linear_power
@@ -18,7 +18,7 @@ from dmreg.store.snapshot import Snapshot
 
 def initial_conditions(particles: int, size: float) -> Snapshot:
     field = linear_field(*linear_power(0.67, 0.122, 0.021, 0.96), particles, size, seed=77)
-    return zeldovich(field, Box(size, particles**3, 1, 100, 0.3186, 0.67))
+    return lagrangian(field, Box(size, particles**3, 1, 100, 0.3186, 0.67))
 
 
 def halo_finder(particles: int, size: float) -> None:

@@ -13,9 +13,9 @@ from dmreg.runners.pikan.residual import LeastSquares
 from dmreg.runners.pikan.sheets import evolve
 from dmreg.runners.pikan.solution import Chunk, Design, Solution
 from dmreg.runners.pikan.training import train
-from dmreg.runners.pikan.universe import Background, zeldovich
+from dmreg.runners.pikan.universe import Background, lagrangian
 
-INITIAL = zeldovich([{"k": 1, "amplitude": 1}], Background(), 0.9)
+INITIAL = lagrangian([{"k": 1, "amplitude": 1}], Background(), 0.9)
 
 
 def training_step() -> None:

@@ -13,7 +13,8 @@ from dmreg import runners, specs
 from dmreg.registry import load_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from helpers import DMREG, write_gadget
+from helpers import DMREG
+from writers import write_gadget
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

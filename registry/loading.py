@@ -3,16 +3,20 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from ..specs.errors import InputError
 from ..specs.messages import choose_from
+from ..store.files import replacing
 from ..store.home import Home
 from .tracking import Tracking
 from .versions import resolve
@@ -38,13 +42,41 @@ class LoadedModel:
 
     def predict_tables(self, data: Input, params: Mapping[str, Any] | None = None) -> dict[str, pd.DataFrame]:
         """Every table. `data` may be a file, which is read as the model's own inputs were."""
+        with _own_errors():
+            return {
+                name: table if isinstance(table, pd.DataFrame) else pd.concat(table, ignore_index=True)
+                for name, table in self._tables(data, params).items()
+            }
+
+    def write_tables(
+        self, data: Input, out: str | PathLike[str], params: Mapping[str, Any] | None = None
+    ) -> dict[str, Path]:
+        """Every table as a Parquet file. One that the model gives in pieces is never whole in memory."""
+        with _own_errors():
+            tables = self._tables(data, params)
+            paths = {name: Path(out, f"{name}.parquet") for name in tables}
+            if not isinstance(data, pd.DataFrame) and Path(data).resolve() in map(Path.resolve, paths.values()):
+                raise InputError(f"The output would replace its own input, {data}. Choose another folder.")
+            for name, table in tables.items():
+                with replacing(paths[name]) as draft:
+                    _write_parquet(iter([table] if isinstance(table, pd.DataFrame) else table), draft)
+        return paths
+
+    def _tables(self, data: Input, params: Mapping[str, Any] | None) -> dict[str, Any]:
         for name in params or {}:
             if name not in self.params:
                 hint = choose_from(name, self.params) if self.params else "It takes none."
                 raise InputError(f"This model has no param {name}. {hint}")
-        with _own_errors():
-            table, found = (data, {}) if isinstance(data, pd.DataFrame) else self._model.read_input(Path(data))
-            return self._model.predict_tables(table, found | dict(params or {}))
+        table, found = (data, {}) if isinstance(data, pd.DataFrame) else self._model.read_input(Path(data))
+        return self._model.predict_tables(table, found | dict(params or {}))
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    pieces = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(pieces)
+    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+        for piece in chain([first], pieces):
+            writer.write_table(piece)
 
 
 def load_model(reference: str, home: str | PathLike[str] | None = None) -> LoadedModel:

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from .base import Conflict, Spec, UserPath, unless_given
-from .section import Section, Seed
-from .units import CRITICAL_DENSITY
+from .base import Conflict, Spec, unless_given
+from .halo_boxes import SPLITS, BoxFiles, BuiltinSimulation, FileSimulation
+from .halo_learning import IMAGE_POISSON, AnyChannel, AnyLoss, AnyNetwork, FieldCnn, MassBins, PaperCnn, PressSchechter
+from .section import Section
+from .units import CRITICAL_DENSITY, MAX_VOXELS
 
-SPLITS = ("train", "validation", "test")
-MAX_VOXELS = 1024  # a side of a box
 PAPER_CNN_MIN_SIZE = 11
 
 
@@ -27,43 +27,14 @@ class Cosmology(Section):
         return (self.omega_cdm + self.omega_b) / self.h**2
 
 
-class BuiltinSimulation(Section):
-    source: Literal["builtin"] = Field(default="builtin", description="dmreg's own particle-mesh simulation, to z = 0.")
-    box_size: float = Field(default=50, ge=1, le=10_000, description="Side of a box, in Mpc/h.")
-    particles: int = Field(default=96, ge=8, le=1024, description="Particles along a side.")
-    mesh: int | None = Field(
-        default=None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles."
-    )
-    steps: int = Field(default=40, ge=1, le=10_000, description="Time steps, uniform in √a.")
-    z_ini: float = Field(
-        default=100, ge=1, le=1000, description="Redshift of the initial conditions, which the network sees."
-    )
-    train: list[Seed] = Field(default=[1, 2], min_length=1, description="Seeds of the training boxes.")
-    validation: list[Seed] = Field(
-        default=[], description="Seeds of the validation boxes; with none, a slab of each training box is held out."
-    )
-    test: list[Seed] = Field(default=[100], min_length=1, description="Seeds of the test boxes.")
-
-
-class SnapshotPair(Section):
-    initial: UserPath = Field(description="The snapshot that the network sees. A split one needs no part number.")
-    final: UserPath = Field(description="The same simulation's snapshot in which halos are found.")
-
-
-class FileSimulation(Section):
-    source: Literal["files"] = Field(default="files", description="Your own simulations, in Gadget format 1.")
-    train: list[SnapshotPair] = Field(min_length=1, description="The training boxes.")
-    validation: list[SnapshotPair] = Field(
-        default=[], description="The validation boxes; with none, a slab of each training box is held out."
-    )
-    test: list[SnapshotPair] = Field(min_length=1, description="The test boxes.")
-
-
 class Halos(Section):
     linking_length: float = Field(
         default=0.2, ge=0.05, le=1, description="Friends-of-friends b, in mean particle spacings."
     )
     min_members: int = Field(default=20, ge=2, description="Particles in the smallest resolved halo.")
+    mass: Literal["vir", "vir_all", "200m", "200c", "500c", "fof", "members"] | None = Field(
+        default=None, description="A catalogue's mass; by default vir for Rockstar, and fof for FoF/Subfind."
+    )
 
 
 class Sample(Section):
@@ -89,8 +60,11 @@ class Image(Section):
     resolution: float = Field(
         default=0.667, gt=1e-4, description="Side of a voxel in Mpc/h, rounded to whole voxels a box."
     )
-    channels: list[Literal["density", "velocity", "poisson_velocity", "shuffled_density"]] = Field(
+    channels: list[AnyChannel] = Field(
         default=["density", "velocity"], min_length=1, description="The fields in an image."
+    )
+    window: Literal["sharp_k", "cube", "top_hat", "gaussian"] = Field(
+        default="sharp_k", description="What smooths the particles into fields. The last three have a voxel's volume."
     )
 
     @field_validator("size")
@@ -111,53 +85,16 @@ class Image(Section):
         return round(box_size / self.resolution)
 
 
-class FieldCnn(Section):
-    type: Literal["field_cnn"] = Field(
-        default="field_cnn", description="Fully convolutional; it sees exactly one image."
-    )
-    width: int = Field(
-        default=16, ge=1, le=256, description="Filters in the first layer; later ones have up to 4 times more."
-    )
-
-
-class PaperCnn(Section):
-    type: Literal["paper_cnn"] = Field(
-        default="paper_cnn", description="Table 1 of arXiv:2112.14743: one image a particle."
-    )
-    scored_particles: int = Field(
-        default=4000,
-        ge=100,
-        description="Particles drawn from each box for evaluation, since a whole box would take long.",
-    )
-
-
-class MassBins(Section):
-    type: Literal["mass_bins"] = Field(
-        default="mass_bins", description='Cross-entropy over "no halo" and the mass bins.'
-    )
-
-
-class Mse(Section):
-    type: Literal["mse"] = Field(default="mse", description="Mean squared error of log mass.")
-
-
-class Cauchy(Section):
-    type: Literal["cauchy"] = Field(
-        default="cauchy", description="Truncated Cauchy likelihood of log mass, scaled to [−1, 1]."
-    )
-    gamma: float = Field(default=0.2, gt=0, description="Width of the distribution, on that scale.")
-
-
 class Training(Section):
     steps: int = Field(default=600, ge=1, description="Steps of Adam.")
     batch_size: int | None = Field(
         default=None,
         ge=1,
         le=2**20,
-        description="Voxels in a step; by default 2048 for field_cnn and 64 for paper_cnn.",
+        description="Voxels in a step; by default the network's own: 2048 for field_cnn, 64 for paper_cnn.",
     )
     learning_rate: float | None = Field(
-        default=None, gt=0, description="Peak learning rate; by default 0.01 for field_cnn and 0.001 for paper_cnn."
+        default=None, gt=0, description="Peak learning rate; by default the network's own, 0.01 for field_cnn."
     )
 
 
@@ -173,13 +110,16 @@ class HaloMassSpec(Spec):
     halos: Halos = Field(default=Halos(), description="How halos are found in the final snapshot.")
     sample: Sample = Field(default=Sample(), description="The particles that mse and r2 score.")
     image: Image = Field(default=Image(), description="What the network sees.")
-    model: Annotated[FieldCnn | PaperCnn, Field(discriminator="type"), unless_given(type="field_cnn")] = Field(
+    model: Annotated[AnyNetwork, Field(discriminator="type"), unless_given(type="field_cnn")] = Field(
         default=FieldCnn(), description="The network."
     )
-    loss: Annotated[MassBins | Mse | Cauchy, Field(discriminator="type"), unless_given(type="mass_bins")] = Field(
+    loss: Annotated[AnyLoss, Field(discriminator="type"), unless_given(type="mass_bins")] = Field(
         default=MassBins(), description="What training minimises."
     )
     training: Training = Field(default=Training(), description="How the network is fitted.")
+    figures: list[Literal["ncp", "variance", "convergence", "ratio", "deviation", "violins", "speeds"]] = Field(
+        default=[], description="Further figures of the paper, each with a table of its numbers."
+    )
 
     @property
     def builtin_particle_mass(self) -> float:
@@ -199,7 +139,17 @@ class HaloMassSpec(Spec):
         if isinstance(self.model, PaperCnn) and self.image.size < PAPER_CNN_MIN_SIZE:
             message = f"paper_cnn needs an image.size of {PAPER_CNN_MIN_SIZE} or more, not {self.image.size}."
             yield Conflict(message, ("image.size", "model.type"))
+        if isinstance(self.model, PressSchechter) and "density" not in self.image.channels:
+            yield Conflict("press_schechter needs density among image.channels.", ("image.channels", "model.type"))
+        if IMAGE_POISSON in self.image.channels and not self.model.per_image:
+            message = f"{IMAGE_POISSON} differs for every image, so it needs the model image_cnn or paper_cnn."
+            yield Conflict(message, ("image.channels", "model.type"))
+        if self.halos.mass and not any(not isinstance(box, int) and box.halos for _, box in self._boxes()):
+            yield Conflict("halos.mass chooses among a catalogue's masses, but no box has `halos`.", ("halos.mass",))
         if isinstance(simulation := self.simulation, BuiltinSimulation):
+            if simulation.z_input is not None and simulation.z_input >= simulation.z_ini:
+                message = f"simulation.z_input must be later than simulation.z_ini, so below {simulation.z_ini:g}."
+                yield Conflict(message, ("simulation.z_input", "simulation.z_ini"))
             yield from self.box_conflicts(simulation.box_size, simulation.particles**3, self.builtin_particle_mass)
 
     def box_conflicts(self, size: float, n_particles: int, particle_mass: float) -> Iterator[Conflict]:
@@ -230,19 +180,25 @@ class HaloMassSpec(Spec):
             yield Conflict(message, ("sample.min_log_mass", *masses))
 
     def unused_fields(self) -> dict[str, str]:
-        if isinstance(self.simulation, BuiltinSimulation):
-            return {}
-        return {"cosmology": "the files fix the cosmology. Remove it; `grid: null` drops an inherited grid."}
+        unused = {}
+        if isinstance(self.simulation, FileSimulation):
+            unused["cosmology"] = "the files fix the cosmology. Remove it; `grid: null` drops an inherited grid."
+        if isinstance(self.model, PressSchechter):
+            unused |= dict.fromkeys(("loss", "training"), "press_schechter learns nothing.")
+        return unused
+
+    def _boxes(self) -> list[tuple[str, int | BoxFiles]]:
+        return [(split, box) for split in SPLITS for box in self.simulation.boxes(split)]
 
     def _shared_boxes(self) -> Iterator[Conflict]:
         seen: dict[int | str, str] = {}
-        for split in SPLITS:
-            for box in getattr(self.simulation, split):
-                for name in [box] if isinstance(box, int) else {box.initial, box.final}:
-                    if name in seen:
-                        where = f"twice in {split}" if seen[name] == split else f"in both {seen[name]} and {split}"
-                        yield Conflict(
-                            f"{f'Box {name}' if isinstance(name, int) else name} is {where}. Use each box once.",
-                            (f"simulation.{split}", f"simulation.{seen[name]}"),
-                        )
-                    seen[name] = split
+        for split, box in self._boxes():
+            for name in [box] if isinstance(box, int) else set(box.paths.values()):
+                if name in seen:
+                    where = f"twice in {split}" if seen[name] == split else f"in both {seen[name]} and {split}"
+                    yield Conflict(
+                        f"{f'Box {name}' if isinstance(name, int) else name} is {where}. Use each box once.",
+                        (f"simulation.{split}", f"simulation.{seen[name]}"),
+                    )
+                    return  # two ranges may overlap in thousands
+                seen[name] = split

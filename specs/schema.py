@@ -90,5 +90,6 @@ def _rows(model: type[BaseModel], prefix: str, inherited: type[BaseModel] | None
             allowed = f" Choose from {', '.join(choices)}." if choices else ""
             yield f"| `{prefix}{name}` | {default} | {str(field.description).replace(BAR, ESCAPED_BAR)}{allowed} |"
             is_list = options and isinstance(options[0], type) and issubclass(options[0], BaseModel)
-            if is_list and field.default not in ([], None):
+            if is_list and field.default not in ([], None) and options[0] not in listed:
+                listed.add(options[0])
                 yield from _rows(options[0], f"{prefix}{name}[].")

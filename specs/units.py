@@ -1,3 +1,4 @@
 """Inside dmreg, lengths are in comoving Mpc/h, masses in Msun/h and velocities in peculiar km/s."""
 
 CRITICAL_DENSITY = 2.77536627e11  # (Msun/h) / (Mpc/h)³
+MAX_VOXELS = 1024  # a side of a box

@@ -10,7 +10,7 @@ class Box:
     particle_mass: float  # Msun/h
     redshift: float
     omega_m: float
-    h: float
+    h: float | None  # None where a file does not say, and none of its units needs it
 
     @property
     def spacing(self) -> float:

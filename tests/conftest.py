@@ -2,10 +2,11 @@ import gc
 from functools import cache
 
 import pytest
-from helpers import NBODY_DATA, OMEGA_M
+from helpers import NBODY_DATA
 from hypothesis import settings
+from writers import OMEGA_M
 
-from dmreg.runners.halo_mass.initial_conditions import linear_field, zeldovich
+from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
 from dmreg.runners.halo_mass.power import linear_power
 from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
@@ -66,6 +67,6 @@ def initial_box(power):
     def initial_box(particles, size, seed, amplitude=1.0):
         box = Box(size, particles**3, OMEGA_M * CRITICAL_DENSITY * (size / particles) ** 3, 100, OMEGA_M, 0.67)
         field = linear_field(power[0], amplitude * power[1], particles, size, seed)
-        return field, zeldovich(field, box)
+        return field, lagrangian(field, box)
 
     return initial_box

@@ -1,7 +1,7 @@
 """Commands on users' data files."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,17 +9,38 @@ from ...specs.errors import InputError
 from .options import Json
 from .printing import print_json
 
+if TYPE_CHECKING:
+    from ...store.formats.catalogue import Catalogue
+    from ...store.formats.header import Units
+
 Facts = dict[str, tuple[Any, str]]  # a value and its unit
 
 
+def _unstated(meaning: str) -> Any:
+    return typer.Option(min=1e-30, max=1e30, help=f"{meaning}, for a snapshot that does not state it.")
+
+
 def inspect(
-    file: Annotated[Path, typer.Argument(help="A snapshot, any part of a split one, or a shear catalogue.")],
+    file: Annotated[Path, typer.Argument(help="A snapshot, a halo catalogue, any part of one, or a shear catalogue.")],
+    length_unit: Annotated[float | None, _unstated("Mpc/h in a stored length")] = None,
+    mass_unit: Annotated[float | None, _unstated("Msun/h in a stored mass")] = None,
+    velocity_unit: Annotated[float | None, _unstated("km/s in a stored velocity")] = None,
+    omega_m: Annotated[float | None, _unstated("Ω_m")] = None,
+    h: Annotated[float | None, _unstated("H0 over 100 km/s/Mpc")] = None,
     as_json: Json = False,
 ) -> None:
-    """Say how a snapshot or a shear catalogue is understood."""
+    """Say how a snapshot, a halo catalogue or a shear catalogue is understood."""
+    from ...store.formats.halos import find_catalogue
+    from ...store.formats.header import Units
     from ...store.formats.table import is_table
 
-    _print_facts(_catalogue_facts(file) if is_table(file) else _snapshot_facts(file), as_json)
+    if catalogue := find_catalogue(file):
+        facts = _halo_facts(catalogue)
+    elif is_table(file):
+        facts = _shear_facts(file)
+    else:
+        facts = _snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h))
+    _print_facts(facts, as_json)
 
 
 def score(
@@ -47,31 +68,50 @@ def _print_facts(facts: Facts, as_json: bool) -> None:
         print_json({name: value for name, (value, _) in facts.items()})
         return
     for name, (value, unit) in facts.items():
-        typer.echo(f"{name:15}{format(value, '.6g' if isinstance(value, float) else '')} {unit}".rstrip())
+        shown = "" if value is None else format(value, ".6g" if isinstance(value, float) else "")
+        typer.echo(f"{name:15}{f'{shown} {unit}'.strip()}")
 
 
-def _snapshot_facts(file: Path) -> Facts:
+def _snapshot_facts(path: Path, given: "Units") -> Facts:
     import numpy as np
 
-    from ...store.formats.gadget import read_snapshot
-    from ...store.formats.gadget_header import read_layout
+    from ...store.formats.particles import open_snapshot
 
-    layout, snapshot = read_layout(file), read_snapshot(file)
-    box, velocity_rms = snapshot.box, float(np.sqrt(3 * np.square(snapshot.velocities).mean(dtype=float)))
+    file = open_snapshot(path, given)
+    box, header = file.box, file.parts[0].header
+    first_and_last = file.sorted_ids()[[0, -1]].tolist()
+    squares = sum(np.square(chunk.velocities).sum(dtype=float) for chunk in file.chunks())
+    is_stated = header.units.length_unit or given.length_unit
     return {
-        "format": ("Gadget format 1", ""),
-        "parts": (len(layout.parts), ""),
+        "format": (header.format, ""),
+        "parts": (len(file.parts), ""),
         "n_particles": (box.n_particles, "of dark matter"),
-        "box_size": (box.size, f"Mpc/h (stored in {layout.length_unit})"),
+        "ids": (first_and_last, "") if file.has_ids else (None, "(none, so rows are numbered)"),
+        "box_size": (box.size, "Mpc/h"),
+        "length_unit": (file.units.length_unit, "Mpc/h" + " (not stated; no other fits the density)" * (not is_stated)),
         "redshift": (box.redshift, ""),
         "particle_mass": (box.particle_mass, "Msun/h"),
-        "velocity_rms": (velocity_rms, "km/s, peculiar, in three dimensions"),
-        "omega_m": (box.omega_m, ""),
-        "h": (box.h, ""),
+        "velocity_rms": (float(np.sqrt(squares / box.n_particles)), "km/s, peculiar, in three dimensions"),
+        "omega_m": (box.omega_m, "" if header.units.omega_m or given.omega_m else "(not stated; the particles' own)"),
+        "h": (box.h, "" if box.h else "(not stated)"),
     }
 
 
-def _catalogue_facts(file: Path) -> Facts:
+def _halo_facts(catalogue: "Catalogue") -> Facts:
+    hosts, default = catalogue.hosts(None), catalogue.definitions[0]
+    return {
+        "format": (catalogue.format, ""),
+        "parts": (len(catalogue.paths), ""),
+        "n_halos": (catalogue.n_halos, ""),
+        "n_hosts": (len(hosts), "with subhalos folded in"),
+        "box_size": (catalogue.size, "Mpc/h") if catalogue.size > 0 else (None, "(its units are not stated)"),
+        "redshift": (catalogue.redshift, ""),
+        "masses": (list(catalogue.definitions), "for halos.mass; the first is the default"),
+        "largest_mass": (float(hosts.masses[default].max()), "Msun/h") if len(hosts) else (None, "(it is empty)"),
+    }
+
+
+def _shear_facts(file: Path) -> Facts:
     from ...store.formats.dark_worlds import galaxies_of
     from ...store.formats.shear import ALIASES, catalogue_of, column_numbers
     from ...store.formats.table import read_table

@@ -86,32 +86,41 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
     """Check the data files, and list the stages with their rough cost."""
     from rich.filesize import decimal
 
+    from ...store.cache import Cache
     from ...store.home import Home
     from ..pipeline.driver import prepare
+    from ..pipeline.plan import Plan
     from ..pipeline.progress import Progress
+    from ..pipeline.room import NoRoom
 
-    loaded, home = specs.load(spec, overrides or ()), Home()
+    loaded, home, refusal = specs.load(spec, overrides or ()), Home(), None
     with home.using_cache(), closing(Progress(quiet=True)) as progress:
-        planned, executor = prepare(loaded, home, progress)
+        try:
+            planned, _ = prepare(loaded, home, progress)
+        except NoRoom as error:
+            planned, refusal = Plan(loaded, home), str(error)
     stages = planned.stages()
-    cached = set(filter(executor.cache.has, stages))
+    cached = set(filter(Cache(home).has, stages))
+    costs = [stage.cost for key, stage in stages.items() if key not in cached]
+    seconds, disk = sum(cost.seconds for cost in costs), int(sum(cost.disk for cost in costs))
+    memory = int(max((cost.memory for cost in costs), default=0))
     if as_json:
         listed = [{"name": stage.name, "key": key, "cached": key in cached} for key, stage in stages.items()]
-        print_json({"stages": listed})
+        print_json({"stages": listed, "seconds": seconds, "memory": memory, "disk": disk, "refusal": refusal})
         return
     rows = [
         [stage.name, key[:8], "cached" if key in cached else _duration(stage.cost.seconds)]
         for key, stage in stages.items()
     ]
     print_table(["stage", "key", "cost"], [rows])
-    costs = [stage.cost for key, stage in stages.items() if key not in cached]
     typer.echo(f"\n{len(planned.runs)} runs. {len(cached)} of {len(stages)} stages are cached.")
     if costs:
         typer.echo(
-            f"The rest take roughly {_duration(sum(cost.seconds for cost in costs))} on two cores, "
-            f"{decimal(int(max(cost.memory for cost in costs)))} of memory for data and "
-            f"{decimal(int(sum(cost.disk for cost in costs)))} of disk."
+            f"The rest take roughly {_duration(seconds)} on two cores, {decimal(memory)} of memory for data and "
+            f"{decimal(disk)} of disk."
         )
+    if refusal:
+        typer.echo(f"`dmreg run` would refuse it here. {refusal}")
 
 
 def _duration(seconds: float) -> str:

@@ -93,18 +93,12 @@ def predict(
 ) -> None:
     """Apply a registered model to a file."""
     from ...registry import load_model
-    from ...store.files import write_atomically
 
     loaded = load_model(model)
     params = dict(_param(text, loaded.params) for text in param or ())
     if allow_extrapolation and "allow_extrapolation" in loaded.params:
         params["allow_extrapolation"] = True
-    tables = loaded.predict_tables(file, params)
-    paths = {name: out / f"{name}.parquet" for name in tables}
-    if file.resolve() in (path.resolve() for path in paths.values()):
-        raise InputError(f"The output would replace its own input, {file}. Choose another --out.")
-    for name, table in tables.items():
-        write_atomically(paths[name], table.to_parquet(index=False))
+    paths = loaded.write_tables(file, out, params)
     print_json({"tables": paths}) if as_json else typer.echo("\n".join(map(str, paths.values())))
 
 

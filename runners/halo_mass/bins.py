@@ -18,6 +18,10 @@ class MassBins:
         return len(self.edges)
 
     @property
+    def centres(self) -> list[float]:
+        return [(low + high) / 2 for low, high in pairwise(self.edges)]
+
+    @property
     def sample_classes(self) -> slice:
         return slice(self.edges.index(self.sample_low) + 1, self.edges.index(self.sample_high) + 1)
 

@@ -1,68 +1,142 @@
-"""The fields that a network sees: from particles to a periodic grid of voxels."""
+"""The fields that a network sees: from particles, a chunk at a time, to a periodic grid of voxels.
 
-from collections.abc import Callable
+A channel is `channel(particles, grid)`, and gives (components, voxels³). One with three components is a vector,
+and turns with the image.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import finufft
 import numpy as np
 import scipy.fft
 
-from ...store.snapshot import Snapshot
+from ...store.snapshot import Chunk, Particles
 from ..background import velocity_per_displacement
 from ..threads import parallel_map
-from .fourier import displacement
+from .fourier import cell_index, displacement, top_hat
 
 # Below this 1 + δ, ringing of the sharp cut dominates and momentum / density is noise.
 MIN_DENSITY = 0.25
 
+# Of wavenumbers in radians a voxel. The last three each have a voxel's volume.
+WINDOWS: dict[str, Callable[..., np.ndarray | float]] = {
+    "sharp_k": lambda kx, ky, kz: 1.0,
+    "cube": lambda kx, ky, kz: np.sinc(kx / (2 * np.pi)) * np.sinc(ky / (2 * np.pi)) * np.sinc(kz / (2 * np.pi)),
+    "top_hat": lambda kx, ky, kz: top_hat(np.sqrt(kx**2 + ky**2 + kz**2) * np.cbrt(3 / (4 * np.pi))),
+    "gaussian": lambda kx, ky, kz: np.exp(-(kx**2 + ky**2 + kz**2) / (4 * np.pi)),
+}
 
-def band_limited(snapshot: Snapshot, weights: np.ndarray, voxels: int) -> np.ndarray:
-    """Σ w δ_D(x − x_p) over the mean number density, at the voxel centres (voxels³).
+
+@dataclass(frozen=True)
+class Grid:
+    voxels: int  # a side
+    window: str = "sharp_k"
+
+
+def mass(chunk: Chunk) -> list[np.ndarray]:
+    return [np.ones(len(chunk.ids), np.float32)]
+
+
+def mass_and_momentum(chunk: Chunk) -> list[np.ndarray]:
+    return [*mass(chunk), *chunk.velocities.T]
+
+
+def band_limited(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], grid: Grid) -> np.ndarray:
+    """Σ w δ_D(x − x_p) over the mean number density, at the voxel centres, for each w of `weights`: (w, voxels³).
 
     It keeps the modes below the Nyquist frequency of both the voxels and the particles. Counting particles
     in voxels instead would show only a moiré pattern of the initial lattice.
     """
-    box = snapshot.box
+    box, voxels = particles.box, grid.voxels
     highest = (min(voxels, round(box.size / box.spacing)) - 1) // 2
-    angles = (np.asarray(snapshot.positions).T * (2 * np.pi / box.size) - np.pi / voxels).astype(np.float32)
-    # One thread: finufft's threads add their shares in no fixed order.
-    x, y, z = np.ascontiguousarray(angles)
-    shape = (2 * highest + 1,) * 3
-    modes = finufft.nufft3d1(x, y, z, weights.astype(np.complex64), shape, eps=1e-4, isign=-1, nthreads=1)
-    spectrum = np.zeros((voxels, voxels, voxels // 2 + 1), np.complex64)
     kept = np.arange(-highest, highest + 1)
-    spectrum[np.ix_(kept, kept, kept[highest:])] = modes[:, :, highest:] / box.n_particles
+    # finufft's threads add their shares in no fixed order, and its own choice of grid would follow the chunk's size.
+    options = {"eps": 1e-4, "nthreads": 1, "upsampfac": 2.0 if len(kept) < 256 else 1.25}
+
+    def transforms(chunk: Chunk) -> np.ndarray:
+        x, y, z = (along * np.float32(2 * np.pi / box.size) - np.float32(np.pi / voxels) for along in chunk.positions.T)
+
+        def transform(weight: np.ndarray) -> np.ndarray:
+            found = finufft.nufft3d1(x, y, z, weight.astype(np.complex64), (len(kept),) * 3, isign=-1, **options)
+            return found[:, :, highest:]
+
+        # In double precision, since the chunks' large low modes cancel in their sum.
+        return np.array(parallel_map(transform, weights(chunk)), complex)
+
+    modes = np.asarray(sum(map(transforms, _batches(particles, len(kept) ** 3)))) / box.n_particles
+    k = kept * (2 * np.pi / voxels)
+    spectrum = np.zeros((len(modes), voxels, voxels, voxels // 2 + 1), np.complex64)
+    spectrum[:, *np.ix_(kept, kept, kept[highest:])] = modes * WINDOWS[grid.window](*np.ix_(k, k, k[highest:]))
     return scipy.fft.irfftn(spectrum, (voxels,) * 3, norm="forward")
 
 
-def density(snapshot: Snapshot, voxels: int) -> np.ndarray:
-    """The density contrast δ, (1, voxels³)."""
-    return band_limited(snapshot, np.ones(snapshot.box.n_particles), voxels)[None] - 1
+def _batches(particles: Particles, least: int) -> Iterator[Chunk]:
+    """Each transform pays for the whole grid, so a fine grid takes several chunks at once."""
+    waiting: list[Chunk] = []
+    for chunk in particles.chunks():
+        waiting.append(chunk)
+        if sum(len(one.ids) for one in waiting) >= least:
+            yield Chunk(*map(np.concatenate, zip(*waiting, strict=True))) if len(waiting) > 1 else chunk
+            waiting = []
+    if waiting:
+        yield Chunk(*map(np.concatenate, zip(*waiting, strict=True)))
 
 
-def velocity(snapshot: Snapshot, voxels: int) -> np.ndarray:
-    """Mass-weighted peculiar velocity in km/s, (3, voxels³)."""
-    weights = [np.ones(snapshot.box.n_particles), *snapshot.velocities.T]
-    mass, *momentum = parallel_map(lambda weight: band_limited(snapshot, weight, voxels), weights)
-    return np.stack(momentum) / np.maximum(mass, MIN_DENSITY)
+def binned(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], voxels: int) -> np.ndarray:
+    """Σ w over the particles in each voxel, for each w of `weights`: (w, voxels³)."""
+
+    def sums(chunk: Chunk) -> np.ndarray:
+        voxel_of = cell_index(chunk.positions, particles.box.size, voxels)
+        return np.array([np.bincount(voxel_of, weight, voxels**3) for weight in weights(chunk)])
+
+    return np.asarray(sum(map(sums, particles.chunks())), np.float32).reshape(-1, voxels, voxels, voxels)
 
 
-def poisson_velocity(snapshot: Snapshot, voxels: int) -> np.ndarray:
-    """The velocity in km/s, (3, voxels³), that linear theory gives the density: ∇·v = −a H f δ.
+def density(particles: Particles, grid: Grid) -> np.ndarray:
+    """The density contrast δ."""
+    return band_limited(particles, mass, grid) - 1
+
+
+def log_density(particles: Particles, grid: Grid) -> np.ndarray:
+    """ln(1 + δ), which tames the peaks of a late snapshot."""
+    return np.log(np.maximum(band_limited(particles, mass, grid), MIN_DENSITY))
+
+
+def velocity(particles: Particles, grid: Grid) -> np.ndarray:
+    """Mass-weighted peculiar velocity in km/s."""
+    fields = band_limited(particles, mass_and_momentum, grid)
+    return fields[1:] / np.maximum(fields[0], MIN_DENSITY)
+
+
+def poisson_velocity(particles: Particles, grid: Grid) -> np.ndarray:
+    """The velocity in km/s that linear theory gives the density: ∇·v = −a H f δ.
 
     It holds nothing that the whole box's density does not, but it brings the density beyond an image into it.
     """
-    box = snapshot.box
-    shift = displacement(density(snapshot, voxels)[0], box.size)
+    box = particles.box
+    shift = displacement(density(particles, grid)[0], box.size)
     return shift * velocity_per_displacement(1 / (1 + box.redshift), box.omega_m)
 
 
-def shuffled_density(snapshot: Snapshot, voxels: int) -> np.ndarray:
+def image_poisson_velocity(particles: Particles, grid: Grid) -> np.ndarray:
+    """Only the density, from which the network's first step solves each image's own velocity."""
+    return density(particles, grid)
+
+
+def voxel_counts(particles: Particles, grid: Grid) -> np.ndarray:
+    """δ as arXiv:2112.14743 measures it: from the number of particles in each voxel."""
+    counts = binned(particles, mass, grid.voxels)
+    return counts / counts.mean() - 1
+
+
+def voxel_velocity(particles: Particles, grid: Grid) -> np.ndarray:
+    """The paper's velocity in km/s: the mean of each voxel's particles, or 0 where it has none."""
+    sums = binned(particles, mass_and_momentum, grid.voxels)
+    return sums[1:] / np.maximum(sums[0], 1)
+
+
+def shuffled_density(particles: Particles, grid: Grid) -> np.ndarray:
     """The density with its voxels in a fixed random order: a control that holds no information."""
-    field = density(snapshot, voxels)
+    field = density(particles, grid)
     return np.random.default_rng(0).permutation(field.ravel()).reshape(field.shape)
-
-
-# A channel with three components is a vector, and turns with the image.
-CHANNELS: dict[str, Callable[[Snapshot, int], np.ndarray]] = {
-    channel.__name__: channel for channel in (density, velocity, poisson_velocity, shuffled_density)
-}

@@ -1,7 +1,7 @@
 """Training examples: random crops of periodic boxes, each under one of the 48 symmetries of the cube."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numba
@@ -21,12 +21,37 @@ class LabelledBox:
     labels: np.ndarray  # (n, n, n) log masses; NaN where there is none to learn from
 
 
-def voxel_labels(voxel_of: np.ndarray, log_mass: np.ndarray, voxels: int, rng: np.random.Generator) -> np.ndarray:
-    """Gives each voxel the label of one of its particles, at random."""
-    labels = np.full(voxels**3, np.nan, np.float32)
-    order = rng.permutation(len(voxel_of))
-    labels[voxel_of[order]] = log_mass[order]
+def voxel_labels(chunks: Iterable[tuple[np.ndarray, np.ndarray]], voxels: int, rng: np.random.Generator) -> np.ndarray:
+    """Gives each voxel the label of one of its particles, at random. A chunk is their voxels and their log masses."""
+    labels, seen = np.full(voxels**3, np.nan, np.float32), np.zeros(voxels**3, np.int32)
+    for voxel_of, log_mass in chunks:
+        _replace_at_random(labels, seen, voxel_of, log_mass, rng.random(len(voxel_of), np.float32))
     return labels.reshape((voxels,) * 3)
+
+
+@numba.njit(cache=True, nogil=True)
+def _replace_at_random(
+    labels: np.ndarray, seen: np.ndarray, voxel_of: np.ndarray, log_mass: np.ndarray, draws: np.ndarray
+) -> None:
+    """A voxel's nth particle takes it with probability 1 / n, which leaves all equally likely."""
+    for row, voxel in enumerate(voxel_of):
+        seen[voxel] += 1
+        if draws[row] * seen[voxel] < 1:
+            labels[voxel] = log_mass[row]
+
+
+def turn(field: np.ndarray, symmetry: int, is_vector: Sequence[bool]) -> np.ndarray:
+    """A whole periodic field (n, n, n, component) under one of SYMMETRIES."""
+    turned = np.empty_like(field)
+    cut(field, np.zeros(3, np.int64), 1, *SYMMETRIES[symmetry], np.flatnonzero(is_vector)[::3].copy(), turned)
+    return turned
+
+
+def turn_voxels(voxels: np.ndarray, side: int, symmetry: int) -> np.ndarray:
+    """Where `turn` takes each of these flat indices."""
+    old = np.unravel_index(voxels, (side,) * 3)
+    new = [old[axis] if sign > 0 else side - 1 - old[axis] for axis, sign in zip(*SYMMETRIES[symmetry], strict=True)]
+    return np.ravel_multi_index(new, (side,) * 3)
 
 
 class Crops:
@@ -40,7 +65,7 @@ class Crops:
         wanted: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         self.boxes, (self.size, self.stride, self.per_side) = boxes, geometry
-        self.vector_starts = np.flatnonzero(is_vector)[::3]
+        self.vector_starts = np.flatnonzero(is_vector)[::3].copy()
         # A lone image can go straight to a wanted label. A crop placed so would favour large halos.
         anchors = [np.flatnonzero(wanted(box.labels) if self.per_side == 1 else ~np.isnan(box.labels)) for box in boxes]
         self.anchors = np.concatenate(anchors).astype(np.int32)
@@ -58,15 +83,7 @@ class Crops:
             first_centre = place - self.stride * rng.integers(self.per_side, size=3)
             axes, signs = SYMMETRIES[rng.integers(len(SYMMETRIES))]
             cut(box.field, first_centre - self.size // 2, 1, axes, signs, self.vector_starts, crop)
-            cut(
-                box.labels[..., None],
-                first_centre,
-                self.stride,
-                axes,
-                signs,
-                self.vector_starts[:0].copy(),
-                crop_labels,
-            )
+            cut(box.labels[..., None], first_centre, self.stride, axes, signs, self.vector_starts[:0], crop_labels)
         return crops, labels[..., 0]
 
 

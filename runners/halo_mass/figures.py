@@ -1,50 +1,79 @@
-"""The figures of one run, or of several arms over their repeats."""
+"""The figures of one run, of several arms over their repeats, and of several conditions."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ..pipeline.charts import Chart, arm_style, plain
 from ..pipeline.evaluation import Evaluation
+from . import paper_figures
+from .plotting import DENSITY, MASS, TRUE_MASS, Tables, dodge, mean_table, panels, with_centres
 
-MASS = r"$\log_{10} M$ [$M_\odot/h$]"
-TRUE_MASS = f"true {MASS}"
+Arms = Mapping[str, Sequence[Evaluation]]
 
-ByArm = Mapping[str, pd.DataFrame]
+# These show the boxes, not a model. Each goes with the table of its name.
+OF_BOXES = {
+    "ncp": paper_figures.ncp,
+    "variance": paper_figures.variance,
+    "convergence": paper_figures.convergence,
+    "speeds": paper_figures.speeds,
+}
 
 
-def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
-    hmf, accuracy = ({arm: _mean(repeats, name) for arm, repeats in arms.items()} for name in ("hmf", "accuracy"))
+def figures(arms: Arms, contrasts: Tables) -> dict[str, Chart]:
+    hmf, accuracy = ({arm: mean_table(repeats, name) for arm, repeats in arms.items()} for name in ("hmf", "accuracy"))
     charts = {"hmf": _hmf(hmf), "accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
-    return charts | ({"d": _signed_d(contrasts["d"], list(arms))} if "d" in contrasts else {})
+    if "d" in contrasts:
+        charts["d"] = _signed_d(contrasts["d"], list(arms))
+    for name, draw in (("ratio", paper_figures.ratio), ("deviation", paper_figures.deviation)):
+        if tables := {arm: mean_table(repeats, name) for arm, repeats in arms.items() if name in repeats[0].tables}:
+            charts[name] = draw(tables)
+    if tables := {
+        arm: pd.concat([repeat.tables["violins"] for repeat in repeats])
+        for arm, repeats in arms.items()
+        if "violins" in repeats[0].tables
+    }:
+        charts["violins"] = paper_figures.violins(tables)
+    return charts | _of_boxes({"": arms})
 
 
-def _mean(repeats: Sequence[Evaluation], name: str) -> pd.DataFrame:
-    tables = pd.concat([repeat.tables[name] for repeat in repeats])
-    return _with_centres(tables.groupby(["log_mass_low", "log_mass_high"], as_index=False).mean())
+def overview(conditions: Mapping[str, Arms], contrasts: Mapping[str, Tables]) -> dict[str, Chart]:
+    charts = _of_boxes(conditions)
+    if d := [
+        tables["d"].assign(arm=tables["d"]["arm"] + f", {label}")
+        for label, tables in contrasts.items()
+        if "d" in tables
+    ]:
+        accuracy = {
+            label: {
+                arm: [with_centres(repeat.tables["accuracy"]) for repeat in repeats] for arm, repeats in arms.items()
+            }
+            for label, arms in conditions.items()
+        }
+        # The first arm after the baseline stands for them all: more lines could not be read.
+        first = pd.concat([table[table["arm"] == table["arm"].iloc[0]] for table in d if len(table)])
+        charts |= {"r2": paper_figures.r2_by_condition(accuracy), "d": _signed_d(first, list(first["arm"].unique()))}
+    return charts
 
 
-def _with_centres(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(centre=(table["log_mass_low"] + table["log_mass_high"]) / 2)
+def _of_boxes(conditions: Mapping[str, Arms]) -> dict[str, Chart]:
+    """Arms that share their boxes share a line."""
+    charts = {}
+    for name, draw in OF_BOXES.items():
+        series: dict[str, pd.DataFrame] = {}
+        for condition, arms in conditions.items():
+            tables = {arm: repeats[0].tables[name] for arm, repeats in arms.items() if name in repeats[0].tables}
+            distinct = {table.to_json(): (arm, table) for arm, table in reversed(tables.items())}
+            for arm, table in reversed(distinct.values()):
+                series[", ".join(filter(None, [condition, arm * (len(distinct) > 1)])) or "test boxes"] = table
+        if series:
+            charts[name] = draw(series)
+    return charts
 
 
-def _panels(*heights: float) -> tuple[Figure, Sequence[Axes]]:
-    figure = Figure(figsize=(5.6, 4.8))
-    margins = {"left": 0.15, "right": 0.97, "top": 0.92, "bottom": 0.11, "hspace": 0.1}
-    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights, gridspec_kw=margins)
-    return figure, list(panels[:, 0])
-
-
-def _dodge(number: int, count: int) -> float:
-    """Keeps the arms' error bars apart."""
-    return 0.03 * (number - (count - 1) / 2)
-
-
-def _hmf(arms: ByArm) -> Chart:
-    figure, (density, ratio) = _panels(2.4, 1)
+def _hmf(arms: Tables) -> Chart:
+    figure, (density, ratio) = panels(2.4, 1)
     first = next(iter(arms.values()))
     seen = first[first["n_true"] > 0]
     noise = seen["n_true_error"] / seen["n_true"]
@@ -54,7 +83,7 @@ def _hmf(arms: ByArm) -> Chart:
     ratio.axhline(1, color="black", linewidth=0.8)
     if first["n_theory"].notna().any():
         fitted = first[first["theory_extrapolated"] == 0]
-        label = "Watson et al. 2013" + ("" if len(fitted) else " (extrapolated)")
+        label = "theory" + ("" if len(fitted) else " (extrapolated)")
         density.plot(first["centre"], first["dn_dlog10m_theory"], color="0.45", linewidth=0.7, label=label)
         density.plot(fitted["centre"], fitted["dn_dlog10m_theory"], color="0.45", linewidth=2)
         ratio.plot(seen["centre"], seen["n_theory"] / seen["n_true"], color="0.45", linewidth=0.7)
@@ -63,11 +92,11 @@ def _hmf(arms: ByArm) -> Chart:
     ratio.plot(seen["centre"], seen["n_prior"] / seen["n_true"], "--", color="#8C510A")
     for number, (arm, table) in enumerate(arms.items()):
         shown = table[table["n_prior"] > 0]
-        centre, predicted = shown["centre"] + _dodge(number, len(arms)), shown["dn_dlog10m_pred"]
+        centre, predicted = shown["centre"] + dodge(number, len(arms)), shown["dn_dlog10m_pred"]
         error = predicted * shown["n_pred_error"] / shown["n_pred"]
         density.errorbar(centre, predicted, error, linestyle="", label=plain(arm), elinewidth=0.8, **arm_style(number))
         ratio.plot(centre, shown["n_pred"] / shown["n_true"].where(shown["n_true"] > 0), **arm_style(number))
-    density.set(yscale="log", ylabel=r"$dn / d\log_{10} M$ [$(h/\mathrm{Mpc})^3$]", ylim=(true.min() / 5, None))
+    density.set(yscale="log", ylabel=DENSITY, ylim=(true.min() / 5, None))
     density.legend(loc="upper right")
     ratio.set(xlabel=MASS, ylabel="over test boxes", ylim=(0, min(max(2, ratio.get_ylim()[1]), 4)))
     return Chart(
@@ -75,13 +104,14 @@ def _hmf(arms: ByArm) -> Chart:
         "The halo mass function of the test boxes, and its prediction from their initial conditions alone. Bars and "
         "the grey band are Poisson errors. The prior-only line ignores the input, and is the training boxes' own. "
         "A prediction departs from it only as far as the test boxes depart from the training boxes. "
-        "Theory is for an infinite volume, and is drawn thin where its fit is extrapolated.",
+        "Theory is Watson et al. 2013 for FoF masses, and Tinker et al. 2008 for spherical ones. It is for an infinite "
+        "volume, and is drawn thin where its fit is extrapolated.",
         "hmf",
     )
 
 
-def _accuracy(arms: ByArm) -> Chart:
-    figure, (mse, r2, paper) = _panels(1.6, 1, 1)
+def _accuracy(arms: Tables) -> Chart:
+    figure, (mse, r2, paper) = panels(1.6, 1, 1)
     first = next(iter(arms.values()))
     mse.plot(first["centre"], first["mse_prior"], "--", color="#8C510A", label="prior only")
     for number, (arm, table) in enumerate(arms.items()):
@@ -101,15 +131,15 @@ def _accuracy(arms: ByArm) -> Chart:
     )
 
 
-def _predicted_mass(arms: ByArm) -> Chart:
-    figure, (axes,) = _panels(1)
+def _predicted_mass(arms: Tables) -> Chart:
+    figure, (axes,) = panels(1)
     first = next(iter(arms.values()))
     ends = [first["log_mass_low"].min(), first["log_mass_high"].max()]
     axes.plot(ends, ends, color="black", linewidth=0.8)
     for number, (arm, table) in enumerate(arms.items()):
         median = table["pred_median"]
         spread = np.array([median - table["pred_p16"], table["pred_p84"] - median])
-        place = table["true_mean"] + _dodge(number, len(arms))
+        place = table["true_mean"] + dodge(number, len(arms))
         axes.errorbar(place, median, spread, label=plain(arm), elinewidth=0.8, **arm_style(number))
     axes.set(xlabel=TRUE_MASS, ylabel=f"predicted {MASS}")
     axes.legend(loc="upper left")
@@ -122,16 +152,16 @@ def _predicted_mass(arms: ByArm) -> Chart:
 
 
 def _signed_d(table: pd.DataFrame, arms: list[str]) -> Chart:
-    figure, (axes,) = _panels(1)
+    figure, (axes,) = panels(1)
     axes.axhline(0, color="black", linewidth=0.8)
-    for arm, rows in _with_centres(table).groupby("arm", sort=False):
+    for arm, rows in with_centres(table).groupby("arm", sort=False):
         number = arms.index(str(arm))
         spread = 100 * np.array([rows["d"] - rows["d_low"], rows["d_high"] - rows["d"]])
-        place = rows["centre"] + _dodge(number, len(arms))
+        place = rows["centre"] + dodge(number, len(arms))
         axes.errorbar(place, 100 * rows["d"], spread, label=plain(str(arm)), elinewidth=0.8, **arm_style(number))
     low, high = axes.get_ylim()
     axes.set(xlabel=TRUE_MASS, ylabel="d(M) [%]", ylim=(low, high + 0.05 * len(arms) * (high - low)))
-    axes.legend(loc="upper center", ncols=2)
+    axes.legend(loc="upper center", ncols=2 if max(map(len, arms)) < 25 else 1)
     return Chart(
         figure,
         f"d(M) = (MSE of {table['baseline'].iloc[0]} − MSE of the arm) / MSE of the arm, pooled over the test boxes, "

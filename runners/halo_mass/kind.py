@@ -1,60 +1,107 @@
 """How a `halo_mass` spec becomes stages."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from ...specs.errors import InputError
-from ...specs.halo_mass import BuiltinSimulation, HaloMassSpec, PaperCnn
+from ...specs.halo_boxes import BuiltinSimulation
+from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
+from ...specs.halo_mass import Cosmology, HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
-from .sources import STAGES, Source, builtin_sources, file_sources, power_stage
+from .sources import STAGES, Source, builtin_sources, power_stage
 
-WATSON_LINKING_LENGTH = 0.2
+CHUNK_BYTES = 4e8  # of a stage that goes through the particles
 
 
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     if isinstance(spec.simulation, BuiltinSimulation):
         sources, checks = builtin_sources(spec, spec.simulation), ()
     else:
+        from .file_sources import file_sources  # imports numpy, which a cached built-in run does without
+
         sources, checks = file_sources(spec, spec.simulation)
     train, validation, test = sources["train"], sources["validation"], sources["test"]
-    bins = _bins(spec, train)
-    training_inputs = _inputs(spec, "train", train) | _inputs(spec, "validation", validation)
+    bins, learns = _bins(spec, train), not isinstance(spec.model, PressSchechter)
+    functions = [CHANNELS[name] for name in spec.image.channels]
     fit = Stage(
         f"train {'+'.join(spec.image.channels)}, seed {seed}",
         f"{STAGES}.fit:run",
-        spec.model_dump(include={"model", "loss", "image", "training"})
-        | {"bins": asdict(bins), "seed": seed, "train": len(train), "validation": len(validation)},
-        training_inputs,
+        {
+            "model": spec.model.resolved(),
+            "loss": spec.loss.resolved() if learns else {},
+            "training": spec.training.model_dump() if learns else {},
+            "seed": seed * learns,
+            "image": spec.image.model_dump() | {"functions": functions},
+            "bins": asdict(bins),
+            "final_redshift": train[0].final_redshift,
+            "train": len(train),
+            "validation": len(validation),
+        },
+        _inputs(spec, "train", train) | _inputs(spec, "validation", validation),
         _fit_cost(spec, train + validation),
         libraries=("torch",),
+        calls=(spec.model.implementation, spec.loss.implementation),
     )
-    theory, notes = _theory(spec, test[0], bins)
-    test_stage = _evaluation(spec, fit, "test", test, more_inputs=theory)
-    scored_range = f"{bins.sample_low:.2f} < log M"
-    if bins.sample_high < bins.edges[-1]:
-        scored_range += f" < {bins.sample_high:.2f}"
+    theories = [_theory(spec, source, bins) for source in test]
+    further = {f"theory {number}": stage for number, stage in enumerate(theories) if stage and all(theories)}
+    if {"ncp", "speeds"} & set(spec.figures):
+        seen, count = {str(number): source.seen for number, source in enumerate(test)}, _particles(test)
+        further["flows"] = Stage("flows of the test boxes", f"{STAGES}.flows:run", {}, seen, Cost(6e-7 * count, 1e9))
     return RunStages(
         fit,
-        _evaluation(spec, fit, "validation", validation or train, slab=not validation),
-        test_stage,
-        test_data=[[_halos(spec, source) for source in test], bins.sample_low, bins.sample_high],
-        validation_data=[[_halos(spec, source) for source in validation or train], bins.sample_low, bins.sample_high],
+        _evaluation(spec, fit, "validation", validation or train, {"slab": not validation}, {}),
+        _evaluation(spec, fit, "test", test, {"slab": False, "figures": sorted(spec.figures)}, further),
+        test_data=_scored(test, bins),
+        validation_data=_scored(validation or train, bins),
+        stochastic=learns,
         checks=checks,
-        notes=(
-            f"Scored: particles that end in halos of {scored_range}, with M in Msun/h.",
-            f"A halo has at least {spec.halos.min_members} particles, of {train[0].box.particle_mass:.3g} Msun/h each.",
-            *notes,
-        ),
+        notes=tuple(_notes(spec, sources, bins, has_theory=all(theories))),
     )
+
+
+def _scored(sources: list[Source], bins: MassBins) -> list[object]:
+    return [[source.halos for source in sources], bins.sample_low, bins.sample_high]
+
+
+def _notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins, has_theory: bool) -> Iterator[str]:
+    upper = f" < {bins.sample_high:.2f}" * (bins.sample_high < bins.edges[-1])
+    yield f"Scored: particles that end in halos of {bins.sample_low:.2f} < log M{upper}, with M in Msun/h."
+    coarsest = _coarsest(sources["train"])
+    yield f"A halo weighs at least {coarsest.min_members} particles, of {coarsest.box.particle_mass:.3g} Msun/h each."
+    if not isinstance(spec.simulation, BuiltinSimulation):
+        masses = {source.mass: split for split, boxes in reversed(sources.items()) for source in boxes}
+        if len(masses) > 1:
+            listed = ", ".join(f"{mass} in {split}" for mass, split in reversed(masses.items()))
+            yield f"The boxes define a halo's mass differently ({listed}), and the scores include that difference."
+        else:
+            yield f"Masses: {coarsest.mass}."
+        if not has_theory:
+            yield "No theory curve: the test boxes' Ω_m or h is not the spec's, and they have no sigma_8."
+        else:
+            amplitude = "" if all(source.sigma_8 for source in sources["test"]) else f"A_s = {spec.cosmology.A_s:g}, "
+            yield f"The theory curve assumes the spec's {amplitude}omega_b and n_s = {spec.cosmology.n_s:g}."
+    if has_theory and not all(source.theory_mass for source in sources["test"]):
+        yield f"No theory curve: no fit holds for {sources['test'][0].mass}."
+
+
+def _coarsest(sources: list[Source]) -> Source:
+    return max(sources, key=lambda source: source.min_members * source.box.particle_mass)
+
+
+def _particles(sources: list[Source]) -> int:
+    return sum(source.box.n_particles for source in sources)
 
 
 def _bins(spec: HaloMassSpec, train: list[Source]) -> MassBins:
-    sample, most = spec.sample, max(source.box.n_particles for source in train)
+    """From the least halo that every training box resolves."""
+    sample, coarsest = spec.sample, _coarsest(train)
+    most = max(source.box.n_particles for source in train)
     bins = mass_bins(
-        train[0].box.particle_mass,
-        spec.halos.min_members,
+        coarsest.box.particle_mass,
+        coarsest.min_members,
         most,
         sample.min_log_mass,
         sample.max_log_mass,
@@ -65,89 +112,94 @@ def _bins(spec: HaloMassSpec, train: list[Source]) -> MassBins:
     return bins
 
 
-def _halos(spec: HaloMassSpec, source: Source) -> Stage:
-    count, inputs = source.box.n_particles, {"initial": source.initial, "final": source.final}
-    cost = Cost(3e-7 * count, 150 * count, 7 * count)
-    return Stage(f"find halos {source.label}", f"{STAGES}.halos:run", spec.halos.model_dump(), inputs, cost)
-
-
 def _inputs(spec: HaloMassSpec, split: str, sources: list[Source]) -> dict[str, Stage]:
     """Named as StoredBox reads them."""
     inputs = {}
     for number, source in enumerate(sources):
         count, voxels = source.box.n_particles, spec.image.voxels(source.box.size)
-        inputs |= {
-            f"{split} {number} initial": source.initial,
-            f"{split} {number} halos": _halos(spec, source),
-        }
+        inputs |= {f"{split} {number} seen": source.seen, f"{split} {number} halos": source.halos}
         for channel in spec.image.channels:
+            components = _components(channel)
             inputs[f"{split} {number} {channel}"] = Stage(
                 f"{channel} field {source.label}",
                 f"{STAGES}.channel:run",
-                {"channel": channel, "voxels": voxels},
-                {"initial": source.initial},
-                Cost(2e-7 * count, 150 * count + 200 * voxels**3, 4 * _components(channel) * voxels**3),
+                {"function": CHANNELS[channel], "voxels": voxels, "window": spec.image.window},
+                {"seen": source.seen},
+                Cost(1e-7 * count * components, CHUNK_BYTES + 100 * components * voxels**3, 4 * components * voxels**3),
+                calls=(CHANNELS[channel],),
             )
     return inputs
 
 
 def _components(*channels: str) -> int:
-    return sum(3 if "velocity" in channel else 1 for channel in channels)
+    return sum(3 if "velocity" in channel and channel != IMAGE_POISSON else 1 for channel in channels)
+
+
+def _step_seconds(spec: HaloMassSpec) -> float:
+    """Scaled from the default of each network."""
+    model, size, batch = spec.model, spec.image.size / 15, spec.training.batch_size
+    if isinstance(model, PressSchechter):
+        return 0
+    if isinstance(model, PaperCnn):
+        return 0.15 * size**3 * (batch or 64) / 64
+    width = (getattr(model, "width", 16) / 16) ** 1.5
+    if isinstance(model, ImageNetwork):
+        return (0.05 if IMAGE_POISSON in spec.image.channels else 0.015) * size**3 * width * (batch or 128) / 128
+    return 0.012 * size**1.7 * width * (batch or 2048) / 2048
 
 
 def _fit_cost(spec: HaloMassSpec, sources: list[Source]) -> Cost:
     voxels = sum(spec.image.voxels(source.box.size) ** 3 for source in sources)
-    memory = voxels * (8 * _components(*spec.image.channels) + 12) + sum(11 * s.box.n_particles for s in sources)
-    step_seconds = 0.15 if isinstance(spec.model, PaperCnn) else 0.012
-    return Cost(1 + spec.training.steps * step_seconds, 5e8 + memory, 1e6, gpu=True, steps=spec.training.steps)
+    seconds = 1 + 2e-8 * _particles(sources) + spec.training.steps * _step_seconds(spec)
+    memory = 2 * CHUNK_BYTES + voxels * (8 * _components(*spec.image.channels) + 16)
+    return Cost(seconds, memory, 1e6, gpu=True, steps=spec.training.steps)
 
 
 def _evaluation(
-    spec: HaloMassSpec,
-    fit: Stage,
-    split: str,
-    sources: list[Source],
-    slab: bool = False,
-    more_inputs: dict[str, Stage] | None = None,
+    spec: HaloMassSpec, fit: Stage, split: str, sources: list[Source], params: dict[str, object], more: dict[str, Stage]
 ) -> Stage:
-    voxels = spec.image.voxels(sources[0].box.size) ** 3
-    box_seconds = 1e-3 * spec.model.scored_particles if isinstance(spec.model, PaperCnn) else 2e-6 * voxels
+    model, voxels = spec.model, max(spec.image.voxels(source.box.size) for source in sources) ** 3
+    passes = model.scored_particles / 150 if isinstance(model, ImageNetwork) else voxels / 15_000
+    seconds = getattr(model, "symmetries", 1) * passes * (_step_seconds(spec) or 0.02) * len(sources)
+    memory = 2 * CHUNK_BYTES + voxels * (80 if getattr(model, "symmetries", 1) == 1 else 400)
     return Stage(
         f"{split} {fit.name.removeprefix('train ')}",
         f"{STAGES}.evaluate:run",
-        {"split": split, "boxes": [source.number for source in sources], "slab": slab},
-        {"fit": fit} | _inputs(spec, split, sources) | (more_inputs or {}),
-        Cost(box_seconds * len(sources), 1e9 + 50 * sources[0].box.n_particles, gpu=True, steps=len(sources)),
+        {"split": split, "boxes": [source.number for source in sources]} | params,
+        {"fit": fit} | _inputs(spec, split, sources) | more,
+        Cost(seconds + 1e-7 * _particles(sources), memory, gpu=True, steps=len(sources)),
         libraries=("torch",),
+        calls=fit.calls,
     )
 
 
-def _theory(spec: HaloMassSpec, source: Source, bins: MassBins) -> tuple[dict[str, Stage], list[str]]:
-    """The theory stage as an input, where it applies, and what the user should know about it."""
+def _theory(spec: HaloMassSpec, source: Source, bins: MassBins) -> Stage | None:
+    """None where the box's cosmology is unknown."""
     cosmology, box = spec.cosmology, source.box
-    if spec.halos.linking_length != WATSON_LINKING_LENGTH:
-        return {}, [f"No theory curve: its fit holds for a linking length of {WATSON_LINKING_LENGTH} only."]
-    if not (
-        math.isclose(box.omega_m, cosmology.omega_m, rel_tol=0.01) and math.isclose(box.h, cosmology.h, rel_tol=0.01)
+    if source.sigma_8:
+        h = box.h or cosmology.h
+        if (omega_cdm := box.omega_m * h**2 - cosmology.omega_b) <= 0:
+            raise InputError(f"cosmology.omega_b is more than all the matter of {source.label}.")
+        cosmology = Cosmology.model_construct(**cosmology.model_dump() | {"h": h, "omega_cdm": omega_cdm})
+    elif not all(
+        math.isclose(given or ours, ours, rel_tol=0.01)
+        for given, ours in ((box.omega_m, cosmology.omega_m), (box.h, cosmology.h))
     ):
-        return {}, [
-            f"No theory curve: the files have Ω_m = {box.omega_m:.4g} and h = {box.h:.4g}, but the spec's cosmology "
-            f"has {cosmology.omega_m:.4g} and {cosmology.h:.4g}."
-        ]
-    stage = Stage(
-        f"theory A_s={cosmology.A_s:g}",
+        return None
+    return Stage(
+        f"theory {f'σ8={source.sigma_8:g}' if source.sigma_8 else f'A_s={cosmology.A_s:g}'}",
         f"{STAGES}.theory:run",
         {
-            "A_s": cosmology.A_s,
+            "A_s": None if source.sigma_8 else cosmology.A_s,
+            "sigma_8": source.sigma_8,
             "omega_m": cosmology.omega_m,
             "redshift": source.final_redshift,
             "edges": bins.edges,
+            "definition": source.theory_mass,
         },
         {"power": power_stage(cosmology)},
         libraries=("colossus",),
     )
-    assumed = f"The theory curve assumes the spec's A_s = {cosmology.A_s:g} and n_s = {cosmology.n_s:g}."
-    return {"theory": stage}, [] if isinstance(spec.simulation, BuiltinSimulation) else [assumed]
 
 
 KIND = Kind(
@@ -160,9 +212,13 @@ KIND = Kind(
         "redshift": float,
         "omega_m": float,
         "h": float,
+        "length_unit": float,
+        "mass_unit": float,
+        "velocity_unit": float,
         "allow_extrapolation": bool,
     },
     figures=f"{__package__}.figures:figures",
+    overview=f"{__package__}.figures:overview",
     contrasts=f"{__package__}.score:contrasts",
     read_input=f"{__package__}.predict:read_input",
     counts=("parameters",),

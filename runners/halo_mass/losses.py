@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import torch
@@ -135,11 +134,3 @@ class CauchyLoss(PointLoss):
         gamma = self.gamma
         inside = ((1 - predicted) / gamma).atan() - ((-1 - predicted) / gamma).atan()
         return math.log(gamma) + (((true - predicted) / gamma) ** 2).log1p() + inside.log()
-
-
-LOSSES: dict[str, type[Loss]] = {"mass_bins": MassBinsLoss, "mse": MseLoss, "cauchy": CauchyLoss}
-
-
-def build_loss(loss: dict[str, Any], bins: MassBins, prior: Prior) -> Loss:
-    """`loss` is the spec's section."""
-    return LOSSES[loss["type"]](bins, prior, **{name: value for name, value in loss.items() if name != "type"})

@@ -1,8 +1,8 @@
 """A network with all that it needs to read a box: its channels and their scales, its loss and its mass bins."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,16 @@ import torch
 from torch import nn
 
 from ...store.box import Box
+from ..background import growth_factor
 from .bins import MassBins
-from .losses import build_loss
-from .networks import build_network
-from .prior import Prior
+from .crops import turn, turn_voxels
+from .losses import Loss
+from .named import build
+from .networks import Network, WithImagePoisson
+from .prior import Prior, class_of
+
+IMAGE_POISSON = "image_poisson_velocity"
+SYMMETRY_STEP = 19  # coprime with 48, so that the first few symmetries differ in both their axes and their signs
 
 
 @dataclass(frozen=True)
@@ -24,12 +30,14 @@ class Design:
 
     model: dict[str, Any]  # this, `loss` and `image` are the spec's sections
     loss: dict[str, Any]
-    image: dict[str, Any]
+    image: dict[str, Any]  # with the `functions` of its channels
     components: list[int]  # of each channel: 1, or 3 for a vector
     scales: list[float]  # of each channel, in the training boxes
     bins: MassBins
     prior: Prior
     box: Box  # the first that it was trained on
+    final_redshift: float = 0
+    ranges: dict[str, list[float]] = field(default_factory=dict)  # over the training boxes: Ω_m, h, and each scale
 
     @property
     def is_vector(self) -> list[bool]:
@@ -38,63 +46,106 @@ class Design:
 
 @dataclass(frozen=True)
 class Prediction:
-    log_mass: np.ndarray  # for each particle, given that it ends in a halo of the scored range
-    p_halo: np.ndarray  # for each particle: that it ends in any resolved halo
+    """A particle gets the values of its voxel."""
+
+    log_mass: np.ndarray  # flat, for each voxel: given that a particle ends in a halo of the scored range
+    p_halo: np.ndarray  # likewise: that it ends in any resolved halo
     halo_counts: np.ndarray  # for each mass bin, expected among these particles
 
 
-def channel_scale(boxes: Sequence[np.ndarray], size: int) -> float:
-    """The rms of one channel (components, n, n, n) over boxes; for a vector, of its change over a quarter image."""
-    lag = max(1, round(size / 4))
-    squares = [np.mean((field - np.roll(field, lag, 1) if len(field) == 3 else field) ** 2) for field in boxes]
-    return float(np.sqrt(np.mean(squares))) or 1.0
+def mean_square(channel: np.ndarray, size: int) -> float:
+    """Of one channel (components, n, n, n); for a vector, of its change over a quarter image."""
+    return float(
+        np.mean((channel - np.roll(channel, max(1, round(size / 4)), 1) if len(channel) == 3 else channel) ** 2)
+    )
 
 
-class Model(nn.Module):
+class Predictor(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
         self.design = design
-        self.loss = build_loss(design.loss, design.bins, design.prior)
-        self.network = build_network(design.model, design.image["size"], design.is_vector, self.loss.n_outputs)
 
     def stack(self, channels: Sequence[np.ndarray]) -> np.ndarray:
         """One box's channels, each (components, n, n, n), as the network's scaled input (n, n, n, component)."""
         scaled = [channel / np.float32(scale) for channel, scale in zip(channels, self.design.scales, strict=True)]
         return np.stack([component for channel in scaled for component in channel], axis=-1, dtype=np.float32)
 
-    @torch.no_grad()
-    def predict(self, field: np.ndarray, voxel_of: np.ndarray) -> Prediction:
-        """For the particles in the voxels `voxel_of`, which are flat indices into a stacked field."""
-        self.eval()
-        occupancy = np.bincount(voxel_of, minlength=len(field) ** 3)
-        voxels = np.flatnonzero(occupancy)
-        log_mass, p_halo = np.zeros((2, len(occupancy)), np.float32)
-        particles, done = np.zeros(self.design.bins.classes), 0
-        with exact_convolutions():
-            for outputs in self.network.at_voxels(field, voxels):
-                these, done = voxels[done : done + len(outputs)], done + len(outputs)
-                probabilities = self.loss.probabilities(outputs).cpu()
-                log_mass[these] = self.loss.log_mass(outputs).cpu().numpy()
-                p_halo[these] = 1 - probabilities[:, 0].numpy()
-                particles += (torch.from_numpy(occupancy[these]).double() @ probabilities.double()).numpy()
-        halo_counts = (particles * self.design.prior.halos_per_particle)[1:]
-        return Prediction(log_mass[voxel_of], p_halo[voxel_of], halo_counts)
+    def predict(self, field: np.ndarray, occupancy: np.ndarray, box: Box) -> Prediction:
+        """`occupancy` counts the particles of interest in each voxel of a stacked field, and is flat."""
+        raise NotImplementedError
 
     def save(self, folder: Path) -> None:
         (folder / "design.json").write_text(json.dumps(asdict(self.design), indent=1))
         (folder / "weights.safetensors").write_bytes(tensor_bytes(self.state_dict()))
 
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        saved = json.loads((folder / "design.json").read_bytes())
-        parts = {
-            "bins": MassBins(**saved["bins"]),
-            "prior": Prior(**saved["prior"]),
-            "box": Box(**saved["box"]),
-        }
-        model = cls(Design(**saved | parts))
-        model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
-        return model
+
+class Model(Predictor):
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        self.loss: Loss = build(design.loss, design.bins, design.prior)
+
+        def network(is_vector: list[bool]) -> Network:
+            built = build(design.model, design.image["size"], is_vector, self.loss.n_outputs)
+            return built.to(memory_format=torch.channels_last_3d)
+
+        if IMAGE_POISSON in (channels := design.image["channels"]):
+            component = sum(design.components[: channels.index(IMAGE_POISSON)])
+            self.network: Network = WithImagePoisson(design.is_vector, component, network)
+        else:
+            self.network = network(design.is_vector)
+
+    @torch.no_grad()
+    def predict(self, field: np.ndarray, occupancy: np.ndarray, box: Box) -> Prediction:
+        self.eval()
+        voxels = np.flatnonzero(occupancy)
+        log_mass, p_halo = np.zeros((2, len(occupancy)), np.float32)
+        particles, done = np.zeros(self.design.bins.classes), 0
+        with exact_convolutions():
+            for outputs in self._outputs(field, voxels):
+                these, done = voxels[done : done + len(outputs)], done + len(outputs)
+                probabilities = self.loss.probabilities(outputs).cpu()
+                log_mass[these] = self.loss.log_mass(outputs).cpu().numpy()
+                p_halo[these] = 1 - probabilities[:, 0].numpy()
+                particles += (torch.from_numpy(occupancy[these]).double() @ probabilities.double()).numpy()
+        return Prediction(log_mass, p_halo, (particles * box.particle_mass * self.design.prior.halos_per_mass)[1:])
+
+    def _outputs(self, field: np.ndarray, voxels: np.ndarray) -> Iterable[torch.Tensor]:
+        if (count := self.design.model["symmetries"]) == 1 or not len(voxels):
+            return self.network.at_voxels(field, voxels)
+        total = self.network.vector_mask.new_zeros(len(voxels), self.loss.n_outputs)
+        for symmetry in (SYMMETRY_STEP * number % 48 for number in range(count)):
+            moved = turn_voxels(voxels, len(field), symmetry)
+            order = np.argsort(moved)
+            outputs = self.network.at_voxels(turn(field, symmetry, self.design.is_vector), moved[order])
+            total[torch.from_numpy(order).to(total.device)] += torch.cat(list(outputs))
+        return (total / count).split(2**16)
+
+
+class PressSchechter(Predictor):
+    """It learns nothing, so a halo holds just the particles that make up its mass."""
+
+    def predict(self, field: np.ndarray, occupancy: np.ndarray, box: Box) -> Prediction:
+        design, bins = self.design, self.design.bins
+        channel = design.image["channels"].index("density")
+        early, late = (growth_factor(1 / (1 + z), box.omega_m) for z in (box.redshift, design.final_redshift))
+        linear = field[..., sum(design.components[:channel])] * np.float32(design.scales[channel] * late / early)
+        log_mass = build(design.model, linear, box, bins.edges[0]).ravel()
+        halos = np.bincount(class_of(log_mass, bins), occupancy * box.particle_mass / 10.0**log_mass, bins.classes)
+        return Prediction(
+            log_mass.clip(bins.sample_low, bins.sample_high), (log_mass > 0).astype(np.float32), halos[1:]
+        )
+
+
+def new_model(design: Design) -> Predictor:
+    return PressSchechter(design) if design.model["type"] == "press_schechter" else Model(design)
+
+
+def load_model(folder: Path) -> Predictor:
+    saved = json.loads((folder / "design.json").read_bytes())
+    parts = {"bins": MassBins(**saved["bins"]), "prior": Prior(**saved["prior"]), "box": Box(**saved["box"])}
+    model = new_model(Design(**saved | parts))
+    model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+    return model
 
 
 def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:

@@ -4,6 +4,7 @@ Inside, lengths are in mesh cells, and a particle is a row of x, y, z and moment
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -14,20 +15,42 @@ import scipy.fft
 from ...store.snapshot import Snapshot, wrap
 from ..background import expansion_rate, growth_factor, growth_rate
 from ..threads import parallel_map
-from .fourier import inverse_k_squared
+from .fourier import mesh_green
 
 # Work is cut into the same slabs of planes whatever the thread count, so the result never depends on it.
 SLAB_PLANES = 8
 HALO = 3  # planes copied around the potential, so that the force stencil needs no wrapping
 
 
-def evolve(initial: Snapshot, cells: int, steps: int, on_step: Callable[[int], None] = lambda step: None) -> np.ndarray:
+def evolve(
+    initial: Snapshot, cells: int, steps: int, on_step: Callable[[int], None] = lambda step: None, device: str = "cpu"
+) -> np.ndarray:
     """Positions (N, 3) in Mpc/h at z = 0, after `steps` steps uniform in √a on a mesh of `cells` a side."""
+    return snapshot_at(0, initial, cells, steps, on_step, device, with_velocities=False).positions
+
+
+def snapshot_at(
+    redshift: float,
+    initial: Snapshot,
+    cells: int,
+    steps: int,
+    on_step: Callable[[int], None] = lambda step: None,
+    device: str = "cpu",
+    with_velocities: bool = True,
+) -> Snapshot:
+    """Without `with_velocities`, they are left half a step behind, which saves a force."""
     box = initial.box
     cell = box.size / cells
-    a_start = 1 / (1 + box.redshift)
+    a_start, a_end = 1 / (1 + box.redshift), 1 / (1 + redshift)
     # The half cell keeps a lattice off the mesh points, where the cloud-in-cell weights have a kink.
-    mesh = ParticleMesh(wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell), cells)
+    start = wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell)
+    if device == "cpu":
+        mesh = ParticleMesh(*start, cells)
+    else:
+        from .nbody_torch import TorchMesh
+
+        mesh = TorchMesh(*start, cells, device)
+    del start
 
     def growth(a: float) -> float:
         return growth_factor(a, box.omega_m)
@@ -36,7 +59,7 @@ def evolve(initial: Snapshot, cells: int, steps: int, on_step: Callable[[int], N
         return a**2 * expansion_rate(a, box.omega_m) * growth_rate(a, box.omega_m) * growth(a)
 
     a_momentum = a_start
-    for step, (before, after) in enumerate(pairwise(np.linspace(np.sqrt(a_start), 1, steps + 1))):
+    for step, (before, after) in enumerate(pairwise(np.linspace(np.sqrt(a_start), np.sqrt(a_end), steps + 1))):
         a_from, a_middle, a_to = before**2, ((before + after) / 2) ** 2, after**2
         # With these factors the linear growing mode is exact for any step size.
         kick = (growing_momentum(a_middle) - growing_momentum(a_momentum)) / growth(a_from)
@@ -44,7 +67,11 @@ def evolve(initial: Snapshot, cells: int, steps: int, on_step: Callable[[int], N
         mesh.step(kick, drift)
         a_momentum = a_middle
         on_step(step + 1)
-    return wrap((mesh.positions() - 0.5) * cell, box.size)
+    if with_velocities:
+        mesh.step((growing_momentum(a_end) - growing_momentum(a_momentum)) / growth(a_end), 0)
+    state = mesh.state()
+    positions, velocities = wrap((state[:, :3] - 0.5) * cell, box.size), state[:, 3:] * (100 * cell / a_end)
+    return Snapshot(replace(box, redshift=redshift), initial.ids, positions, velocities)
 
 
 class ParticleMesh:
@@ -58,16 +85,15 @@ class ParticleMesh:
         self.density = np.empty((cells,) * 3, np.float32)
         self.spectrum = np.empty((cells, cells, cells // 2 + 1), np.complex64)
         self.potential = np.empty((cells + 2 * HALO,) * 3, np.float32)
-        # The cloud-in-cell window is not divided out: that makes a lattice's small modes grow too fast.
-        self.green = -inverse_k_squared(cells, cells) * np.float32(cells**3 / len(positions))
+        self.green = mesh_green(cells, len(positions))
         # An even number, so that alternate slabs never touch, across the periodic face too.
         edges = np.linspace(0, cells, 2 * max(1, cells // (2 * SLAB_PLANES)) + 1).astype(int)
         self.slabs = [slice(low, high) for low, high in pairwise(edges)]
 
-    def positions(self) -> np.ndarray:
-        """Positions in the order in which they were given."""
-        ordered = np.empty((len(self.rows), 3), np.float32)
-        ordered[self.rows] = self.particles[:, :3]
+    def state(self) -> np.ndarray:
+        """The particles (N, 6), in the order in which they were given."""
+        ordered = self.spare[0]
+        ordered[self.rows] = self.particles
         return ordered
 
     def step(self, kick: float, drift: float) -> None:

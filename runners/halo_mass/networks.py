@@ -1,24 +1,27 @@
-"""The networks. Both take fields as (batch, x, y, z, channel), and give (batch, x, y, z, output)."""
+"""The networks. Each takes fields as (batch, x, y, z, channel), and give (batch, x, y, z, output)."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
+from scipy.fft import next_fast_len
 from torch import nn
 from torch.nn import functional
+
+from .fourier import displacement
 
 INFERENCE_VOXELS = 2**16  # in one pass: larger passes fall out of the cache
 
 
 class Network(nn.Module):
-    """Maps a crop of side size + stride × (n − 1) to the outputs of the n³ images in it."""
+    """Maps a crop of side size + stride × (n − 1) to the outputs of the n³ images in it. By default n is 1."""
 
     vector_mask: torch.Tensor
     stride = 1
     images_per_side = 1  # n, in training
-    batch_size: int
-    learning_rate: float
+    batch_size = 64
+    learning_rate = 1e-3
 
     def __init__(self, size: int, is_vector: Sequence[bool]) -> None:
         super().__init__()
@@ -27,60 +30,27 @@ class Network(nn.Module):
 
     def at_voxels(self, field: np.ndarray, voxels: np.ndarray) -> Iterator[torch.Tensor]:
         """Outputs (rows, output), piece by piece, at the sorted flat indices `voxels` of a periodic field."""
-        raise NotImplementedError
+        offsets = np.arange(self.size) - self.size // 2
+        for first in range(0, len(voxels), self.batch_size):
+            centres = np.unravel_index(voxels[first : first + self.batch_size], field.shape[:3])
+            x, y, z = ((centre[:, None] + offsets) % len(field) for centre in centres)
+            images = field[x[:, :, None, None], y[:, None, :, None], z[:, None, None, :]]
+            yield self(self._tensor(images)).flatten(0, 3)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.vector_mask.device)
 
 
-def field_layers(size: int) -> list[tuple[int, int]]:
-    """(kernel, dilation) of each convolution. Dilations double, and the receptive field is exactly `size`."""
-    depth = (size + 1).bit_length() - 2
-    spare = size // 2 - (2**depth - 1)
-    return [(5 if spare >> layer & 1 else 3, 2**layer) for layer in range(depth)]
-
-
-class FieldCnn(Network):
-    """Dilated convolutions, so one pass serves every voxel of a box.
-
-    Training asks only for every fourth output, which turns the dilations into strides. Neighbouring outputs
-    would cost far more and teach little, because neighbouring particles share their halo.
-    """
+class FieldNetwork(Network):
+    """Fully convolutional, so one pass serves every voxel of a slab."""
 
     images_per_side = 8
     batch_size = 2048
     learning_rate = 1e-2
 
-    def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
-        super().__init__(size, is_vector)
-        layers = field_layers(size)
-        self.dilations = [dilation for _, dilation in layers]
-        self.stride = min(4, self.dilations[-1])
-        widths = [len(is_vector), *(width * min(dilation, 4) for dilation in self.dilations)]
-        self.convolutions = nn.ModuleList(
-            nn.Conv3d(widths[layer], widths[layer + 1], kernel) for layer, (kernel, _) in enumerate(layers)
-        )
-        self.head = nn.Sequential(nn.Linear(widths[-1], 4 * width), nn.SiLU(), nn.Linear(4 * width, outputs))
-
-    def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
-        stride = stride or self.stride
-        features, spacing = crops.permute(0, 4, 1, 2, 3), 1
-        for layer, (convolution, dilation) in enumerate(zip(self.convolutions, self.dilations, strict=True)):
-            assert isinstance(convolution, nn.Conv3d)
-            weight = convolution.weight
-            if layer == 0:
-                # Velocity kernels sum to zero, so that a bulk flow cannot swamp the local signal.
-                weight = weight - weight.mean((2, 3, 4), keepdim=True) * self.vector_mask.view(-1, 1, 1, 1)
-            next_spacing = min(2 * dilation, stride)
-            features = functional.conv3d(
-                features,
-                weight,
-                convolution.bias,
-                stride=next_spacing // spacing,
-                dilation=dilation // spacing,
-            )
-            features, spacing = functional.silu(features, inplace=not torch.is_grad_enabled()), next_spacing
-        return self.head(features.permute(0, 2, 3, 4, 1))
+    def everywhere(self, crops: torch.Tensor) -> torch.Tensor:
+        """The outputs at a stride of 1."""
+        return self(crops)
 
     def at_voxels(self, field: np.ndarray, voxels: np.ndarray) -> Iterator[torch.Tensor]:
         side, margin = len(field), self.size // 2
@@ -96,17 +66,101 @@ class FieldCnn(Network):
             gaps = np.flatnonzero(np.diff(x[first:beyond]) > self.size)
             rows = slice(first, first + gaps[0] + 1 if len(gaps) else beyond)
             planes = field[np.arange(x[first] - margin, x[rows][-1] + margin + 1) % side].take(around_z, axis=2)
-            outputs = self(self._tensor(np.stack([planes.take(part, axis=1) for part in around_y])), stride=1)
+            outputs = self.everywhere(self._tensor(np.stack([planes.take(part, axis=1) for part in around_y])))
             place = (y[rows] // half, x[rows] - x[first], y[rows] % half, z[rows])
             yield outputs.flatten(0, 3).index_select(0, self._tensor(np.ravel_multi_index(place, outputs.shape[:4])))
             first = rows.stop
 
 
+def field_layers(size: int) -> list[tuple[int, int]]:
+    """(kernel, dilation) of each convolution. Dilations double, and the receptive field is exactly `size`."""
+    depth = (size + 1).bit_length() - 2
+    spare = size // 2 - (2**depth - 1)
+    return [(5 if spare >> layer & 1 else 3, 2**layer) for layer in range(depth)]
+
+
+class FieldCnn(FieldNetwork):
+    """Dilated convolutions that see exactly one image.
+
+    Training asks only for every fourth output, which turns the dilations into strides. Neighbouring outputs
+    would cost far more and teach little, because neighbouring particles share their halo.
+    """
+
+    def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
+        super().__init__(size, is_vector)
+        layers = field_layers(size)
+        self.dilations = [dilation for _, dilation in layers]
+        self.stride = min(4, self.dilations[-1])
+        self.widths = widths = [len(is_vector), *(width * min(dilation, 4) for dilation in self.dilations)]
+        self.convolutions = nn.ModuleList(
+            nn.Conv3d(widths[layer], widths[layer + 1], kernel) for layer, (kernel, _) in enumerate(layers)
+        )
+        self.head = nn.Sequential(nn.Linear(widths[-1], 4 * width), nn.SiLU(), nn.Linear(4 * width, outputs))
+
+    def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
+        ((features, _),) = deque(self.scales(crops, stride or self.stride), maxlen=1)
+        return self.head(features.permute(0, 2, 3, 4, 1))
+
+    def everywhere(self, crops: torch.Tensor) -> torch.Tensor:
+        return self(crops, stride=1)
+
+    def scales(self, crops: torch.Tensor, stride: int) -> Iterator[tuple[torch.Tensor, int]]:
+        """Each layer's features (batch, feature, x, y, z), and their spacing in voxels."""
+        features, spacing = crops.permute(0, 4, 1, 2, 3), 1
+        for layer, (convolution, dilation) in enumerate(zip(self.convolutions, self.dilations, strict=True)):
+            assert isinstance(convolution, nn.Conv3d)
+            weight = convolution.weight
+            if layer == 0:
+                # Velocity kernels sum to zero, so that a bulk flow cannot swamp the local signal.
+                weight = weight - weight.mean((2, 3, 4), keepdim=True) * self.vector_mask.view(-1, 1, 1, 1)
+            next_spacing = min(2 * dilation, stride)
+            features = functional.conv3d(
+                features, weight, convolution.bias, stride=next_spacing // spacing, dilation=dilation // spacing
+            )
+            features, spacing = functional.silu(features, inplace=not torch.is_grad_enabled()), next_spacing
+            yield features, spacing
+
+
+class MultiscaleCnn(FieldCnn):
+    """The head takes every layer's features at the image's centre, and so sets the scales against each other."""
+
+    learning_rate = 5e-3
+
+    def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
+        super().__init__(size, is_vector, outputs, width)
+        hidden = 8 * width
+        self.head = nn.Sequential(
+            *(nn.Linear(sum(self.widths[1:]), hidden), nn.SiLU()),
+            *(nn.Linear(hidden, hidden), nn.SiLU()),
+            nn.Linear(hidden, outputs),
+        )
+
+    def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
+        stride, centres = stride or self.stride, []
+        spans = [side - self.size for side in crops.shape[1:4]]
+        for features, spacing in self.scales(crops, stride):
+            margins = [(side - 1 - span // spacing) // 2 for side, span in zip(features.shape[2:], spans, strict=True)]
+            inside = (slice(m, m + s // spacing + 1, stride // spacing) for m, s in zip(margins, spans, strict=True))
+            centres.append(features.permute(0, 2, 3, 4, 1)[:, *inside])
+        return self.head(torch.cat(centres, dim=-1))
+
+
+class ImageCnn(Network):
+    """FieldCnn's layers on one image at a time, for a channel that differs from image to image."""
+
+    batch_size = 128
+    learning_rate = 5e-3
+
+    def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
+        super().__init__(size, is_vector)
+        self.layers = FieldCnn(size, is_vector, outputs, width)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.layers(images, stride=self.layers.dilations[-1])
+
+
 class PaperCnn(Network):
     """Table 1 of arXiv:2112.14743. Its last layer has as many outputs as the loss needs: one, for the paper's."""
-
-    batch_size = 64
-    learning_rate = 1e-3
 
     def __init__(self, size: int, is_vector: Sequence[bool], outputs: int) -> None:
         super().__init__(size, is_vector)
@@ -130,19 +184,31 @@ class PaperCnn(Network):
         images = images - images.mean((1, 2, 3), keepdim=True) * self.vector_mask
         return self.layers(images.permute(0, 4, 1, 2, 3))[:, None, None, None]
 
-    def at_voxels(self, field: np.ndarray, voxels: np.ndarray) -> Iterator[torch.Tensor]:
-        offsets = np.arange(self.size) - self.size // 2
-        for first in range(0, len(voxels), self.batch_size):
-            centres = np.unravel_index(voxels[first : first + self.batch_size], field.shape[:3])
-            x, y, z = ((centre[:, None] + offsets) % len(field) for centre in centres)
-            images = field[x[:, :, None, None], y[:, None, :, None], z[:, None, None, :]]
-            yield self(self._tensor(images)).flatten(0, 3)
 
+class WithImagePoisson(Network):
+    """Turns one component, a density, into the displacement that it alone gives: nothing outside the image counts."""
 
-def build_network(model: dict[str, Any], size: int, is_vector: Sequence[bool], outputs: int) -> Network:
-    """`model` is the spec's section."""
-    if model["type"] == "paper_cnn":
-        network = PaperCnn(size, is_vector, outputs)
-    else:
-        network = FieldCnn(size, is_vector, outputs, model["width"])
-    return network.to(memory_format=torch.channels_last_3d)  # pyright: ignore[reportCallIssue]
+    kernel: torch.Tensor
+
+    def __init__(self, is_vector: Sequence[bool], component: int, build: Callable[[list[bool]], Network]) -> None:
+        inner = build([*is_vector[:component], True, True, True, *is_vector[component + 1 :]])
+        super().__init__(inner.size, is_vector)
+        self.inner, self.component = inner, component
+        self.batch_size, self.learning_rate = inner.batch_size, inner.learning_rate
+        # Padding with empty space keeps the image's periodic copies away.
+        self.padded = (next_fast_len(3 * self.size // 2),) * 3
+        impulse = np.zeros(self.padded, np.float32)
+        impulse[0, 0, 0] = 1
+        response = torch.from_numpy(displacement(impulse, len(impulse)))
+        # Exactly odd, so that the velocity turns with the image.
+        response = (response - response.flip(1, 2, 3).roll((1, 1, 1), (1, 2, 3))) / 2
+        self.register_buffer("kernel", torch.fft.rfftn(response, self.padded), persistent=False)
+
+    def solve(self, density: torch.Tensor) -> torch.Tensor:
+        """From δ (batch, x, y, z) to Ψ in voxels (batch, x, y, z, 3), with ∇·Ψ = −δ."""
+        shift = torch.fft.irfftn(torch.fft.rfftn(density[:, None], self.padded) * self.kernel, self.padded)
+        return shift[..., : self.size, : self.size, : self.size].movedim(1, -1)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        before, after = images[..., : self.component], images[..., self.component + 1 :]
+        return self.inner(torch.cat([before, self.solve(images[..., self.component]), after], dim=-1))

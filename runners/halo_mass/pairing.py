@@ -1,55 +1,85 @@
-"""Whether two snapshots are of one simulation. Different seeds share their IDs, so only physics can tell."""
+"""Whether initial conditions and their outcome are of one simulation. Seeds share IDs, so only physics can tell."""
+
+from collections.abc import Callable
 
 import numpy as np
 import scipy.fft
+from scipy.ndimage import gaussian_filter
 
-from ...store.snapshot import Snapshot
+from ...store.snapshot import Snapshot, pick
 from ..background import growth_factor, velocity_per_displacement
-from .targets import cell_index
+from .fourier import cell_index
 
 PARTICLES_PER_CELL = 2**3
 MIN_CELLS, MAX_CELLS = 16, 64  # a side
 MIN_SIGNIFICANCE = 4.0
+MIN_CORRELATION = 0.45  # one simulation gives over 0.7, and two under 0.25
 MAX_TRAVEL = 0.25  # of the box: once particles have moved further, even one simulation's snapshots look unrelated
+MIN_HALO_SHARE = 0.1  # of the particles: a few halos could lie anywhere
+
+CellMean = Callable[[np.ndarray], np.ndarray]  # from a value of each sampled particle to a grid of initial cells
 
 
 def are_unrelated(initial: Snapshot, final: Snapshot) -> bool:
     """False also where the box is too small or too evolved to tell, or its initial velocities are no coherent flow."""
-    significance = infall_significance(initial, final)
-    return significance is not None and significance < MIN_SIGNIFICANCE
+
+    def expansion(rows: np.ndarray, cell_mean: CellMean) -> np.ndarray:
+        # As a phase, a displacement needs no unwrapping.
+        angles = (pick(final.positions, rows) - pick(initial.positions, rows)) * (2 * np.pi / initial.box.size)
+        phases = [cell_mean(np.cos(angle)) + 1j * cell_mean(np.sin(angle)) for angle in angles.T]
+        return np.sum([np.angle(np.roll(p, -1, axis) * np.roll(p, 1, axis).conj()) for axis, p in enumerate(phases)], 0)
+
+    return _is_chance(initial, final.box.redshift, expansion)
 
 
-def infall_significance(initial: Snapshot, final: Snapshot) -> float | None:
-    """How well the initial velocity's divergence foretells that of the displacement, in standard deviations.
+def halos_are_unrelated(initial: Snapshot, log_mass: np.ndarray, redshift: float) -> bool:
+    """The same, from each particle's label alone."""
+
+    def emptiness(rows: np.ndarray, cell_mean: CellMean) -> np.ndarray | None:
+        in_halo = pick(log_mass, rows) > 0
+        return -cell_mean(in_halo) if MIN_HALO_SHARE < in_halo.mean() < 1 - MIN_HALO_SHARE else None
+
+    return _is_chance(initial, redshift, emptiness)
+
+
+def _is_chance(
+    initial: Snapshot, redshift: float, outcome: Callable[[np.ndarray, CellMean], np.ndarray | None]
+) -> bool:
+    """Whether the initial velocity's divergence fails to foretell the outcome.
 
     In one simulation, converging regions go on to collapse. The same correlation with one field shifted round the
     box shows what chance alone gives.
     """
     box = initial.box
     cells = min(round((box.n_particles / PARTICLES_PER_CELL) ** (1 / 3)), MAX_CELLS)
-    early, late = (1 / (1 + snapshot.box.redshift) for snapshot in (initial, final))
+    sampled = PARTICLES_PER_CELL * MAX_CELLS**3
+    if box.n_particles > sampled:
+        rows = np.sort(np.random.default_rng(0).integers(box.n_particles, size=sampled))
+    else:
+        rows = np.arange(box.n_particles)
+    velocities = pick(initial.velocities, rows)
+    early, late = 1 / (1 + box.redshift), 1 / (1 + redshift)
     growth = growth_factor(late, box.omega_m) / growth_factor(early, box.omega_m)
-    travel = (growth - 1) * initial.velocities.std() / velocity_per_displacement(early, box.omega_m)
+    travel = (growth - 1) * velocities.std() / velocity_per_displacement(early, box.omega_m)
     if cells < MIN_CELLS or travel > MAX_TRAVEL * box.size:
-        return None
-    cell = cell_index(initial.positions, box.size, cells)
+        return False
+    positions = pick(initial.positions, rows)
+    # A lattice that lies on the cells' faces would fall either side by its own displacement.
+    offset = np.angle(np.exp(2j * np.pi * positions[:4096] / box.spacing).mean(axis=0)) / (2 * np.pi) - 0.5
+    cell = cell_index((positions - offset * box.spacing) % box.size, box.size, cells)
     counts = np.maximum(np.bincount(cell, minlength=cells**3), 1)
 
     def cell_mean(values: np.ndarray) -> np.ndarray:
         return (np.bincount(cell, values, cells**3) / counts).reshape((cells,) * 3)
 
-    outflow, expansion, coherent_variance = np.zeros((cells,) * 3), np.zeros((cells,) * 3), 0.0
-    for axis in range(3):
-        velocity = cell_mean(initial.velocities[:, axis])
-        outflow += np.roll(velocity, -1, axis) - np.roll(velocity, 1, axis)
-        coherent_variance += velocity.var()
-        # As a phase, a displacement needs no unwrapping.
-        angle = (final.positions[:, axis] - initial.positions[:, axis]) * (2 * np.pi / box.size)
-        phase = cell_mean(np.cos(angle)) + 1j * cell_mean(np.sin(angle))
-        expansion += np.angle(np.roll(phase, -1, axis) * np.roll(phase, 1, axis).conj())
-    if coherent_variance <= 0.5 * initial.velocities.var(axis=0).sum():
-        return None
+    flow, found = [cell_mean(velocity) for velocity in velocities.T], outcome(rows, cell_mean)
+    if found is None or sum(component.var() for component in flow) <= 0.5 * velocities.var(axis=0).sum():
+        return False
+    outflow = np.sum([np.roll(part, -1, axis) - np.roll(part, 1, axis) for axis, part in enumerate(flow)], axis=0)
     # Whitened, so that the few largest modes do not drown the many small ones.
-    cross = scipy.fft.rfftn(outflow) * np.conj(scipy.fft.rfftn(expansion))
+    cross = scipy.fft.rfftn(outflow) * np.conj(scipy.fft.rfftn(found))
     by_shift = scipy.fft.irfftn(cross / np.maximum(abs(cross), 1e-30), outflow.shape)
-    return float(by_shift[0, 0, 0] / (by_shift.ravel()[1:].std() or 1))
+    # A coarse simulation's halos follow only the large scales, so those get a say of their own.
+    smooth = [gaussian_filter(field, 1, mode="wrap").ravel() for field in (outflow, found)]
+    is_weak = by_shift[0, 0, 0] < MIN_SIGNIFICANCE * by_shift.ravel()[1:].std()
+    return bool(is_weak and np.corrcoef(smooth)[0, 1] < MIN_CORRELATION)

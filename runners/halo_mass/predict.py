@@ -1,8 +1,9 @@
 """A trained model applied to a new box of initial conditions."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
 from functools import partial
+from math import isclose
 from pathlib import Path
 from typing import Any
 
@@ -10,77 +11,110 @@ import numpy as np
 import pandas as pd
 
 from ...specs.errors import InputError
+from ...specs.units import MAX_VOXELS
 from ...store.box import Box
-from ...store.formats.gadget import read_snapshot
+from ...store.formats.header import Units
+from ...store.formats.particles import SnapshotFile, open_snapshot
 from ...store.formats.table import is_table, read_numbers
-from ...store.snapshot import Snapshot
-from .channels import CHANNELS
-from .model import Design, Model, channel_scale
+from ...store.snapshot import Particles, Snapshot
+from .channels import Grid
+from .fourier import cell_index
+from .model import Design, Prediction, Predictor, load_model
+from .named import channel_field
 from .tables import hmf_table
-from .targets import cell_index
+from .validity import unlike_box, unlike_fields
 
 POSITIONS, VELOCITIES = ["x", "y", "z"], ["vx", "vy", "vz"]
-TOLERANCE = 0.02  # of the redshift, particle spacing and cosmology
-SCALE_TOLERANCE = 1.5  # a factor; boxes of one cosmology differ far less
 
-Tables = dict[str, pd.DataFrame]
+Tables = dict[str, pd.DataFrame | Iterator[pd.DataFrame]]
 
 
-def load(folder: Path) -> Callable[[pd.DataFrame, Mapping[str, Any]], Tables]:
-    return partial(predict, Model.load(folder))
+def load(folder: Path) -> Callable[[pd.DataFrame | Path, Mapping[str, Any]], Tables]:
+    return partial(predict, load_model(folder))
 
 
-def predict(model: Model, particles: pd.DataFrame, params: Mapping[str, Any]) -> Tables:
-    """`particles` is a whole periodic box: id, x, y, z in comoving Mpc/h, and vx, vy, vz in peculiar km/s."""
-    design = model.design
-    box = _box(design.box, len(particles), params)
-    snapshot = _snapshot(box, particles)
-    voxels = round(box.size / design.image["resolution"])
-    if voxels < design.image["size"]:
-        raise InputError(f"A box of {box.size:g} Mpc/h is narrower than the model's image.")
-    strict = not params.get("allow_extrapolation")
-    _refuse(_unlike_training(design.box, box), strict)
-    channels = [CHANNELS[name](snapshot, voxels) for name in design.image["channels"]]
-    _refuse(_unlike_scales(design, channels), strict)
-    prediction = model.predict(model.stack(channels), cell_index(snapshot.positions, box.size, voxels))
-    by_id = pd.DataFrame({"id": snapshot.ids, "p_halo": prediction.p_halo, "log_mass": prediction.log_mass})
-    # Counts are of particles like the training box's.
-    weight = box.particle_mass / design.box.particle_mass
-    return {
-        "particles": by_id.iloc[np.searchsorted(snapshot.ids, particles["id"])].set_axis(particles.index),
-        "hmf": hmf_table(design, box.size**3, round(box.n_particles * weight), prediction.halo_counts * weight),
-    }
+def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> Tables:
+    """`particles` is a whole periodic box: id, x, y, z in comoving Mpc/h, and vx, vy, vz in peculiar km/s.
+
+    Or it is a snapshot's path. Then no more than a chunk of it is in memory, and its table comes in pieces.
+    """
+    if isinstance(particles, Path):
+        source = _file(particles, params)
+    else:
+        source = _snapshot(_box(model.design, len(particles), params), particles)
+    box, prediction = source.box, _prediction(model, source, strict=not params.get("allow_extrapolation"))
+    voxels = round(len(prediction.log_mass) ** (1 / 3))
+
+    def rows(ids: np.ndarray, positions: np.ndarray) -> pd.DataFrame:
+        voxel_of = cell_index(positions, box.size, voxels)
+        return pd.DataFrame(
+            {"id": ids, "p_halo": prediction.p_halo[voxel_of], "log_mass": prediction.log_mass[voxel_of]}
+        )
+
+    if isinstance(source, SnapshotFile):
+        table = map(rows, source.ids(), source.positions())
+    else:
+        assert isinstance(particles, pd.DataFrame)
+        order = np.searchsorted(source.ids, particles["id"])
+        table = rows(source.ids[order], source.positions[order]).set_axis(particles.index)
+    hmf = hmf_table(model.design, box.size**3, box.n_particles * box.particle_mass, prediction.halo_counts)
+    return {"particles": table, "hmf": hmf}
 
 
-def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A snapshot, whose header gives the params, or a table with the columns that `predict` takes."""
-    if is_table(path):
-        return read_numbers(path)
-    return as_input(read_snapshot(path))
+def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame | Path, dict[str, Any]]:
+    """A table with the columns that `predict` takes. A snapshot is left for it to read."""
+    return read_numbers(path) if is_table(path) else (path, {})
 
 
 def as_input(snapshot: Snapshot) -> tuple[pd.DataFrame, dict[str, Any]]:
     box, columns = snapshot.box, [*snapshot.positions.T, *snapshot.velocities.T]
     table = pd.DataFrame({"id": snapshot.ids} | dict(zip(POSITIONS + VELOCITIES, columns, strict=True)))
-    return table, {"box_size": float(box.size), "redshift": float(box.redshift), "omega_m": box.omega_m, "h": box.h}
+    params = {"box_size": box.size, "redshift": box.redshift, "omega_m": box.omega_m, "h": box.h}
+    return table, {name: float(value) for name, value in params.items() if value is not None}
 
 
-def valid_range(design: Design) -> str:
-    box, bins = design.box, design.bins
-    return (
-        f"A periodic box at z = {box.redshift:g}, with Ω_m = {box.omega_m:.4g}, h = {box.h:.4g} and particles "
-        f"{box.spacing:.4g} Mpc/h apart, each within {TOLERANCE:.0%}.\n"
-        f"Its fields must vary within a factor of {SCALE_TOLERANCE} of the training boxes'.\n"
-        f"log_mass holds for a particle that ends in a halo of {bins.sample_low:.2f} < log M < {bins.sample_high:.2f}."
+def occupancy(chunks: Iterable[np.ndarray], voxels: int) -> np.ndarray:
+    """The particles in each voxel, from the flat voxel index of each."""
+    return np.asarray(sum(np.bincount(voxel_of, minlength=voxels**3) for voxel_of in chunks))
+
+
+def _prediction(model: Predictor, particles: Particles, strict: bool) -> Prediction:
+    design, box = model.design, particles.box
+    grid = Grid(round(box.size / design.image["resolution"]), design.image["window"])
+    if grid.voxels < design.image["size"]:
+        raise InputError(f"A box of {box.size:g} Mpc/h is narrower than the model's image.")
+    if grid.voxels > MAX_VOXELS:
+        raise InputError(
+            f"A box of {box.size:g} Mpc/h has {grid.voxels:,} voxels a side, over the limit of {MAX_VOXELS}."
+        )
+    _refuse(unlike_box(design, box), strict)
+    channels = [channel_field(function, particles, grid) for function in design.image["functions"]]
+    _refuse(unlike_fields(design, channels), strict)
+    counts = occupancy(
+        (cell_index(chunk.positions, box.size, grid.voxels) for chunk in particles.chunks()), grid.voxels
     )
+    return model.predict(model.stack(channels), counts, box)
 
 
-def _box(trained: Box, n_particles: int, params: Mapping[str, Any]) -> Box:
-    if missing := [name for name in ("box_size", "redshift") if name not in params]:
+def _file(path: Path, params: Mapping[str, Any]) -> SnapshotFile:
+    given = Units(**{field.name: params.get(field.name) for field in fields(Units)})
+    if not all(value is None or 1e-30 < value < 1e30 for value in vars(given).values()):
+        raise InputError("Units, omega_m and h must be positive.")
+    file = open_snapshot(path, given)
+    for name, stated in (("box_size", file.box.size), ("redshift", file.box.redshift)):
+        if not isclose(params.get(name, stated), stated, rel_tol=1e-3):
+            raise InputError(f"{name} is given as {params[name]:g}, but {file.name} has {stated:g}.")
+    file.sorted_ids()  # refuses duplicates
+    return file
+
+
+def _box(design: Design, n_particles: int, params: Mapping[str, Any]) -> Box:
+    trained, varied = design.box, ["omega_m"] * (not isclose(*design.ranges["omega_m"], rel_tol=1e-3))
+    if missing := [name for name in ("box_size", "redshift", *varied) if name not in params]:
         raise InputError(f"params must give {' and '.join(missing)}.")
-    omega_m, h = params.get("omega_m", trained.omega_m), params.get("h", trained.h)
+    omega_m, h = params.get("omega_m", trained.omega_m), params.get("h")
     box = Box(params["box_size"], n_particles, 0, params["redshift"], omega_m, h)
-    if not (n_particles and min(box.size, 1 + box.redshift, omega_m, h) > 0):
+    if not (n_particles and min(box.size, 1 + box.redshift, omega_m, params.get("h", 1)) > 0):
         raise InputError("There must be particles, and box_size, 1 + redshift, omega_m and h must be positive.")
     mass = trained.particle_mass * (box.spacing / trained.spacing) ** 3 * omega_m / trained.omega_m
     return replace(box, particle_mass=mass)
@@ -97,24 +131,6 @@ def _snapshot(box: Box, particles: pd.DataFrame) -> Snapshot:
     if np.any(abs(np.ptp(positions, axis=0) - box.size) > 3 * box.spacing):
         raise InputError(f"The particles span {np.ptp(positions):.4g}, and do not fill a box of {box.size:g} Mpc/h.")
     return Snapshot.from_rows(box, particles["id"].to_numpy(), positions, velocities)
-
-
-def _unlike_training(trained: Box, box: Box) -> Iterator[str]:
-    for name, expected, given in (
-        ("1 + z", 1 + trained.redshift, 1 + box.redshift),
-        ("the particle spacing in Mpc/h", trained.spacing, box.spacing),
-        ("Ω_m", trained.omega_m, box.omega_m),
-        ("h", trained.h, box.h),
-    ):
-        if abs(given / expected - 1) > TOLERANCE:
-            yield f"{name} is {given:.4g}, not {expected:.4g}"
-
-
-def _unlike_scales(design: Design, channels: list[np.ndarray]) -> Iterator[str]:
-    for name, expected, channel in zip(design.image["channels"], design.scales, channels, strict=True):
-        ratio = channel_scale([channel], design.image["size"]) / expected
-        if not 1 / SCALE_TOLERANCE < ratio < SCALE_TOLERANCE:
-            yield f"its {name} varies {ratio:.2g} times as much, so its amplitude or units differ"
 
 
 def _refuse(reasons: Iterator[str], strict: bool) -> None:

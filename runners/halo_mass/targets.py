@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...store.snapshot import Snapshot
+from ...store.snapshot import Snapshot, pieces, take
+from .fourier import cell_index
 
 NO_HALO = 0.0  # in place of a log mass
 BLOCK_SIZE = 15.0  # Mpc/h: about the width of the patch that a 1e14 Msun/h halo forms from
@@ -15,11 +16,16 @@ SLAB_FRACTION = 1 / 8
 
 @dataclass(frozen=True)
 class Targets:
-    """One row for each particle. A halo's members share a label, so they are never split between blocks or slabs."""
+    """A halo's members share a label, so they are never split between blocks or slabs."""
 
+    # One row for each particle.
     log_mass: np.ndarray  # log10 of the final halo's mass in Msun/h, or NO_HALO
     block: np.ndarray  # the spatial block, which is the independent unit of an error bar
     in_slab: np.ndarray  # held out of training where there are no validation boxes
+    # One row for each halo.
+    halo_mass: np.ndarray
+    halo_members: np.ndarray
+    halo_in_slab: np.ndarray
 
     def save(self, folder: Path) -> None:
         for name, values in vars(self).items():
@@ -27,26 +33,34 @@ class Targets:
 
     @classmethod
     def load(cls, folder: Path) -> "Targets":
-        return cls(*(np.load(folder / f"{field.name}.npy") for field in fields(cls)))
+        """The arrays stay on disk. Read the particles' with `take`."""
+        return cls(*(np.load(folder / f"{field.name}.npy", mmap_mode="r") for field in fields(cls)))
 
 
-def label_particles(initial: Snapshot, halo_of: np.ndarray, halo_masses: np.ndarray) -> Targets:
-    """`halo_of` (N,) indexes `halo_masses`, and is −1 outside halos."""
-    size, member = initial.box.size, halo_of >= 0
-    halo = halo_of[member]
-    log_mass = np.full(len(halo_of), NO_HALO, np.float32)
-    log_mass[member] = np.log10(halo_masses)[halo]
+def count_members(halo_of: np.ndarray, n_halos: int) -> np.ndarray:
+    return np.sum([np.bincount(halo_of[rows] + 1, minlength=n_halos + 1)[1:] for rows in pieces(len(halo_of))], axis=0)
+
+
+def label_particles(initial: Snapshot, halo_of: np.ndarray, masses: np.ndarray, least_mass: float = 0) -> Targets:
+    """`halo_of` (N,) indexes `masses`, and is −1 outside halos. A halo below `least_mass` counts as none."""
+    size, members = initial.box.size, count_members(halo_of, len(masses))
+    is_resolved = np.append((masses > least_mass) & (members > 0), False)
     # A member stands at the periodic mean of where its halo's members started, as a fraction of the box.
-    place = initial.positions / size
-    for axis in range(3):
-        angle = 2 * np.pi * place[member, axis]
-        centre = np.arctan2(np.bincount(halo, np.sin(angle)), np.bincount(halo, np.cos(angle)))
-        place[member, axis] = (centre / (2 * np.pi) % 1)[halo]
+    sums = np.zeros((2, 3, len(masses)))
+    for rows in pieces(len(halo_of)):
+        member = np.flatnonzero(is_resolved[halo_of[rows]])
+        halo, angles = halo_of[rows][member], take(initial.positions, rows).take(member, 0).T * (2 * np.pi / size)
+        sums += [[np.bincount(halo, part(angle), len(masses)) for angle in angles] for part in (np.sin, np.cos)]
+    centres = (np.arctan2(*sums) / (2 * np.pi) % 1).T
     blocks = int(np.clip(size // BLOCK_SIZE, 2, MAX_BLOCKS))
-    return Targets(log_mass, cell_index(place, 1, blocks).astype(np.int16), place[:, 0] < SLAB_FRACTION)
+    halo_block, halo_in_slab = cell_index(centres, 1, blocks), centres[:, 0] < SLAB_FRACTION
+    halo_log_mass = np.log10(np.where(is_resolved[:-1], masses, 10**NO_HALO))
 
-
-def cell_index(positions: np.ndarray, size: float, cells: int) -> np.ndarray:
-    """The flat index (N,) of the cell of a cubic grid that holds each position (N, 3) in [0, size]."""
-    x, y, z = np.minimum((positions * (cells / size)).astype(np.int32), cells - 1).T
-    return (x * cells + y) * cells + z
+    labels = [np.empty(len(halo_of), dtype) for dtype in (np.float32, np.int16, bool)]
+    for rows in pieces(len(halo_of)):
+        place, member = take(initial.positions, rows), np.flatnonzero(is_resolved[halo_of[rows]])
+        own = NO_HALO, cell_index(place, size, blocks), place[:, 0] < SLAB_FRACTION * size
+        for label, alone, of_halo in zip(labels, own, (halo_log_mass, halo_block, halo_in_slab), strict=True):
+            label[rows] = alone
+            label[rows][member] = of_halo[halo_of[rows][member]]
+    return Targets(*labels, *(column[is_resolved[:-1]] for column in (masses, members, halo_in_slab)))

@@ -1,8 +1,9 @@
-"""The stage that draws a kind's figures, for one run or for all the arms of a condition."""
+"""The stages that draw a kind's figures: for one run, for the arms of a condition, and across conditions."""
 
 import json
 import pkgutil
 from pathlib import Path
+from typing import Any
 
 from .charts import plain, png, style
 from .context import Context, Inputs, Params
@@ -11,14 +12,27 @@ from .tables import load_tables
 
 
 def draw(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    captions = {}
-    if params["figures"]:
-        contrasts = load_tables(inputs["comparison"]) if "comparison" in inputs else {}
-        with style():
-            charts = pkgutil.resolve_name(params["figures"])(read_arms(params["arms"], inputs), contrasts)
-            for name, chart in charts.items():
-                if params["title"]:
-                    chart.figure.suptitle(plain(params["title"]), fontsize=10)
-                (out / f"{name}.png").write_bytes(png(chart.figure))
-                captions[name] = chart.caption
-    (out / "captions.json").write_text(json.dumps(captions))
+    _save(params["figures"], params["title"], out, *_results(params["arms"], inputs))
+
+
+def draw_overview(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    """Each condition's inputs are those of `draw`, after its number."""
+    arms, contrasts = {}, {}
+    for number, (label, repeats) in enumerate(params["conditions"]):
+        own = {name.partition(" ")[2]: path for name, path in inputs.items() if name.startswith(f"{number} ")}
+        arms[label], contrasts[label] = _results(repeats, own)
+    _save(params["figures"], "", out, arms, contrasts)
+
+
+def _results(arms: list[Any], inputs: Inputs) -> tuple[Any, Any]:
+    return read_arms(arms, inputs), load_tables(inputs["comparison"]) if "comparison" in inputs else {}
+
+
+def _save(function: str | None, title: str, out: Path, *results: Any) -> None:
+    with style():
+        charts = pkgutil.resolve_name(function)(*results) if function else {}
+        for name, chart in charts.items():
+            if title:
+                chart.figure.suptitle(plain(title), fontsize=10)
+            (out / f"{name}.png").write_bytes(png(chart.figure))
+    (out / "captions.json").write_text(json.dumps({name: chart.caption for name, chart in charts.items()}))

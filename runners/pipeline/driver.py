@@ -15,6 +15,7 @@ from .execute import Executor
 from .plan import Plan, PlannedRun, Summary
 from .progress import Progress
 from .result import Answer, Result, RunOutcome
+from .room import memory_limit, require_disk, require_memory
 from .tables import table_files
 
 if TYPE_CHECKING:
@@ -67,11 +68,14 @@ class RunFailed(RunError):
 def prepare(
     spec: specs.Spec, home: Home, progress: Progress, device: str = "auto", tested: bool = True
 ) -> tuple[Plan, Executor]:
-    """Plans a spec, and checks its data files."""
+    """Plans a spec, and checks that it fits and that its data files are sound."""
     plan = Plan(spec, home, tested)
     executor = Executor(plan.graph, Cache(home), progress, device)
+    wanted = [*plan.checks, *(stage for run in plan.runs for stage in run.results)]
+    require_memory(wanted, plan.graph, executor.cache, memory_limit())
+    require_disk(plan.graph.ancestry(wanted, skip=executor.cache.has).values(), home.root)
     if tested:
-        executor.expect([*plan.checks, *(stage for run in plan.runs for stage in run.results), plan.summary.report])
+        executor.expect([*wanted, plan.summary.report])
     for check in plan.checks:
         executor.ensure(check)
     return plan, executor

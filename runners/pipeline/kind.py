@@ -40,6 +40,7 @@ class Kind:
     predict_params: Mapping[str, type] = field(default_factory=dict)
     read_input: str = "dmreg.store.formats.table:read_numbers"  # (a user's file, the fit's folder) -> (table, params)
     figures: str | None = None  # ({arm: [evaluation of each repeat]}, contrasts) -> {name: Chart}
+    overview: str | None = None  # as `figures`, with both arguments by condition; drawn where there are several
     contrasts: str | None = None  # (baseline's evaluations, arm's evaluations) -> {name: table}
     counts: tuple[str, ...] = ()  # the costs that a validation counts
     curve: str | None = None  # a metric that a fit reports, lower being better, by which a trial can be pruned

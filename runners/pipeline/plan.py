@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,7 +53,11 @@ class Plan:
         self.runs = [self._plan_run(run) for run in expand(spec)]
         self.checks = [check for run in self.runs for check in run.stages.checks]
         self.notes = list(dict.fromkeys(note for run in self.runs for note in run.stages.notes))
-        self.summary = self.summarise(self.runs)
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Made late, since it hashes every input file."""
+        return self.summarise(self.runs)
 
     def stages(self) -> dict[str, Stage]:
         """Every stage by its key, in the order of work."""
@@ -85,6 +90,8 @@ class Plan:
                 inputs[f"figures {len(comparisons)}"] = self._figures(_tests(whole), label, comparison=comparison)
                 sections.append(label)
                 comparisons.append(comparison)
+        if self.kind.overview and len(sections) > 1:
+            inputs["overview"] = self._overview([inputs[f"figures {number}"] for number in range(len(sections))])
         notes = self.notes + [f"{arm} is left out, because a run of it failed." for arm in missing]
         params = report_params(self.kind, self.spec.name, self.spec.description, sections, notes)
         inputs["template"] = TEMPLATE
@@ -116,6 +123,21 @@ class Plan:
             numbered(tests) | more,
             Cost(0.6),
             calls=(self.kind.figures,) if self.kind.figures else (),
+        )
+
+    def _overview(self, figures: list[Stage]) -> Stage:
+        conditions = [[stage.params["title"], stage.params["arms"]] for stage in figures]
+        return Stage(
+            "figures across conditions",
+            f"{__package__}.drawing:draw_overview",
+            {"figures": self.kind.overview, "conditions": conditions},
+            {
+                f"{number} {name}": needed
+                for number, stage in enumerate(figures)
+                for name, needed in stage.inputs.items()
+            },
+            Cost(0.6),
+            calls=(str(self.kind.overview),),
         )
 
     def _comparison(self, arms: dict[str, list[PlannedRun]], baseline: str, label: str) -> Stage:

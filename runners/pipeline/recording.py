@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from ...registry.contents import RunContents
@@ -11,7 +12,6 @@ from ...registry.models import ModelFiles
 from ...registry.recorder import LiveRun, Recorder
 from ...registry.runs import FAMILY_TAG, KIND_TAG
 from ...registry.tracking import Tracking
-from ...specs.base import installed_kinds
 from ...specs.errors import Stopped
 from ...specs.layers import dotted, leaves
 from ...specs.reading import dump
@@ -20,8 +20,8 @@ from ...store.cache import entry_files
 from ...store.files import digest
 from .execute import Executor, package_versions
 from .plan import Plan, PlannedRun
-from .provenance import carried_source, provenance
-from .source import PROJECT
+from .provenance import plug_ins, provenance
+from .source import PROJECT, archive_of
 
 JUDGING_TAG = "dmreg.judging"
 
@@ -32,6 +32,7 @@ class Scribe:
     def __init__(self, plan: Plan, executor: Executor) -> None:
         self.plan, self.executor = plan, executor
         self.tracking = Tracking(executor.cache.home)
+        self._archive = cache(archive_of)
         self._keys = {run: plan.run_key(run) for run in plan.runs}
         self._judging = json.dumps({"metric": plan.metric, "margin": plan.margin, "thresholds": plan.spec.thresholds})
         with self.tracking.explained():
@@ -48,11 +49,11 @@ class Scribe:
         """The ID of the run's FINISHED record, which is made if there is none."""
         if run not in self.run_ids:
             # Taken before any training, so that an edit made meanwhile is not what a model carries.
-            source, key = self._source, self._keys[run]
+            source, key = self._archive(plug_ins(self.plan, run)), self._keys[run]
             self._recorder.note_stages(key, self.plan.graph.ancestry([*run.stages.checks, *run.record]))
             with (
                 self.tracking.explained(),
-                self._recorder.recording(key, run.spec.name, _params(run), self._tags(run)) as live,
+                self._recorder.recording(key, run.spec.name, _params(run), self._tags(run, source)) as live,
             ):
                 self.run_ids[run] = live.id if isinstance(live, LiveRun) else live
                 if isinstance(live, LiveRun):
@@ -86,30 +87,18 @@ class Scribe:
             files |= {
                 f"figures/{path.name}": path for path in self.executor.ensure(run.figures).folder.glob("[!.]*.png")
             }
+        distributions = _distributions(plug_ins(self.plan, run))
         contents = RunContents(
             texts={
                 "spec.yaml": dump(run.spec.spec.model_dump(mode="json", exclude={"search"})),
-                "provenance.json": json.dumps(provenance(self.plan, run, self.executor, self._source_sha256), indent=1),
+                "provenance.json": json.dumps(provenance(self.plan, run, self.executor, _sha256(source)), indent=1),
             },
             files=files,
-            model=ModelFiles(fit, kind.predictor, kind.read_input, kind.predict_params, source, self._distributions),
+            model=ModelFiles(fit, kind.predictor, kind.read_input, kind.predict_params, source, distributions),
         )
         live.finish(json.loads(files["metrics.json"].read_bytes()), contents)
 
-    @cached_property
-    def _source(self) -> bytes:
-        return carried_source(self.plan.kind)
-
-    @cached_property
-    def _source_sha256(self) -> str:
-        return hashlib.sha256(self._source).hexdigest()
-
-    @cached_property
-    def _distributions(self) -> tuple[str, ...]:
-        kind = installed_kinds()[self.plan.spec.kind].dist
-        return (PROJECT, *([kind.name] if kind and kind.name != PROJECT else []))
-
-    def _tags(self, run: PlannedRun) -> dict[str, str]:
+    def _tags(self, run: PlannedRun, source: bytes) -> dict[str, str]:
         plan = self.plan
         tags = {
             "arm": run.spec.arm,
@@ -123,10 +112,20 @@ class Scribe:
             "dmreg.test_data": digest(plan.graph.identify(run.stages.test_data)) if plan.tested else "",
             "dmreg.stochastic": str(run.stages.stochastic),
             "dmreg.version": package_versions()[PROJECT],
-            "dmreg.source_sha256": self._source_sha256,
+            "dmreg.source_sha256": _sha256(source),
             "mlflow.source.name": PROJECT,
         }
         return {name: value for name, value in tags.items() if value}
+
+
+def _sha256(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()
+
+
+@cache
+def _distributions(packages: tuple[str, ...]) -> tuple[str, ...]:
+    providers = packages_distributions() if packages else {}
+    return (PROJECT, *sorted({name for package in packages for name in providers.get(package, ())}))
 
 
 def _params(run: PlannedRun) -> dict[str, str]:

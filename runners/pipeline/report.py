@@ -23,11 +23,10 @@ def write(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     for number, title in enumerate(params["sections"]):
         comparison, figures = inputs[f"comparison {number}"], inputs[f"figures {number}"]
         answers.append(json.loads((comparison / "answer.json").read_bytes()))
-        captions = json.loads((figures / "captions.json").read_bytes())
         sections.append(
             {
                 "title": title,
-                "figures": [(_inline((figures / f"{name}.png").read_bytes()), text) for name, text in captions.items()],
+                "figures": _figures(figures),
                 "tables": {name: _html(table) for name, table in load_tables(comparison).items()},
             }
         )
@@ -36,9 +35,15 @@ def write(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         forest_image = forest and _inline(png(forest))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     page = environment.from_string(inputs["template"].read_text(encoding="utf-8")).render(
-        params | {"table": answer_table(answers), "answers": answers, "forest": forest_image, "sections": sections}
+        params | {"table": answer_table(answers), "answers": answers, "forest": forest_image, "sections": sections},
+        overview=_figures(inputs["overview"]) if "overview" in inputs else [],
     )
     (out / "report.html").write_text(page, encoding="utf-8")
+
+
+def _figures(folder: Path) -> list[tuple[str, str]]:
+    captions = json.loads((folder / "captions.json").read_bytes())
+    return [(_inline((folder / f"{name}.png").read_bytes()), text) for name, text in captions.items()]
 
 
 def _inline(image: bytes) -> str:

@@ -15,7 +15,8 @@ from ...store.home import Home
 from .driver import prepare
 from .logged import open_archive
 from .progress import Progress
-from .provenance import carried_source, provenance
+from .provenance import plug_ins, provenance
+from .source import archive_of
 
 TOLERANCE = 1e-6  # relative
 
@@ -58,7 +59,7 @@ def reproduce(
         plan, executor = prepare(spec, Home(empty), progress, device, tested)
         (run,) = plan.runs
         found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
-        now = provenance(plan, run, executor, hashlib.sha256(carried_source(plan.kind)).hexdigest())
+        now = provenance(plan, run, executor, hashlib.sha256(archive_of(plug_ins(plan, run))).hexdigest())
     metrics = {
         name: {
             "logged": value,

@@ -126,10 +126,10 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
             yield from _statements(child)
 
 
-def archive(plug_ins: Iterable[str]) -> bytes:
+def archive_of(plug_ins: Iterable[str]) -> bytes:
     """A zip of all of dmreg's source and of the top-level packages `plug_ins`. Equal files give equal bytes."""
     files: dict[str, Path] = {}
-    for package in (*PROJECT_PACKAGES, *sorted(set(plug_ins) - {PROJECT})):
+    for package in (*PROJECT_PACKAGES, *plug_ins):
         spec = importlib.util.find_spec(package)
         if spec is None:
             raise ModuleNotFoundError(f"no source for the package {package}")

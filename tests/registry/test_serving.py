@@ -10,8 +10,9 @@ import urllib.request
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import dmreg, dmreg_json, finish, free_port, start, write_gadget
+from helpers import dmreg, dmreg_json, finish, free_port, start
 from sklearn.metrics import mean_squared_error
+from writers import write_gadget
 
 from dmreg.registry import load_model
 from dmreg.registry.tracking import Tracking
@@ -20,7 +21,7 @@ from dmreg.runners.halo_mass import nbody
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.predict import as_input
 from dmreg.specs import InputError
-from dmreg.store.formats.gadget import read_snapshot
+from dmreg.store.formats.particles import read_snapshot
 from dmreg.store.home import Home
 
 WITHOUT_DMREG = """

@@ -1,13 +1,12 @@
 import json
 import os
+import shutil
 import socket
-import struct
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
 from mlflow import MlflowClient
 
 from dmreg.registry.tracking import Tracking
@@ -19,7 +18,6 @@ REPOSITORY = SUPPORT.parents[1]
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 NBODY_DATA = SHARED_DATA / "nbody"
 DMREG = str(Path(sys.executable).with_name("dmreg"))
-OMEGA_M = 0.143 / 0.67**2
 
 
 def start(*arguments, **environment):
@@ -66,22 +64,9 @@ def wait_for(condition, seconds=60):
     return found
 
 
-def write_gadget(path, positions, velocities, size, redshift, ids=None, cuts=(), unit=1000, id_type="<u8", **header):
-    """Gadget format 1, from Mpc/h and peculiar km/s. `cuts` are the rows at which further parts start."""
-    count, a = len(positions), 1 / (1 + redshift)
-    ids = np.arange(count) if ids is None else ids
-    omega_m = header.get("omega_m", OMEGA_M)
-    mass = header.get("mass", omega_m * 27.7536627 * size**3 / count)
-    parts = np.split(np.arange(count), cuts)
-    for number, rows in enumerate(parts):
-        head = struct.pack("<6I6d2d2i", 0, len(rows), 0, 0, 0, 0, 0, mass, 0, 0, 0, 0, a, redshift, 0, 0)
-        head += struct.pack("<6I2i4d", 0, count, 0, 0, 0, 0, 0, len(parts), size * unit, omega_m, 1 - omega_m, 0.67)
-        blocks = [
-            head.ljust(256, b"\0"),
-            (positions[rows] * unit).astype("<f4").tobytes(),
-            (velocities[rows] / np.sqrt(a)).astype("<f4").tobytes(),
-            ids[rows].astype(id_type).tobytes(),
-        ]
-        records = (struct.pack("<I", len(block)) + block + struct.pack("<I", len(block)) for block in blocks)
-        Path(f"{path}.{number}" if cuts else path).write_bytes(b"".join(records))
-    return Path(path)
+def install(package, site):
+    """Into a folder for PYTHONPATH, so that no other test sees it."""
+    copy = shutil.copytree(package, site.with_name("source"))
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*command, "--target", site, copy], check=True, capture_output=True)
+    return site

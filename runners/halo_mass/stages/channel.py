@@ -4,9 +4,10 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..channels import CHANNELS
+from ..channels import Grid
+from ..named import channel_field
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    field = CHANNELS[params["channel"]](Snapshot.load(inputs["initial"]), params["voxels"])
-    np.save(out / "field.npy", field)
+    grid = Grid(params["voxels"], params["window"])
+    np.save(out / "field.npy", channel_field(params["function"], Snapshot.load(inputs["seen"]), grid))

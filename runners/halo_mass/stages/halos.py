@@ -14,5 +14,4 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     halo_of, members = friends_of_friends(
         positions, box.size, params["linking_length"] * box.spacing, params["min_members"]
     )
-    np.save(out / "members.npy", members)
     label_particles(initial, halo_of, members * box.particle_mass).save(out)

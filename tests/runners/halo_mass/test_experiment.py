@@ -9,8 +9,9 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import NBODY_DATA, client, dmreg, dmreg_json, mlflow_runs, write_gadget
+from helpers import NBODY_DATA, client, dmreg_json, mlflow_runs
 from sklearn.metrics import r2_score
+from writers import write_gadget
 
 from dmreg import specs
 from dmreg.runners import run
@@ -143,6 +144,8 @@ FIELDS = {
     "simulation.box_size": (21, "initial theory"),
     "simulation.particles": (32, "initial theory"),
     "simulation.z_ini": (50, "initial"),
+    "simulation.lpt_order": (2, "initial"),
+    "simulation.z_input": (3, "simulate"),
     "simulation.mesh": (60, "simulate"),
     "simulation.steps": (21, "simulate"),
     "simulation.train": ([1, 2], "train"),
@@ -155,6 +158,9 @@ FIELDS = {
     "sample.bin_width": (0.3, "train theory"),
     "image.size": (9, "train"),
     "image.resolution": (0.8, "density velocity"),
+    "image.window": ("cube", "density velocity"),
+    "figures": (["ratio"], "test"),
+    "model.symmetries": (2, "train"),
     "image.channels": (["density"], "train"),
     "model.type": ("paper_cnn", None),
     "model.width": (4, "train"),
@@ -173,7 +179,7 @@ def test_each_field_reruns_the_stages_that_read_it_and_none_before(write):
     spec = write(SMALL.replace("size: 7", "size: 11"))
     fields = {dotted(location) for location, _ in leaves(specs.load(spec).model_dump())}
     fields = {field for field in fields if not field.startswith("search.")}
-    assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source"}
+    assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source", "halos.mass"}
     before = Plan(specs.load(spec), Home()).stages()
     for field, (value, expected) in FIELDS.items():
         plan = Plan(specs.load(spec, [f"{field}={json.dumps(value)}"]), Home())
@@ -256,10 +262,8 @@ def rewrite(size=16, redshift=0, scale=1.0, rows=slice(None), **options):
 )
 def test_bad_snapshots_are_refused_before_any_work(files, simulated, home, damage, expected):
     damage(simulated)
-    done = dmreg("run", files)
-    assert done.returncode == 2
-    assert re.search(expected, done.stderr), done.stderr
-    assert "Traceback" not in done.stderr
+    with pytest.raises(specs.InputError, match=expected):
+        run(files, quiet=True)
     assert not (home / "mlflow").exists()
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,18 +10,20 @@ from sklearn.metrics import mean_squared_error, r2_score
 
 from dmreg.runners.halo_mass import training
 from dmreg.runners.halo_mass.bins import MassBins
-from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, LabelledBox, cut
+from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, LabelledBox, cut, turn, voxel_labels
 from dmreg.runners.halo_mass.losses import CauchyLoss
 from dmreg.runners.halo_mass.model import Design, Model
-from dmreg.runners.halo_mass.networks import FieldCnn, PaperCnn
-from dmreg.runners.halo_mass.prior import measure_prior
+from dmreg.runners.halo_mass.networks import FieldCnn, ImageCnn, MultiscaleCnn, PaperCnn, WithImagePoisson
+from dmreg.runners.halo_mass.prior import Census, measure_prior
 from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
-from dmreg.runners.halo_mass.tables import accuracy_table
+from dmreg.runners.halo_mass.tables import Tally
 from dmreg.runners.pipeline.evaluation import Evaluation
+from dmreg.specs import halo_learning as sections
 from dmreg.store.box import Box
 
 IS_VECTOR = [False, True, True, True]
 BINS = MassBins(np.linspace(10, 14, 17).tolist(), 10.0, 14.0)
+BOX = Box(32, 32**3, 1e9, 100, 0.3, 0.7)
 
 
 def divergence(vectors):
@@ -37,22 +41,27 @@ def synthetic_box(seed):
     return LabelledBox(field.astype(np.float32), labels.astype(np.float32))
 
 
+def census(labels):
+    """Halos of two particles each, so that their number is known."""
+    members = labels[labels > 0][::2]
+    return Census(members, np.full(len(members), 2), labels.size, BOX.particle_mass)
+
+
 def fitted(components, loss=None, model=None, size=7, steps=150, **options):
     boxes = [synthetic_box(seed) for seed in range(4)]
     *learned, held_out = [LabelledBox(box.field[..., : sum(components)].copy(), box.labels) for box in boxes]
-    prior = measure_prior([box.labels for box in learned], BINS, 1e9)
-    model, loss = model or {"type": "field_cnn", "width": 8}, loss or {"type": "mass_bins"}
+    prior = measure_prior([census(box.labels) for box in learned], BINS)
+    model, loss = (model or sections.FieldCnn(width=8)).resolved(), (loss or sections.MassBins()).resolved()
     torch.manual_seed(0)
-    net = Model(
-        Design(model, loss, {"size": size}, components, [1, 1], BINS, prior, Box(32, 32**3, 1e9, 100, 0.3, 0.7))
-    )
+    net = Model(Design(model, loss, {"size": size, "channels": []}, components, [1, 1], BINS, prior, BOX))
     training.train(net, learned, [held_out], steps=steps, seed=0, **options)
     return net, held_out
 
 
-def r2(model, box):
-    members = np.flatnonzero(box.labels)
-    return r2_score(box.labels.ravel()[members], model.predict(box.field, members).log_mass)
+def r2(model, box, step=1):
+    members = np.flatnonzero(box.labels)[::step]
+    predicted = model.predict(box.field, np.bincount(members, minlength=32**3), BOX).log_mass
+    return r2_score(box.labels.ravel()[members], predicted[members])
 
 
 @pytest.mark.parametrize(("channels", "expected"), [(4, 577_617), (1, 565_617)])
@@ -69,9 +78,10 @@ def test_table_1(channels, expected):
 
 
 @pytest.mark.parametrize("size", [3, 5, 7, 9, 11, 13, 15, 21, 31, 35])
-def test_field_cnn_sees_its_whole_image_and_no_further(size):
+@pytest.mark.parametrize("network", [FieldCnn, MultiscaleCnn])
+def test_field_cnn_sees_its_whole_image_and_no_further(network, size):
     crop = torch.randn(1, size + 2, size + 2, size + 2, 4, requires_grad=True)
-    outputs = FieldCnn(size, IS_VECTOR, 1, width=4)(crop, stride=1)
+    outputs = network(size, IS_VECTOR, 1, width=4)(crop, stride=1)
     assert outputs.shape == (1, 3, 3, 3, 1)
     outputs[0, 1, 1, 1].backward()
     seen = crop.grad[0].abs().sum(-1) > 0
@@ -80,7 +90,13 @@ def test_field_cnn_sees_its_whole_image_and_no_further(size):
 
 
 @pytest.mark.parametrize(
-    "network", [FieldCnn(15, IS_VECTOR, 2, 4), FieldCnn(5, IS_VECTOR, 2, 4), PaperCnn(11, IS_VECTOR, 2)]
+    "network",
+    [
+        FieldCnn(15, IS_VECTOR, 2, 4),
+        FieldCnn(5, IS_VECTOR, 2, 4),
+        PaperCnn(11, IS_VECTOR, 2),
+        ImageCnn(9, IS_VECTOR, 2, 4),
+    ],
 )
 @torch.no_grad()
 def test_a_box_gives_each_voxel_the_output_of_its_own_image_whatever_the_bulk_flow(network):
@@ -93,10 +109,48 @@ def test_a_box_gives_each_voxel_the_output_of_its_own_image_whatever_the_bulk_fl
     torch.testing.assert_close(found, network(torch.from_numpy(images)).flatten(0, 3))
 
 
+@pytest.mark.parametrize(
+    ("network", "size"), [(FieldCnn, 15), (MultiscaleCnn, 15), (MultiscaleCnn, 21), (MultiscaleCnn, 31)]
+)
 @torch.no_grad()
-def test_training_sees_every_fourth_output_of_the_same_function():
-    network, crop = FieldCnn(15, IS_VECTOR, 2, 4), torch.randn(1, 23, 23, 23, 4)
+def test_training_sees_every_fourth_output_of_the_same_function(network, size):
+    network, crop = network(size, IS_VECTOR, 2, 4), torch.randn(1, size + 8, size + 8, size + 8, 4)
     torch.testing.assert_close(network(crop), network(crop, stride=1)[:, ::4, ::4, ::4])
+
+
+def test_averaged_over_all_symmetries_a_prediction_turns_with_its_box():
+    plain, box = fitted([1, 3], steps=3)
+    averaged = Model(replace(plain.design, model=plain.design.model | {"symmetries": 48}))
+    averaged.load_state_dict(plain.state_dict())
+    field, everywhere = box.field[:9, :9, :9].copy(), np.ones(9**3, int)
+
+    def mismatch(model):
+        before = model.predict(field, everywhere, BOX).log_mass.reshape(9, 9, 9, 1)
+        after = model.predict(turn(field, 29, IS_VECTOR), everywhere, BOX).log_mass
+        return abs(turn(before, 29, [False]).ravel() - after).max()
+
+    assert mismatch(averaged) < 1e-5 < 1e-3 < mismatch(plain)
+
+
+def test_an_images_own_poisson_velocity_is_newtons_and_turns_with_it():
+    network = WithImagePoisson([False], 0, lambda is_vector: ImageCnn(15, is_vector, 1, 4))
+    offsets = np.moveaxis(np.indices((15,) * 3) - 7, 0, -1)
+    clump = np.exp(-(offsets**2).sum(-1) / 2)
+    shift = network.solve(torch.tensor(clump / clump.sum(), dtype=torch.float32)[None])[0]
+    # A point mass, less the mean density that it gives the padded cube.
+    expected = -1 / (4 * np.pi * 4**2) + 4 / (3 * network.padded[0] ** 3)
+    assert shift[11, 7, 7].tolist() == pytest.approx([expected, 0, 0], rel=0.02, abs=1e-7)
+    noise = np.random.default_rng(0).normal(size=(15, 15, 15, 1)).astype(np.float32)
+    solved, turned = (
+        network.solve(torch.from_numpy(d[None, ..., 0]))[0].numpy() for d in (noise, turn(noise, 29, [False]))
+    )
+    np.testing.assert_allclose(turn(solved.copy(), 29, [True] * 3), turned, atol=1e-5)
+
+
+def test_each_particle_of_a_voxel_is_equally_likely_to_label_it():
+    chunks = [(np.arange(20**3).repeat(len(labels)), np.tile(np.float32(labels), 20**3)) for labels in ([1], [2, 3, 4])]
+    labels = voxel_labels(chunks, 20, np.random.default_rng(0))
+    np.testing.assert_allclose(np.unique(labels, return_counts=True)[1] / 20**3, [0.25] * 4, atol=0.015)
 
 
 def test_vectors_turn_with_each_of_the_48_symmetries():
@@ -119,15 +173,15 @@ def test_crops_carry_the_labels_of_their_images_centres_under_all_symmetries():
     assert len({tuple(crop[0, 0, 0, 1:]) for crop in crops}) == 48
 
 
-@pytest.mark.parametrize("loss", [{"type": "mass_bins"}, {"type": "mse"}, {"type": "cauchy", "gamma": 0.2}], ids=str)
+@pytest.mark.parametrize("loss", [sections.MassBins(), sections.Mse(), sections.Cauchy()], ids=str)
 def test_field_cnn_learns_labels_that_depend_on_velocity_alone(loss):
     model, box = fitted([1, 3], loss)
     print(f"R² with velocity {r2(model, box):.3f}")
     assert r2(model, box) > 0.9
-    prediction, in_halo = model.predict(box.field, np.arange(32**3)), box.labels.ravel() > 0
+    prediction, in_halo = model.predict(box.field, np.ones(32**3, int), BOX), box.labels.ravel() > 0
     assert prediction.p_halo.mean() == pytest.approx(in_halo.mean(), abs=0.02)
     assert np.mean((prediction.p_halo > 0.5) == in_halo) > 0.9
-    assert prediction.halo_counts.sum() == pytest.approx(np.sum(1e9 / 10.0 ** box.labels.ravel()[in_halo]), rel=0.05)
+    assert prediction.halo_counts.sum() == pytest.approx(in_halo.sum() / 2, rel=0.05)
 
 
 def test_without_velocity_it_cannot():
@@ -137,13 +191,11 @@ def test_without_velocity_it_cannot():
 
 
 def test_paper_cnn_learns_them_too():
-    model, box = fitted([1, 3], {"type": "mse"}, {"type": "paper_cnn"}, size=11, steps=250, batch_size=16)
-    members = np.flatnonzero(box.labels)[::40]
-    assert r2_score(box.labels.ravel()[members], model.predict(box.field, members).log_mass) > 0.3
+    assert r2(*fitted([1, 3], sections.Mse(), sections.PaperCnn(), size=11, steps=250, batch_size=16), step=40) > 0.3
 
 
 def test_the_cauchy_loss_is_a_normalised_density():
-    loss = CauchyLoss(BINS, measure_prior([np.float32([11, 12])], BINS, 1e9), gamma=0.2)
+    loss = CauchyLoss(BINS, measure_prior([census(np.float32([11, 11, 12]))], BINS), gamma=0.2)
     total, _ = integrate.quad(lambda y: float(torch.exp(-loss.penalty(torch.tensor(0.7), torch.tensor(y)))), -1, 1)
     assert total == pytest.approx(1, abs=1e-5)
 
@@ -168,7 +220,7 @@ def test_training_resumes_from_a_checkpoint_with_the_same_numbers(tmp_path, monk
 
 def test_a_diverging_fit_fails():
     with pytest.raises(FloatingPointError, match="learning_rate"):
-        fitted([1, 3], {"type": "mse"}, steps=20, learning_rate=1e12)
+        fitted([1, 3], sections.Mse(), steps=20, learning_rate=1e12)
 
 
 def test_metrics_agree_with_scikit_learn_and_d_keeps_its_sign():
@@ -178,8 +230,14 @@ def test_metrics_agree_with_scikit_learn_and_d_keeps_its_sign():
     assert score(summed_rows(unit, mass_bin, true, true + noise)) == pytest.approx(
         {"mse": mean_squared_error(true, true + noise), "r2": r2_score(true, true + noise)}
     )
-    first_bin = accuracy_table(BINS, true, true + noise, 11.5).iloc[0]
-    assert first_bin["r2"] == pytest.approx(r2_score(true[true < 11.25], (true + noise)[true < 11.25]))
+    tally, first = Tally(BINS), true < 11.25
+    for rows in (slice(1000), slice(1000, None)):
+        tally.add(true[rows], (true + noise)[rows])
+    first_bin = tally.accuracy(11.5).iloc[0]
+    assert first_bin["r2"] == pytest.approx(r2_score(true[first], (true + noise)[first]))
+    assert first_bin["mse_prior"] == pytest.approx(np.mean((true[first] - 11.5) ** 2))
+    assert first_bin["pred_p75"] == pytest.approx(np.percentile((true + noise)[first], 75), abs=0.005)
+    assert tally.violins()["n_particles"].sum() == 3000
 
     hmf = pd.DataFrame({"log_mass_low": BINS.edges[:-1], "log_mass_high": BINS.edges[1:]})
     good, bad = (

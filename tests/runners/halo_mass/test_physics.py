@@ -5,35 +5,41 @@ import numpy as np
 import pytest
 from colossus.cosmology import cosmology
 from colossus.lss import mass_function
-from helpers import NBODY_DATA, OMEGA_M
+from helpers import NBODY_DATA
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
+from writers import OMEGA_M
 
 from dmreg.runners import background
 from dmreg.runners.halo_mass import channels, nbody, theory
 from dmreg.runners.halo_mass.bins import mass_bins
+from dmreg.runners.halo_mass.channels import Grid
+from dmreg.runners.halo_mass.excursion import first_crossing
+from dmreg.runners.halo_mass.flows import cross_spectra
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.fourier import wavevectors
-from dmreg.runners.halo_mass.initial_conditions import zeldovich
-from dmreg.runners.halo_mass.pairing import are_unrelated
+from dmreg.runners.halo_mass.initial_conditions import lagrangian
+from dmreg.runners.halo_mass.nbody_torch import TorchMesh
+from dmreg.runners.halo_mass.pairing import are_unrelated, halos_are_unrelated
 from dmreg.runners.halo_mass.targets import label_particles
+from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
-from dmreg.store.formats.gadget import read_snapshot
+from dmreg.store.formats.particles import read_snapshot
 from dmreg.store.snapshot import wrap
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def colossus():
     parameters = {"H0": 67, "Om0": OMEGA_M, "Ob0": 0.021 / 0.67**2, "sigma8": 0.818, "ns": 0.96}
     return cosmology.setCosmology("paper", flat=True, relspecies=False, persistence="", **parameters)
 
 
-def watson_count(low, high, volume):
+def colossus_count(low, high, volume, model="watson13", mdef="fof"):
     masses = np.geomspace(low, high, 200)
-    density = mass_function.massFunction(masses, 0, mdef="fof", model="watson13", q_out="dndlnM")
+    density = mass_function.massFunction(masses, 0, mdef=mdef, model=model, q_out="dndlnM")
     return volume * np.trapezoid(density, np.log(masses))
 
 
@@ -61,10 +67,18 @@ def test_growth_agrees_with_colossus(colossus, redshift):
 
 def test_the_theory_curve_agrees_with_colossus(power, colossus):
     edges = np.arange(11.5, 14.6, 0.5)
-    density, extrapolated = theory.watson_density(*power, OMEGA_M, edges)
-    np.testing.assert_allclose(density, [watson_count(10**low, 10 ** (low + 0.5), 1) for low in edges[:-1]], rtol=0.03)
-    assert extrapolated[0]
-    assert not extrapolated[-1]
+    fof, vir = (theory.halo_densities(*power, OMEGA_M, 0, edges, definition) for definition in ("fof", "vir"))
+    cosmology.setCurrent(colossus)
+    for found, model, mdef in [
+        (fof["theory"], "watson13", "fof"),
+        (vir["theory"], "tinker08", "vir"),
+        (fof["tinker"], "tinker08", "200m"),
+        (fof["sheth_tormen"], "sheth99", "fof"),
+        (fof["press_schechter"], "press74", "fof"),
+    ]:
+        expected = [colossus_count(10**low, 10 ** (low + 0.5), 1, model, mdef) for low in edges[:-1]]
+        np.testing.assert_allclose(found, expected, rtol=0.03)
+    assert fof["extrapolated"].iloc[[0, -1]].tolist() == [True, False]
 
 
 def test_the_linear_field_has_the_asked_variance(power, initial_box):
@@ -77,7 +91,7 @@ def test_the_linear_field_has_the_asked_variance(power, initial_box):
 def test_large_scales_grow_as_linear_theory(initial_box, colossus):
     _, initial = initial_box(64, 1000, 1)
     final = replace(initial, positions=nbody.evolve(initial, 128, 40))
-    early, late = (np.fft.rfftn(channels.density(snapshot, 32)[0]) for snapshot in (initial, final))
+    early, late = (np.fft.rfftn(channels.density(snapshot, Grid(32))[0]) for snapshot in (initial, final))
     large = np.sqrt(sum(k**2 for k in wavevectors(32, 1000))) < 0.03
     growth = np.sqrt(np.sum(abs(late[large]) ** 2) / np.sum(abs(early[large]) ** 2))
     print(f"growth over linear theory {growth * colossus.growthFactor(100):.4f}")
@@ -87,7 +101,7 @@ def test_large_scales_grow_as_linear_theory(initial_box, colossus):
 def test_a_plane_wave_follows_its_exact_solution_until_shells_cross():
     centres = (np.arange(32) + 0.5) / 32
     field = np.broadcast_to(0.6 * np.cos(2 * np.pi * centres)[:, None, None], (32,) * 3).astype(np.float32)
-    initial = zeldovich(field, Box(100, 32**3, 1, 50, OMEGA_M, 0.67))
+    initial = lagrangian(field, Box(100, 32**3, 1, 50, OMEGA_M, 0.67))
     final = nbody.evolve(initial, 64, 20).reshape(32, -1, 3)
     amplitude = 100 * 0.6 / (2 * np.pi)
     exact = 100 * centres - amplitude * np.sin(2 * np.pi * centres)
@@ -106,7 +120,7 @@ def test_halo_counts_agree_with_watson(initial_box, colossus):
     for seed in range(1, 5):
         _, initial = initial_box(96, 50, seed)
         count += len(friends_of_friends(nbody.evolve(initial, 192, 40), 50, 0.2 * 50 / 96, 301)[1])
-    ratio = count / watson_count(300.5 * initial.box.particle_mass, 1e16, 4 * 50**3)
+    ratio = count / colossus_count(300.5 * initial.box.particle_mass, 1e16, 4 * 50**3)
     print(f"halos above 300 particles over Watson et al. {ratio:.3f}")
     assert ratio == pytest.approx(1, abs=0.15)
 
@@ -118,7 +132,7 @@ def test_the_density_channel_is_the_linear_field(initial_box):
     shift = np.exp(1j * np.pi * modes * (1 / 75 - 1 / 96))
     spectrum = np.fft.fftn(field, norm="forward")[np.ix_(modes, modes, modes)]
     expected = np.fft.ifftn(spectrum * np.einsum("i,j,k->ijk", shift, shift, shift), norm="forward").real
-    density = channels.density(initial, 75)[0]
+    density = channels.density(initial, Grid(75))[0]
     print(f"correlation {correlation(density, expected):.3f}")
     assert correlation(density, expected) >= 0.95
     assert density.std() == pytest.approx(expected.std() * background.growth_factor(1 / 101, OMEGA_M), rel=0.02)
@@ -126,26 +140,28 @@ def test_the_density_channel_is_the_linear_field(initial_box):
 
 def test_voxels_finer_than_the_particles_show_no_lattice(initial_box):
     _, initial = initial_box(32, 16, 1)
-    assert channels.density(initial, 70).std() == pytest.approx(channels.density(initial, 32).std(), rel=1e-3)
+    assert channels.density(initial, Grid(70)).std() == pytest.approx(
+        channels.density(initial, Grid(32)).std(), rel=1e-3
+    )
 
 
 def test_in_the_linear_regime_poisson_velocity_is_the_velocity(initial_box):
     _, initial = initial_box(32, 50, 1, 0.1)
-    true, solved = channels.velocity(initial, 32), channels.poisson_velocity(initial, 32)
+    true, solved = channels.velocity(initial, Grid(32)), channels.poisson_velocity(initial, Grid(32))
     assert np.std(true - solved) < 0.01 * true.std()
     assert np.std(true.reshape(3, -1).T - initial.velocities) < 0.02 * true.std()
 
 
 def test_a_bulk_flow_only_shifts_the_velocity_channel(initial_box):
     _, initial = initial_box(32, 16, 1, 10.0)
-    moving = channels.velocity(replace(initial, velocities=initial.velocities + 200), 24)
-    np.testing.assert_allclose(moving - 200, channels.velocity(initial, 24), atol=0.05)
+    moving = channels.velocity(replace(initial, velocities=initial.velocities + 200), Grid(24))
+    np.testing.assert_allclose(moving - 200, channels.velocity(initial, Grid(24)), atol=0.05)
 
 
 @pytest.mark.shared_data
 def test_on_gevolution_density_and_velocity_obey_continuity():
     initial = read_snapshot(NBODY_DATA / "gevolution" / "seed1" / "lcdm_snap000_cdm")
-    true, solved = channels.velocity(initial, 48), channels.poisson_velocity(initial, 48)
+    true, solved = channels.velocity(initial, Grid(48)), channels.poisson_velocity(initial, Grid(48))
     assert correlation(true, solved) > 0.99
 
 
@@ -189,6 +205,10 @@ def test_snapshots_of_different_seeds_are_told_apart_and_of_one_never(initial_bo
     ]
     found = [[are_unrelated(a, b) for b in finals] for a in initials]
     np.testing.assert_array_equal(found, can_tell * (1 - np.eye(4)))
+    in_halo = [friends_of_friends(final.positions, size, size / 160, 20)[0] + 1 for final in finals]
+    found = [[halos_are_unrelated(a, labels, 0) for labels in in_halo] for a in initials]
+    has_enough = [np.mean(labels > 0) > 0.1 for labels in in_halo]
+    np.testing.assert_array_equal(found, can_tell * (1 - np.eye(4)) * has_enough)
 
 
 @given(st.floats(1e8, 1e12), st.integers(2, 100), st.floats(0, 2), st.floats(0.3, 2), st.floats(0.02, 2))
@@ -205,3 +225,65 @@ def test_mass_bins_keep_exactly_the_asked_halos(particle_mass, min_members, star
     assert np.histogram(log_mass, bins.edges)[0].sum() == len(log_mass)
     assert np.histogram(log_mass, bins.edges)[0].all()
     assert bins.sample_classes.start >= 1
+
+
+def test_the_gpus_step_is_the_cpus(initial_box):
+    _, initial = initial_box(16, 16, 1, 1000.0)
+    start = initial.positions * 2, initial.velocities / 1000
+    meshes = nbody.ParticleMesh(*start, 32), TorchMesh(*start, 32, "cpu")
+    for mesh in (*meshes, *meshes):
+        mesh.step(0.3, 0.5)
+    ours, theirs = (mesh.state() for mesh in meshes)
+    np.testing.assert_allclose(ours[:, 3:], theirs[:, 3:], atol=1e-4)
+    assert abs((ours - theirs + 16) % 32 - 16).max() < 1e-4 < 0.1 < abs(ours[:, 3:] - start[1]).max()
+
+
+def test_a_later_snapshot_is_nearer_2lpt_than_zeldovich():
+    x, y, _ = (np.indices((32,) * 3, dtype=np.float32) + 0.5) * (2 * np.pi / 32)
+    field, box = 0.8 * (np.cos(x) + np.cos(y)), Box(100, 32**3, 1, 100, OMEGA_M, 0.67)
+    evolved = nbody.snapshot_at(2, lagrangian(field, box, 2), 64, 30)
+    first, second = (lagrangian(field, replace(box, redshift=2), order) for order in (1, 2))
+    for name in ("positions", "velocities"):
+        found, one, two = (getattr(snapshot, name) for snapshot in (evolved, first, second))
+        assert np.std(found - two) < 0.3 * np.std(found - one)
+    # For crossed waves, the second order is −(3/14) (D A)² sin kx cos ky / k.
+    expected = (
+        -3 / 14 * (0.8 * background.growth_factor(1 / 3, OMEGA_M)) ** 2 * np.sin(x) * np.cos(y) * 100 / (2 * np.pi)
+    )
+    np.testing.assert_allclose((second.positions - first.positions)[:, 0], expected.ravel(), atol=1e-3 * expected.max())
+
+
+@pytest.mark.parametrize(
+    ("window", "width"), [("cube", 1 / 12), ("top_hat", 0.6204**2 / 5), ("gaussian", 1 / (2 * np.pi))]
+)
+def test_a_window_damps_a_long_wave_by_its_second_moment(window, width):
+    k = 2 * np.pi / 8
+    field = np.broadcast_to(np.cos((np.arange(32) + 0.5) * k / 4)[:, None, None], (32,) * 3).astype(np.float32)
+    wave = lagrangian(field, Box(100, 32**3, 1, 50, OMEGA_M, 0.67))
+    ratio = channels.density(wave, Grid(8, window)).std() / channels.density(wave, Grid(8)).std()
+    assert 1 - ratio == pytest.approx(k**2 * width / 2, rel=0.04)
+
+
+def test_voxel_channels_are_plain_means(initial_box):
+    _, initial = initial_box(32, 16, 1, 10.0)
+    bins = {"bins": 5, "range": [(0, 16)] * 3}
+    counts = np.histogramdd(initial.positions, **bins)[0]
+    flow = np.histogramdd(initial.positions, weights=initial.velocities[:, 1], **bins)[0] / counts
+    np.testing.assert_allclose(channels.voxel_counts(initial, Grid(5))[0], counts / counts.mean() - 1, atol=1e-6)
+    np.testing.assert_allclose(channels.voxel_velocity(initial, Grid(5))[1], flow, atol=1e-3)
+
+
+def test_ncp_is_1_for_linear_flow_and_0_for_anothers(initial_box):
+    own, other = (initial_box(32, 100, seed)[1] for seed in (1, 2))
+    for snapshot, expected, slack in ((own, 1, 0.002), (replace(own, velocities=other.velocities), 0, 0.15)):
+        shells = cross_spectra(snapshot)[4:]
+        np.testing.assert_allclose(
+            shells["cross"] / np.sqrt(shells["density"] * shells["inflow"]), expected, atol=slack
+        )
+
+
+def test_press_schechter_gives_a_top_hat_the_mass_at_which_it_is_diluted_to_the_barrier():
+    inside = ((np.indices((64,) * 3) - 32) ** 2).sum(axis=0) <= 8**2
+    log_mass = first_crossing(np.float32(4 * inside), Box(32, 1, 1, 0, OMEGA_M, 0.67), 11, "spherical")
+    expected = np.log10(inside.sum() * 0.5**3 * OMEGA_M * CRITICAL_DENSITY * 4 / 1.686)
+    assert (log_mass[32, 32, 32], log_mass[0, 0, 0]) == (pytest.approx(expected, abs=0.055), 0)

@@ -1,0 +1,156 @@
+"""The stages that supply each box from a user's files."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ...specs.errors import InputError
+from ...specs.halo_boxes import SPLITS, BoxFiles, FileSimulation
+from ...specs.halo_mass import HaloMassSpec
+from ...store.box import Box
+from ...store.formats.catalogue import BY_MEMBERS, Catalogue
+from ...store.formats.halos import open_catalogue
+from ...store.formats.header import Units
+from ...store.formats.particles import SnapshotFile, open_snapshot
+from ..pipeline.stage import Cost, Stage
+from .sources import LABEL_BYTES, SNAPSHOT_BYTES, STAGES, Source, Sources, fof_source
+
+NAMES = {
+    "n_particles": "number of particles",
+    "size": "box size",
+    "spacing": "particle spacing",
+    "particle_mass": "particle mass",
+}
+# Codes write a snapshot at the first step past the redshift that was asked for.
+TOLERANCES = {"n_particles": {"rel_tol": 0}, "redshift": {"rel_tol": 0.02, "abs_tol": 0.02}}
+
+Named = tuple[Path, Box]
+
+
+def file_sources(spec: HaloMassSpec, simulation: FileSimulation) -> tuple[Sources, tuple[Stage, ...]]:
+    """Refuses what the headers show to be wrong. The stage that it also returns checks the particles."""
+    sources: Sources = {split: [] for split in SPLITS}
+    inputs: dict[str, Stage | Path] = {}
+    splits: list[str] = []
+    first: tuple[Named, Named] | None = None
+    for split in SPLITS:
+        boxes = simulation.boxes(split)
+        numbers = [files.i[0] if files.i else place for place, files in enumerate(boxes)]
+        for number, files in zip(numbers if len(set(numbers)) == len(boxes) else range(len(boxes)), boxes, strict=True):
+            source, check, ends = _source(spec, files, Units(**simulation.units.model_dump()), split, number)
+            first = first or ends
+            _require_alike(first[0], ends[0], "spacing", "redshift")
+            _require_alike(first[1], ends[1], "redshift")
+            inputs |= {f"pair {len(splits)}": check, f"file {len(splits)}": check.inputs["final file"]}
+            splits.append(split)
+            sources[split].append(replace(source, sigma_8=files.sigma_8[0] if files.sigma_8 else None))
+    return sources, (Stage("check that boxes differ", f"{STAGES}.check:distinct", {"splits": splits}, inputs),)
+
+
+def _source(
+    spec: HaloMassSpec, files: BoxFiles, units: Units, split: str, number: int
+) -> tuple[Source, Stage, tuple[Named, Named]]:
+    """Also gives the stage that checks the box, and its start and end as the headers describe them."""
+    catalogue = open_catalogue(Path(files.halos)) if files.halos else None
+    initial = _snapshot(Path(files.initial), units)
+    final = _snapshot(Path(files.final), units) if files.final else _snapshot_of(catalogue, units)
+    box, label, read = initial.box, f"{split} box {number}", _read(initial, units)
+    if conflicts := [conflict.message for conflict in spec.box_conflicts(box.size, box.n_particles, box.particle_mass)]:
+        raise InputError("\n".join(f"{initial.name}: {message}" for message in conflicts))
+    start = end = initial.name, box
+    if final:
+        end = final.name, final.box
+        _require_alike(start, end, "n_particles", "size", "particle_mass", "omega_m", "h")
+    if catalogue:
+        stated = {"redshift": catalogue.redshift} | ({"size": catalogue.size} if catalogue.size > 0 else {})
+        halos = catalogue.name, replace(box, particle_mass=catalogue.particle_mass or box.particle_mass, **stated)
+        _require_alike(start, halos, "size")
+        _require_alike(end if final else halos, halos, "redshift")
+        # A finder may add the baryons' share to the dark matter's.
+        if not 0.99 < halos[1].particle_mass / box.particle_mass < 1.4:
+            _require_alike(start, halos, "particle_mass")
+        end = halos
+    if end[1].redshift >= box.redshift:
+        raise InputError(
+            f"{end[0]} does not match {initial.name}: at redshift {end[1].redshift:g}, it must be later "
+            f"than `initial`, at {box.redshift:g}. Are they swapped?"
+        )
+    if catalogue:
+        source = _catalogue_source(spec, label, number, box, read, catalogue, final, units)
+        outcome = {"halos": source.halos, "final file": catalogue.paths[0]}
+    else:
+        assert final
+        outcome = {"final": (read_final := _read(final, units)), "final file": final.parts[0].path}
+        source = fof_source(spec, label, number, box, final.box.redshift, read, read_final)
+    inputs = {"initial": read, "initial file": initial.parts[0].path} | outcome
+    check = Stage(f"check {label}", f"{STAGES}.check:pair", {"redshift": end[1].redshift}, inputs, Cost(1, 5e8))
+    return source, check, (start, end)
+
+
+def _catalogue_source(
+    spec: HaloMassSpec,
+    label: str,
+    number: int,
+    box: Box,
+    initial: Stage,
+    catalogue: Catalogue,
+    final: SnapshotFile | None,
+    units: Units,
+) -> Source:
+    if not catalogue.n_halos:
+        raise InputError(f"{catalogue.name} is empty: it holds no halos at z = {catalogue.redshift:g}.")
+    mass, known = spec.halos.mass or catalogue.definitions[0], (*catalogue.definitions, BY_MEMBERS)
+    if mass not in known:
+        raise InputError(f"{catalogue.name} has no halos.mass {mass}. Choose from {', '.join(known)}.")
+    least, count = max(spec.halos.min_members, catalogue.min_members), box.n_particles
+    inputs = {"initial": initial} | {f"halos {place}": path for place, path in enumerate(catalogue.paths)}
+    if catalogue.needs_snapshot and final:
+        inputs |= {f"final {place}": part.path for place, part in enumerate(final.parts)}
+    stage = Stage(
+        f"read halos {label}",
+        f"{STAGES}.catalogue:run",
+        {"mass": mass, "min_members": least, "units": vars(units)},
+        inputs,
+        Cost(1e-7 * count, 19 * count + 500 * catalogue.n_halos, LABEL_BYTES * count),
+    )
+    theory_mass = None if mass == BY_MEMBERS else mass.removesuffix("_all")
+    return Source(
+        label, number, box, catalogue.redshift, initial, stage, least, f"{catalogue.format}'s {mass}", theory_mass
+    )
+
+
+def _snapshot(path: Path, units: Units) -> SnapshotFile:
+    file = open_snapshot(path, units)
+    if not file.has_ids:
+        raise InputError(f"{file.name} has no particle IDs, so its particles cannot be followed into halos.")
+    return file
+
+
+def _snapshot_of(catalogue: Catalogue | None, units: Units) -> SnapshotFile | None:
+    """The snapshot whose rows a catalogue counts, under the name that Gadget-4 gives it."""
+    if not (catalogue and catalogue.needs_snapshot):
+        return None
+    beside = catalogue.name.with_name(re.sub(r"^(fof_(subhalo_)?tab|groups)", "snapshot", catalogue.name.name))
+    if beside == catalogue.name or not beside.is_file():
+        raise InputError(f"{catalogue.name} gives its members as rows of a snapshot. Name that one as `final`.")
+    return _snapshot(beside, units)
+
+
+def _require_alike(reference: Named, other: Named, *fields: str) -> None:
+    differing = [
+        f"its {NAMES.get(field, field)} is {value:.8g}, not {expected:.8g}"
+        for field in fields
+        for expected, value in [(getattr(reference[1], field), getattr(other[1], field))]
+        if None not in (value, expected)
+        and not math.isclose(value, expected, **TOLERANCES.get(field, {"rel_tol": 2e-3}))
+    ]
+    if differing:
+        raise InputError(f"{other[0]} does not match {reference[0]}: {'; '.join(differing)}.")
+
+
+def _read(file: SnapshotFile, units: Units) -> Stage:
+    count = file.box.n_particles
+    parts = {f"part {number}": part.path for number, part in enumerate(file.parts)}
+    cost = Cost(2e-7 * count, 20 * count, SNAPSHOT_BYTES * count)
+    return Stage(f"read {file.name.parent.name}/{file.name.name}", f"{STAGES}.read:run", vars(units), parts, cost)
