@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 
 import numpy as np
 import torch
@@ -195,13 +196,11 @@ class WithImagePoisson(Network):
         super().__init__(inner.size, is_vector)
         self.inner, self.component = inner, component
         self.batch_size, self.learning_rate = inner.batch_size, inner.learning_rate
-        # Padding with empty space keeps the image's periodic copies away.
-        self.padded = (next_fast_len(3 * self.size // 2),) * 3
+        # Empty padding keeps the image's periodic copies away. An odd side has no Nyquist mode, which would not turn.
+        self.padded = (next(side for side in count(3 * self.size // 2 | 1, 2) if next_fast_len(side) == side),) * 3
         impulse = np.zeros(self.padded, np.float32)
         impulse[0, 0, 0] = 1
         response = torch.from_numpy(displacement(impulse, len(impulse)))
-        # Exactly odd, so that the velocity turns with the image.
-        response = (response - response.flip(1, 2, 3).roll((1, 1, 1), (1, 2, 3))) / 2
         self.register_buffer("kernel", torch.fft.rfftn(response, self.padded), persistent=False)
 
     def solve(self, density: torch.Tensor) -> torch.Tensor:
