@@ -4,7 +4,7 @@ SPEC ?= specs/quickstart.yaml
 BIN := .venv/bin
 SOURCE := specs store registry runners
 
-.PHONY: run test lint install
+.PHONY: run test campaign lint install
 
 run: install
 	$(BIN)/dmreg run "$(SPEC)"
@@ -12,6 +12,9 @@ run: install
 # One thread a test process: the processes already fill the cores.
 test: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+campaign: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/python tests/support/campaign.py --kills 100
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

@@ -10,6 +10,7 @@ import mlflow
 import sqlalchemy
 import sqlalchemy.event
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from ..store.files import sync, write_atomically
 from ..store.home import Home
@@ -34,6 +35,8 @@ def open_local_store(home: Home) -> str:
     with home.lock("mlflow"):
         uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
         _follow_move(database, artifacts)
+    # MLflow remembers where each run's files lie by its ID alone, which a copy of a home shares with the original.
+    _artifact_repos_cache.clear()
     return uri
 
 

@@ -4,26 +4,24 @@ A process holds the key's lock while the run is RUNNING, and FINISHED is the com
 `records` remembers each key's run ID, and one in `records/…/running` marks a run that may need closing.
 """
 
+import logging
 import math
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 
-from filelock import Timeout
 from mlflow.entities import Metric, Param, Run, RunTag
-from mlflow.exceptions import MlflowException
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from ..specs.errors import Stopped
-from ..store.files import digest, write_atomically
+from ..store.files import write_atomically
 from .contents import RunContents, log_contents
-from .tracking import Tracking, without_credentials
+from .tracking import KEY_TAG, STORE_ERRORS, WRITER_TAG, Tracking, without_credentials
 
-KEY_TAG, WRITER_TAG, ERROR_TAG = "dmreg.run_key", "dmreg.writer", "dmreg.error"
-FLUSH_SECONDS = 1.0
+ERROR_TAG = "dmreg.error"
+FLUSH_SECONDS, RETRY_SECONDS = 1.0, 300.0
 IDS_PER_SEARCH = 500
 
 
@@ -33,7 +31,7 @@ class LiveRun:
     def __init__(self, tracking: Tracking, run: Run) -> None:
         self.tracking, self.run, self.id = tracking, run, run.info.run_id
         self._pending: list[Metric] = []
-        self._flushed = -math.inf
+        self._next_flush = -math.inf
         self._last_step = {
             name: max(point.step for point in tracking.client.get_metric_history(self.id, name))
             for name in run.data.metrics
@@ -47,11 +45,14 @@ class LiveRun:
 
     def log_live(self, step: int, metrics: Mapping[str, float]) -> None:
         self.log(step, metrics)
-        if time.monotonic() - self._flushed > FLUSH_SECONDS:
-            # A server that is briefly away must not stop a training. The points wait for the next flush.
-            with suppress(MlflowException):
+        if time.monotonic() >= self._next_flush:
+            try:
                 self.flush()
-            self._flushed = time.monotonic()
+                self._next_flush = time.monotonic() + FLUSH_SECONDS
+            except STORE_ERRORS:
+                # A server that is briefly away must not stop a training, nor slow it. The points wait.
+                self._next_flush = time.monotonic() + RETRY_SECONDS
+                logging.getLogger("dmreg").warning("%s failed. Training goes on, and is kept.", self.tracking.name)
 
     def flush(self) -> None:
         if self._pending:
@@ -75,10 +76,6 @@ class LiveRun:
         client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
 
 
-def _records(tracking: Tracking) -> Path:
-    return tracking.home.root / "records" / ("local" if tracking.is_local else digest(tracking.name))
-
-
 def _finished(tracking: Tracking, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
     run_ids = filter(str.isalnum, run_ids)
     while batch := list(islice(run_ids, IDS_PER_SEARCH)):
@@ -89,7 +86,7 @@ def _finished(tracking: Tracking, experiment_ids: list[str], run_ids: Iterable[s
 
 def stage_keys_in_use(tracking: Tracking) -> set[str]:
     """Of every run that this home began, but for those that finished and were then deleted from this store."""
-    own = _records(tracking)
+    own = tracking.records
     run_ids = {path: record.read_text() for path in own.glob("*.stages") if (record := path.with_suffix("")).exists()}
     alive = {run.info.run_id for run in _finished(tracking, list(tracking.experiments().values()), run_ids.values())}
     kept = (path for path in own.parent.glob("*/*.stages") if path not in run_ids or run_ids[path] in alive)
@@ -99,9 +96,8 @@ def stage_keys_in_use(tracking: Tracking) -> set[str]:
 class Recorder:
     def __init__(self, tracking: Tracking, experiment: str) -> None:
         self.tracking, self.client, self.home = tracking, tracking.client, tracking.home
-        self._folder = _records(tracking)
+        self._folder = tracking.records
         self.experiment_id = tracking.experiment_id(experiment)
-        self._close_dead_runs()
 
     def finished(self, keys: Iterable[str]) -> dict[str, Run]:
         """The run of each key that this home has seen finished, and that still is."""
@@ -119,30 +115,26 @@ class Recorder:
     ) -> Iterator[LiveRun | str]:
         """A live run to finish, or the ID of the run that has recorded this key already."""
         with self.home.lock(f"run-{key}"):
-            runs = self._runs_of(key, self.experiment_id)
+            runs = self.tracking.runs_of(key, self.experiment_id)
             if done := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
                 write_atomically(self._folder / key, done[0].encode())
                 yield done[0]
                 return
             marker = self._folder / "running" / key
             write_atomically(marker, self.experiment_id.encode())
-            live = LiveRun(self.tracking, self._open(key, name, [run for run in runs if self._is_ours(run)]))
+            live = LiveRun(self.tracking, self._open(key, name, [run for run in runs if self.tracking.is_ours(run)]))
             try:
                 self._describe(live.run, params, tags)
                 yield live
             except BaseException as error:
-                live.fail(error)
-                marker.unlink()
+                # Where the store itself failed, asking it again would only double the wait. The marker then stays.
+                if not isinstance(error, STORE_ERRORS):
+                    with suppress(OSError, *STORE_ERRORS):
+                        live.fail(error)
+                        marker.unlink()
                 raise
             write_atomically(self._folder / key, live.id.encode())
             marker.unlink()
-
-    def _runs_of(self, key: str, experiment_id: str) -> list[Run]:
-        return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time"])
-
-    def _is_ours(self, run: Run) -> bool:
-        # A home's own store is copied with it, so every run there is this home's to close or continue.
-        return self.tracking.is_local or run.data.tags.get(WRITER_TAG) == self.home.writer
 
     def _open(self, key: str, name: str, unfinished: list[Run]) -> Run:
         if not unfinished:
@@ -161,15 +153,3 @@ class Recorder:
             Param(name, value[:MAX_PARAM_VAL_LENGTH]) for name, value in params.items() if name not in run.data.params
         ]
         self.client.log_batch(run.info.run_id, [], new, [RunTag(*tag) for tag in tags.items()], synchronous=True)
-
-    def _close_dead_runs(self) -> None:
-        """A RUNNING run of this home whose lock is free has lost its process."""
-        for marker in self._folder.glob("running/[!.]*"):
-            with (
-                suppress(Timeout, FileNotFoundError),
-                self.home.lock(f"run-{marker.name}").acquire(blocking=False),
-            ):
-                for run in self._runs_of(marker.name, marker.read_text()):
-                    if run.info.status == "RUNNING" and self._is_ours(run):
-                        self.client.set_terminated(run.info.run_id, "KILLED")
-                marker.unlink()

@@ -15,15 +15,17 @@ FINGERPRINT = "dmreg.fingerprint"
 
 def storage_url(home: Home) -> str:
     with home.lock("optuna"):
-        return open_database(home.root / "optuna" / "optuna.db", optuna.__version__, lambda url: RDBStorage(url).engine)
+        url = open_database(home.root / "optuna" / "optuna.db", optuna.__version__, lambda url: RDBStorage(url).engine)
+        storage = RDBStorage(url, skip_compatibility_check=True)
+        if storage.get_current_version() != storage.get_head_version():
+            storage.upgrade()
+    return url
 
 
 def open_study(url: str, name: str, directions: Sequence[Any], fingerprint: Mapping[str, str]) -> optuna.Study:
     """Optuna itself would resume under a changed range or direction, and mix trials that cannot be compared."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    storage = RDBStorage(url, skip_compatibility_check=True)
-    if storage.get_current_version() != storage.get_head_version():
-        storage.upgrade()
+    storage = RDBStorage(url)
     if name in optuna.get_all_study_names(storage):
         study = optuna.load_study(study_name=name, storage=storage)
         if study.trials:

@@ -1,29 +1,51 @@
 """The connection to MLflow: the home's own store, or the one that MLFLOW_TRACKING_URI names."""
 
+import logging
 import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
+import sqlalchemy
+from filelock import Timeout
 from mlflow import MlflowClient
-from mlflow.entities import LifecycleStage
+from mlflow.entities import LifecycleStage, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
+from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
-from ..specs.errors import RunError
+from ..specs.errors import InputError, RunError
 from ..store.files import digest
 from ..store.home import Home
 from .local_store import artifact_root, open_local_store
 
+KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
+STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
+
 Item = TypeVar("Item")
+
+# It prints the traceback of each error that it then raises.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=://)[^\s?]*@", "", text)
+    return re.sub(r"(?i)(?<=[?&;])(\w*(?:password|pwd|token|secret)\w*)=[^&;\s]*", r"\1=…", text)
+
+
+@contextmanager
+def explained(store: str) -> Iterator[None]:
+    """Turns a fault of the store into a message that holds no password."""
+    try:
+        yield
+    except STORE_ERRORS as error:
+        cause = without_credentials(str(error).strip().partition("\n")[0])
+        raise RunError(f"{store} failed: {cause}\nNothing is lost: the same command goes on from here.") from None
 
 
 def paged(search: Callable[..., PagedList[Item]], *arguments: Any) -> list[Item]:
@@ -42,18 +64,33 @@ class Tracking:
         self.name = "the home's MLflow store" if self.is_local else f"MLflow at {without_credentials(self.uri)}"
         with self.explained():
             self.uri = open_local_store(home) if self.is_local else _credentials_to_environment(self.uri)
+            _require_database(self.uri)
             self.client = MlflowClient(self.uri, self.uri)
+            self._close_dead_runs()
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turns a fault of the store into a message that holds no password."""
-        try:
-            yield
-        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-            cause = without_credentials(str(error).strip().partition("\n")[0])
-            raise RunError(
-                f"{self.name} failed: {cause}\nNothing is lost: the same command goes on from here."
-            ) from None
+    def explained(self) -> AbstractContextManager[None]:
+        return explained(self.name)
+
+    @property
+    def records(self) -> Path:
+        """Where the home remembers its runs in this store."""
+        return self.home.root / "records" / ("local" if self.is_local else digest(self.name))
+
+    def runs_of(self, key: str, experiment_id: str) -> list[Run]:
+        return self.client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time"])
+
+    def is_ours(self, run: Run) -> bool:
+        # A home's own store is copied with it, so every run there is this home's to close or continue.
+        return self.is_local or run.data.tags.get(WRITER_TAG) == self.home.writer
+
+    def _close_dead_runs(self) -> None:
+        """A RUNNING run of this home whose lock is free has lost its process."""
+        for marker in self.records.glob("running/[!.]*"):
+            with suppress(Timeout, FileNotFoundError), self.home.lock(f"run-{marker.name}").acquire(blocking=False):
+                for run in self.runs_of(marker.name, marker.read_text()):
+                    if run.info.status == "RUNNING" and self.is_ours(run):
+                        self.client.set_terminated(run.info.run_id, "KILLED")
+                marker.unlink()
 
     @property
     def public_uri(self) -> str:
@@ -80,10 +117,24 @@ class Tracking:
         return experiment.experiment_id
 
 
+def _require_database(uri: str) -> None:
+    """MLflow would retry a database that is away for minutes."""
+    if uri.startswith(("postgresql", "mysql")):
+        try:
+            engine = sqlalchemy.create_engine(uri, connect_args={"connect_timeout": 10}, poolclass=sqlalchemy.NullPool)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"MLFLOW_TRACKING_URI cannot be used: {without_credentials(str(error))}.") from None
+        engine.connect().close()
+
+
 def _credentials_to_environment(uri: str) -> str:
     """MLflow prints a server's URI in its messages, password and all."""
     parts = urlsplit(uri)
-    if parts.scheme not in ("http", "https") or parts.username is None:
+    if parts.scheme not in ("http", "https"):
+        return uri
+    if "@" in parts.path + parts.query + parts.fragment:
+        raise InputError("MLFLOW_TRACKING_URI has a password with /, ? or # in it. Write those as %2F, %3F and %23.")
+    if parts.username is None:
         return uri
     os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
     os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password or "")

@@ -1,5 +1,6 @@
 """Errors that are shown as a message, with no traceback."""
 
+import shutil
 from dataclasses import dataclass
 
 
@@ -50,3 +51,8 @@ class RunError(Exception):
 
 class Stopped(BaseException):
     """A study gave up on a trial. Like Ctrl-C, it is no fault of the run's."""
+
+
+def is_machines_fault(error: BaseException) -> bool:
+    """Such as a full disk, which no run is to blame for. A missing file has a class of its own."""
+    return type(error) in (OSError, PermissionError, shutil.Error)

@@ -103,6 +103,12 @@ class Lens(Section):
 
 class Sampled(Section):
     chains: int = Field(default=4, ge=2, le=64, description="Chains, each restarted at a random point.")
+    extension: float = Field(
+        default=4,
+        ge=1,
+        le=100,
+        description="A sky whose chains disagree is sampled anew with this many times the steps.",
+    )
 
 
 class Salimans(Sampled):

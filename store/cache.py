@@ -45,6 +45,8 @@ class Cache:
             draft, folder = self.home.root / "drafts" / key, self.folder(key)
             # Whatever is there is damaged, or was left by a killed process.
             for leftover in (draft, folder):
+                if leftover.is_file():
+                    leftover.unlink()
                 shutil.rmtree(leftover, ignore_errors=True)
             draft.mkdir(parents=True)
             try:
@@ -70,7 +72,7 @@ class Cache:
                 and (not checksums or sha256(folder / name) == file["sha256"])
                 for name, file in manifest["files"].items()
             )
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
             return None
         return Entry(folder, manifest["about"]) if intact else None
 
@@ -85,7 +87,21 @@ def _names(folder: Path) -> list[str]:
     return sorted(name for name in names if name != MANIFEST)
 
 
+def _require_whole(array: Path) -> None:
+    """On a full disk, numpy.save can drop the end of a file and say nothing."""
+    import numpy as np
+
+    try:
+        np.load(array, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        if "Python objects" in str(error):
+            raise
+        raise OSError(f"{array} was cut short") from None
+
+
 def _seal(folder: Path, key: str, about: dict[str, Any]) -> None:
+    for array in folder.rglob("*.npy"):
+        _require_whole(array)
     files = {
         name: {"bytes": (folder / name).stat().st_size, "sha256": sha256(folder / name)} for name in _names(folder)
     }

@@ -1,5 +1,6 @@
 """The folder that holds all of dmreg's state. docs/architecture.md gives its layout."""
 
+import errno
 import fcntl
 import json
 import os
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 FORMAT = 1
+WRITTEN = ("cache", "drafts", "locks", "records", "reports", "mlflow", "mlflow/mlflow.db", "optuna/optuna.db")
 
 
 def default_root() -> Path:
@@ -29,13 +31,14 @@ class Home:
         self.root = (default_root() if root is None else Path(root)).resolve()
         self._marker = self.root / "home.json"
         try:
-            if not self._marker.exists():
-                self._create()
-            self.id = self._read_identity()
+            # The format comes first, so that a newer home is left untouched.
+            known = self._marker.exists() and self._read_identity()
+            self._require_usable()
+            self.id = known or self._create()
         except OSError as error:
-            raise InputError(f"{self.root} cannot be dmreg's home: {error.strerror}. Set DMREG_HOME.") from None
-        if not os.access(self.root, os.W_OK):
-            raise InputError(f"{self.root} cannot be dmreg's home: it is read-only. Set DMREG_HOME.")
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise self._refusal(error.strerror or str(error)) from None
 
     @property
     def writer(self) -> str:
@@ -51,7 +54,6 @@ class Home:
     @contextmanager
     def using_cache(self, alone: bool = False) -> Iterator[bool]:
         """Commands share the cache. One that needs it `alone` does not wait, and is told whether it got it."""
-        (self.root / "locks").mkdir(exist_ok=True)
         with (self.root / "locks" / "cache.lock").open("a+") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
@@ -61,13 +63,34 @@ class Home:
                 is_held = True
             yield is_held
 
-    def _create(self) -> None:
+    @property
+    def has_open_runs(self) -> bool:
+        """Whether a run may be RUNNING, with or without a process."""
+        return any(self.root.glob("records/*/running/[!.]*"))
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{self.root} cannot be dmreg's home: {reason}. Set DMREG_HOME.")
+
+    def _require_usable(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
+        for path in (self.root, *(self.root / name for name in WRITTEN)):
+            # The mode counts too, since root may write anywhere.
+            if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+                raise self._refusal(f"{'it' if path == self.root else path.relative_to(self.root)} is read-only")
         if not any(self.root.iterdir()):
             (self.root / ".gitignore").write_text("*\n")
+        (self.root / "locks").mkdir(exist_ok=True)
+        with (self.root / "locks" / "probe.lock").open("a+") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH)
+            except OSError as error:
+                raise self._refusal(f"its file system cannot lock files ({error.strerror})") from None
+
+    def _create(self) -> str:
         with self.lock("home"):
             if not self._marker.exists():
                 write_atomically(self._marker, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
+        return self._read_identity()
 
     def _read_identity(self) -> str:
         try:

@@ -1,4 +1,5 @@
 import gc
+import shutil
 from functools import cache
 
 import pytest
@@ -6,6 +7,7 @@ from helpers import NBODY_DATA
 from hypothesis import settings
 from writers import OMEGA_M
 
+from dmreg.registry import local_store
 from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
 from dmreg.runners.halo_mass.power import linear_power
 from dmreg.specs.units import CRITICAL_DENSITY
@@ -22,6 +24,24 @@ def one_numba_cache(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("compiled"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("dmreg.runners.pipeline.execute.USERS_NUMBA_CACHE", folder)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_store_creation(tmp_path_factory):
+    """Creating MLflow's store takes seconds, so a home made in this process copies the first. Commands make theirs."""
+    folder, create = tmp_path_factory.mktemp("stores"), local_store._create
+
+    def copy(database, build):
+        database.parent.mkdir(exist_ok=True)
+        if (first := folder / database.name).exists() and not database.with_name("draft").exists():
+            shutil.copyfile(first, database)
+        else:
+            create(database, build)
+            shutil.copyfile(database, first)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local_store, "_create", copy)
         yield
 
 

@@ -32,6 +32,7 @@ def test_imports_point_one_way():
 def test_the_simulators_key_covers_its_physics_and_no_learning():
     modules = {name.rpartition(".")[2] for name in Sources()._closure(["dmreg.runners.halo_mass.stages.nbody:run"])}
     assert {"nbody", "background", "fourier"} <= modules
+    assert "dmreg.specs.units" in Sources()._closure(["dmreg.runners.halo_mass.stages.theory:run"])
     assert not {"losses", "networks", "fof", "driver", "cache"} & modules
 
 

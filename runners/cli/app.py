@@ -2,12 +2,14 @@
 
 import atexit
 import gc
-import signal
+import shutil
 import sys
 
 import typer
 
-from ...specs.errors import InputError, RunError
+from ...specs.errors import InputError, RunError, is_machines_fault
+from .. import interrupts
+from ..text import printable
 from . import cache, data, experiments, history, models, spec_tools
 
 app = typer.Typer(
@@ -41,13 +43,29 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
-    # A scheduler's SIGTERM closes the running record as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    interrupts.listen()
     # Importing MLflow or torch makes millions of objects that never die, and the collector would keep visiting them.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
         app()
-    except (InputError, RunError, OSError) as error:
-        typer.echo(str(error), err=True)
+    except Exception as error:
+        interrupts.check()
+        if not isinstance(error, InputError | RunError | OSError):
+            raise
+        typer.echo(printable(_out_of_disk(error) if is_machines_fault(error) else str(error)), err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _out_of_disk(error: Exception) -> str:
+    """Not every library says that a disk is full."""
+    from rich.filesize import decimal
+
+    from ...store.home import default_root
+
+    home = default_root().absolute()
+    free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
+    return (
+        f"A file could not be written or read: {error}\nThe disk of {home} has {decimal(free)} free. If a disk or "
+        "quota is full, make space. What was computed is kept, and the same command goes on from here."
+    )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from .home import open_home
 from .options import Json
 from .printing import print_json, print_table
 
@@ -16,9 +17,8 @@ def ls(as_json: Json = False) -> None:
     from rich.filesize import decimal
 
     from ...store.cleaning import size_of, stored
-    from ...store.home import Home
 
-    home = Home()
+    home = open_home()
     entries = sorted(stored(home), key=lambda entry: -entry.bytes)
     parts = {folder.name: size_of(folder) for folder in sorted(home.root.iterdir()) if folder.is_dir()}
     if as_json:
@@ -48,10 +48,9 @@ def gc(
     """Remove the entries that no logged run was computed from."""
     from rich.filesize import decimal
 
-    from ...store.home import Home
     from ..pipeline.cleaning import collect_garbage
 
-    sweep = collect_garbage(Home(), everything, dry_run)
+    sweep = collect_garbage(open_home(), everything, dry_run)
     freed = sum(entry.bytes for entry in sweep.removed)
     if as_json:
         print_json({"removed": [entry.key for entry in sweep.removed], "bytes": freed, "busy": sweep.is_busy})

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...specs.errors import InputError
+from ..text import printable
 from .options import Json
 from .printing import print_json
 
@@ -69,7 +70,7 @@ def _print_facts(facts: Facts, as_json: bool) -> None:
         return
     for name, (value, unit) in facts.items():
         shown = "" if value is None else format(value, ".6g" if isinstance(value, float) else "")
-        typer.echo(f"{name:15}{f'{shown} {unit}'.strip()}")
+        typer.echo(printable(f"{name:15}{f'{shown} {unit}'.strip()}"))
 
 
 def _snapshot_facts(path: Path, given: "Units") -> Facts:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ... import specs
+from .home import open_home
 from .options import Device, Json, Overrides, SpecPath
 from .printing import print_answer, print_json, print_table
 
@@ -87,13 +88,12 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
     from rich.filesize import decimal
 
     from ...store.cache import Cache
-    from ...store.home import Home
     from ..pipeline.driver import prepare
     from ..pipeline.plan import Plan
     from ..pipeline.progress import Progress
     from ..pipeline.room import NoRoom
 
-    loaded, home, refusal = specs.load(spec, overrides or ()), Home(), None
+    loaded, home, refusal = specs.load(spec, overrides or ()), open_home(), None
     with home.using_cache(), closing(Progress(quiet=True)) as progress:
         try:
             planned, _ = prepare(loaded, home, progress)

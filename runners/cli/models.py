@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ...specs.errors import InputError, RunError
+from ..text import printable
 from .options import Json
 from .printing import print_json, print_table
 
@@ -56,7 +57,7 @@ def models(
     with tracking.explained():
         if name is not None:
             card = versions.resolve(tracking, name).description
-            print_json({"card": card}) if as_json else typer.echo(card)
+            print_json({"card": card}) if as_json else typer.echo(printable(card or ""))
             return
         listed = versions.list_models(tracking)
     if as_json:

@@ -7,6 +7,8 @@ from typing import Any
 
 import typer
 
+from ..text import printable
+
 
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=1, default=str, allow_nan=False))
@@ -18,10 +20,10 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(*map(printable, header), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for group in groups:
         for row in group:
-            table.add_row(*row)
+            table.add_row(*(printable(cell or "") for cell in row))
         table.add_section()
     console = Console(stderr=stderr, width=10_000, markup=False, highlight=False, emoji=False)
     console.print(table)
@@ -36,4 +38,4 @@ def print_answer(
     if table.groups:
         print_table(table.header, table.groups, stderr)
         typer.echo(err=stderr)
-    typer.echo("\n".join([table.legend, *notes, *table.notes, "", f"Report: {report}"]), err=stderr)
+    typer.echo(printable("\n".join([table.legend, *notes, *table.notes, "", f"Report: {report}"])), err=stderr)

@@ -51,7 +51,7 @@ def turn_voxels(voxels: np.ndarray, side: int, symmetry: int) -> np.ndarray:
     """Where `turn` takes each of these flat indices."""
     old = np.unravel_index(voxels, (side,) * 3)
     new = [old[axis] if sign > 0 else side - 1 - old[axis] for axis, sign in zip(*SYMMETRIES[symmetry], strict=True)]
-    return np.ravel_multi_index(new, (side,) * 3)
+    return (new[0] * side + new[1]) * side + new[2]
 
 
 class Crops:

@@ -169,7 +169,7 @@ def _link(
                 line = ((plane + step // 5) & 3) * side + y + step % 5
                 near |= (occupied[np.uint64(line * words + word)] >> shift & 31) << (5 * step - 13)
             while near:
-                bit = trailing_zeros(near) + 13
+                bit = trailing_zeros(near) + 13  # pyright: ignore[reportCallIssue]
                 near &= near - 1
                 ahead = bit // 25
                 other = cell_at[np.uint64((((plane + ahead) & 3) * side + y + bit // 5 % 5) * side + z + bit % 5)]

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
 from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
-from ...specs.halo_mass import Cosmology, HaloMassSpec
+from ...specs.halo_mass import HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
@@ -180,7 +180,7 @@ def _theory(spec: HaloMassSpec, source: Source, bins: MassBins) -> Stage | None:
         h = box.h or cosmology.h
         if (omega_cdm := box.omega_m * h**2 - cosmology.omega_b) <= 0:
             raise InputError(f"cosmology.omega_b is more than all the matter of {source.label}.")
-        cosmology = Cosmology.model_construct(**cosmology.model_dump() | {"h": h, "omega_cdm": omega_cdm})
+        cosmology = cosmology.model_copy(update={"h": h, "omega_cdm": omega_cdm})
     elif not all(
         math.isclose(given or ours, ours, rel_tol=0.01)
         for given, ours in ((box.omega_m, cosmology.omega_m), (box.h, cosmology.h))

@@ -21,7 +21,9 @@ VALIDATION_BATCHES = 2
 CALIBRATION_BATCHES = 60
 CHECKPOINT_SECONDS = 30.0
 
-Curve = list[tuple[int, dict[str, float]]]
+# The steps done, the summed loss and labels since the curve's last point, and the curve.
+Progress = tuple[int, float, int, list[tuple[int, dict[str, float]]]]
+START: Progress = 0, 0.0, 0, []
 
 
 def train(
@@ -76,12 +78,12 @@ def train(
     rng = np.random.default_rng([seed, 0])
     watched = [held_out.draw(n_crops, rng) for _ in range(VALIDATION_BATCHES if len(held_out.anchors) else 0)]
     optimiser = torch.optim.AdamW(network.parameters(), peak_rate, betas=(0.9, 0.99), fused=True)
-    curve = _resume(checkpoint, model, optimiser) if checkpoint and checkpoint.exists() else []
+    done, total, count, curve = _resume(checkpoint, model, optimiser) if checkpoint and checkpoint.exists() else START
+    curve, saved_at = list(curve), time.monotonic()
     for point in curve:
         report(*point)
-    total, count, saved_at = 0.0, 0, time.monotonic()
     with exact_convolutions():
-        for step in range(curve[-1][0] + 1 if curve else 1, steps + 1):
+        for step in range(done + 1, steps + 1):
             # Each step has its own seeds, so arms see the same crops and a resumed run needs no saved state.
             rng = np.random.default_rng([seed, step])
             torch.manual_seed(rng.integers(2**63))
@@ -100,25 +102,25 @@ def train(
                 curve.append((step, {"train_loss": total / count if count else math.nan} | validation_metrics()))
                 total, count = 0.0, 0
                 report(*curve[-1])
-                if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                    _save(checkpoint, model, optimiser, curve)
-                    saved_at = time.monotonic()
+            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                _save(checkpoint, model, optimiser, (step, total, count, curve))
+                saved_at = time.monotonic()
         model.eval()
         everywhere, rng = crops_of(boxes, np.isfinite), np.random.default_rng([seed, steps + 1])
         with torch.no_grad():
             loss.calibrate(outputs_of(everywhere.draw(n_crops, rng), np.isfinite) for _ in range(CALIBRATION_BATCHES))
 
 
-def _save(path: Path, model: Model, optimiser: torch.optim.Optimizer, curve: Curve) -> None:
+def _save(path: Path, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
     moments = {
         f"adam/{number}/{name}": value
         for number, state in optimiser.state_dict()["state"].items()
         for name, value in state.items()
     }
-    write_atomically(path, tensor_bytes(model.state_dict() | moments, {"curve": json.dumps(curve)}))
+    write_atomically(path, tensor_bytes(model.state_dict() | moments, {"progress": json.dumps(progress)}))
 
 
-def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Curve:
+def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Progress:
     saved = safetensors.torch.load_file(path)
     model.load_state_dict({name: saved[name] for name in model.state_dict()})
     for number, weight in enumerate(optimiser.param_groups[0]["params"]):
@@ -127,4 +129,4 @@ def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Curve
             name: torch.empty_like(weight).copy_(saved[f"adam/{number}/{name}"]) for name in ("exp_avg", "exp_avg_sq")
         }
     with safetensors.safe_open(path, "pt") as file:
-        return [(step, metrics) for step, metrics in json.loads(file.metadata()["curve"])]
+        return tuple(json.loads(file.metadata()["progress"]))

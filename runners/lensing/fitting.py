@@ -6,6 +6,7 @@ prior, which expectation–maximisation then maximises over log-normals.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -25,7 +26,13 @@ Report = Callable[[int, Mapping[str, float]], None]
 
 
 def fit_priors(
-    model: Model, names: Sequence[str], skies: Sequence[Sky], truths: Mapping[str, Truth], folds: int, report: Report
+    model: Model,
+    names: Sequence[str],
+    skies: Sequence[Sky],
+    truths: Mapping[str, Truth],
+    folds: int,
+    report: Report,
+    checkpoint: Path | None = None,
 ) -> Model:
     """Where a sky's truth is given, its halos are held at their true positions."""
     ranges = {
@@ -39,7 +46,7 @@ def fit_priors(
         target = wide.target(replace(sky, halos=len(truth.halos)) if truth else sky)
         if truth:
             target.quantiles[: len(truth.halos), :2] = truth.halos[..., None]
-        samples.append(wide.sample([target], [sky], EFFORT)[0].reshape(-1, 4, 7)[::2])
+        samples.append(wide.sample([target], [sky], EFFORT, checkpoint)[0].reshape(-1, 4, 7)[::2])
         report(number + 1, {})
     fingerprints = sorted({sky.fingerprint for sky in skies})
     fold_of = {fingerprint: number % folds for number, fingerprint in enumerate(fingerprints)}

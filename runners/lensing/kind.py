@@ -70,7 +70,7 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
 def _cost(spec: LensingSpec, skies: float, steps: int | None = None) -> Cost:
     method = spec.method
     each = method.chains * method.steps * STEP_SECONDS[method.type] if isinstance(method, Sampled) else 0.01
-    return Cost(1 + skies * each, 3e8 + 5e5 * skies, 3e4 * skies, steps=steps or int(2 * skies))
+    return Cost(1 + 1.5 * skies * each, 3e8 + 5e5 * skies, 3e4 * skies, steps=steps or int(2 * skies))
 
 
 def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream: int) -> Source:

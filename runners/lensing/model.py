@@ -1,5 +1,7 @@
 """A method with its priors: the model of a run."""
 
+import hashlib
+import io
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -8,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ...store.files import digest, write_atomically
 from ..threads import parallel_map, thread_count
-from .decisions import least_distance, least_metric
+from .decisions import least_distance, least_metric, matched
+from .diagnostics import mixing
 from .point_methods import gridded_signal, pires, random_halos
 from .priors import Priors, quantile_tables
 from .sampler import COUNT, SKY, Target, run_chain
@@ -18,6 +22,7 @@ from .sky import Sky
 
 SAMPLES = 2000  # kept for each sky
 BETAS = np.array([1, 0.45, 0.18, 0.06])
+MAX_R_HAT = 1.1
 SECURE = 0.99  # a Bayes factor of 33 for the first halo, which noise can reach in 3% of skies at most
 
 
@@ -43,6 +48,14 @@ class Finding:
     def samples(self) -> np.ndarray:
         """(samples, halos, 7)."""
         return self.chains.reshape(-1, 4, 7)[:, : secure_count(self.count_odds)]
+
+    @property
+    def mixing(self) -> tuple[float, float]:
+        """R-hat and the effective sample size of the halos' positions and masses."""
+        watched = matched(self.places, self.samples)[..., : MASS + 1]
+        if len(watched) == 1:
+            return np.nan, np.nan
+        return mixing(watched.reshape(*self.chains.shape[:2], 3 * len(self.places)))
 
 
 @dataclass(frozen=True)
@@ -74,24 +87,38 @@ class Model:
         core_variance = float(self.method.get("core_variance", 1))
         return Target(sky.galaxies, quantile_tables(priors, sky), self.scales, form, self.is_physical, core_variance)
 
-    def sample(self, targets: Sequence[Target], skies: Sequence[Sky], effort: float = 1) -> list[np.ndarray]:
+    def sample(
+        self, targets: Sequence[Target], skies: Sequence[Sky], effort: float = 1, checkpoint: Path | None = None
+    ) -> list[np.ndarray]:
         """Each sky's chains. Their seeds follow from its galaxies, so its name and its company change nothing."""
         count, steps = self.method["chains"], round(effort * self.method["steps"])
         betas, by_slices = BETAS[: len(BETAS) if self.is_physical else 1], self.method["type"] == "murray"
-        chains = [np.empty((count, SAMPLES // count, 4, 7)) for _ in skies]
+        names = (
+            digest([sky.fingerprint, steps, hashlib.sha256(target.quantiles.tobytes()).hexdigest()])
+            for target, sky in zip(targets, skies, strict=True)
+        )
+        paths = [checkpoint and checkpoint / f"{name}.npy" for name in names]
+        chains = [np.load(path) if path and path.exists() else None for path in paths]
+        new = {n: np.empty((count, SAMPLES // count, 4, 7)) for n, found in enumerate(chains) if found is None}
         jobs = [
-            (target, betas, steps, by_slices, seed, out)
-            for target, sky, outs in zip(targets, skies, chains, strict=True)
-            for seed, out in zip(self._rng(sky).integers(2**32, size=count).tolist(), outs, strict=True)
+            (targets[number], betas, steps, by_slices, seed, out)
+            for number, outs in new.items()
+            for seed, out in zip(self._rng(skies[number]).integers(2**32, size=count).tolist(), outs, strict=True)
         ]
         parallel_map(lambda job: run_chain(*job), jobs)
-        return chains
+        for number, sampled in new.items():
+            if path := paths[number]:
+                np.save(content := io.BytesIO(), sampled)
+                write_atomically(path, content.getvalue())
+        return [new[number] if found is None else found for number, found in enumerate(chains)]
 
-    def locate(self, skies: Sequence[Sky], on_sky: Callable[[int], None] = lambda done: None) -> list[Finding]:
+    def locate(
+        self, skies: Sequence[Sky], on_sky: Callable[[int], None] = lambda done: None, checkpoint: Path | None = None
+    ) -> list[Finding]:
         findings, batch = [], 2 * thread_count()
         for first in range(0, len(skies), batch):
             group = skies[first : first + batch]
-            findings += self._by_sampling(group) if "chains" in self.method else map(self._by_point, group)
+            findings += self._by_sampling(group, checkpoint) if "chains" in self.method else map(self._by_point, group)
             on_sky(len(findings))
         if self.decision == "metric":
             # The strength of a cored halo grows as mass^⅔, as an isothermal sphere's does.
@@ -101,13 +128,20 @@ class Model:
             findings = [replace(finding, places=places) for finding, places in zip(findings, moved, strict=True)]
         return findings
 
-    def _by_sampling(self, skies: Sequence[Sky]) -> list[Finding]:
+    def _by_sampling(self, skies: Sequence[Sky], checkpoint: Path | None) -> list[Finding]:
         unknown = [sky for sky in skies if sky.halos is None]
-        free = iter(self.sample([self.target(sky) for sky in unknown], unknown))
+        free = iter(self.sample([self.target(sky) for sky in unknown], unknown, checkpoint=checkpoint))
         odds = [count_odds(next(free)) if sky.halos is None else np.eye(4)[sky.halos] for sky in skies]
-        targets = [self.target(replace(sky, halos=secure_count(p))) for sky, p in zip(skies, odds, strict=True)]
-        found = [Finding(*parts, np.empty(0)) for parts in zip(skies, self.sample(targets, skies), odds, strict=True)]
-        return [replace(finding, places=least_distance(finding.samples[..., :2])) for finding in found]
+
+        def findings(numbers: Sequence[int], effort: float) -> dict[int, Finding]:
+            targets = [self.target(replace(skies[n], halos=secure_count(odds[n]))) for n in numbers]
+            chains = self.sample(targets, [skies[n] for n in numbers], effort, checkpoint)
+            found = {n: Finding(skies[n], one, odds[n], np.empty(0)) for n, one in zip(numbers, chains, strict=True)}
+            return {n: replace(one, places=least_distance(one.samples[..., :2])) for n, one in found.items()}
+
+        first, extension = findings(range(len(skies)), 1), self.method.get("extension", 1)
+        unmixed = [n for n, finding in first.items() if extension > 1 and finding.mixing[0] > MAX_R_HAT]
+        return list((first | findings(unmixed, extension)).values())
 
     def _by_point(self, sky: Sky) -> Finding:
         assert sky.halos is not None

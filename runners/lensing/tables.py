@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from .decisions import matched
-from .diagnostics import mixing
 from .maps import kaiser_squires, radial_profile
 from .model import Finding, Model
 from .sampler import NFW_ODDS, SKY
@@ -69,8 +68,7 @@ def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
             halos[f"{name}_{suffix}".rstrip("_")] = pd.DataFrame(values).quantile(level / 100).to_numpy(float)
     halos["length_unit"] = "px" if sky.centre is None else "arcsec"
 
-    watched = ordered[..., : MASS + 1].reshape(*finding.chains.shape[:2], 3 * count)
-    r_hat, ess = mixing(watched) if has_posterior else (np.nan, np.nan)
+    r_hat, ess = finding.mixing
     odds = {f"p_{number}_halos": p for number, p in enumerate(finding.count_odds)}
     summary = (
         {"sky": sky.name, "n_galaxies": sky.galaxies.shape[1], "n_halos": count} | odds | {"r_hat": r_hat, "ess": ess}

@@ -7,10 +7,11 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from ... import specs
-from ...specs.errors import InputError, RunError
+from ...specs.errors import InputError, RunError, is_machines_fault
 from ...store.cache import Cache
 from ...store.files import file_name, write_atomically
 from ...store.home import Home
+from .. import interrupts
 from .execute import Executor
 from .plan import Plan, PlannedRun, Summary
 from .progress import Progress
@@ -95,14 +96,20 @@ def _complete_run(planned: PlannedRun, scribe: "Scribe", executor: Executor) -> 
     try:
         run_id = scribe.record(planned)
         test, score = (executor.ensure(stage).folder for stage in planned.results)
-    except (InputError, RunError):
-        raise
     except Exception as error:
+        raise_unless_runs_fault(error)
         cause = ", ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
         executor.progress.say(f"{planned.spec.label} failed: {cause}")
         return RunOutcome(scribe.run_ids.get(planned), *place, cached=False, error=cause)
     metrics = json.loads((score / "metrics.json").read_bytes())
     return RunOutcome(run_id, *place, len(executor.computed) == computed, metrics, table_files(test))
+
+
+def raise_unless_runs_fault(error: Exception) -> None:
+    """Only a run's own fault is its result. Any other stops the command, and the next one tries again."""
+    interrupts.check()
+    if isinstance(error, InputError | RunError) or is_machines_fault(error):
+        raise error
 
 
 def _answer(summary: Summary, executor: Executor) -> Answer:

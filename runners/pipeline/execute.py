@@ -13,8 +13,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from ...specs.errors import InputError, Stopped
+from ...specs.errors import InputError, Stopped, is_machines_fault
 from ...store.cache import Cache, Entry
+from .. import interrupts
 from ..threads import thread_count
 from .context import Context
 from .graph import Graph
@@ -82,6 +83,9 @@ class Executor:
             shutil.rmtree(checkpoint, ignore_errors=True)
             raise
         except Exception as error:
+            interrupts.check()
+            if not is_machines_fault(error):
+                shutil.rmtree(checkpoint, ignore_errors=True)  # it may be the cause
             error.add_note(f"in the stage: {stage.name}")
             self._failed[key] = error
             raise
@@ -94,6 +98,7 @@ class Executor:
         history: list[dict[str, Any]] = []
 
         def report(step: int, metrics: Mapping[str, float]) -> None:
+            interrupts.check()
             self.progress.advance(step)
             if finite := {name: float(value) for name, value in metrics.items() if math.isfinite(value)}:
                 history.append({"step": int(step), "metrics": finite})
@@ -104,6 +109,7 @@ class Executor:
         started = time.perf_counter()
         checkpoint.mkdir(parents=True, exist_ok=True)
         self._import(stage)(dict(stage.params), inputs, out, Context(report, checkpoint, device))
+        interrupts.check()
         for needed in stage.inputs.values():
             if isinstance(needed, Path):
                 self.graph.files.require_unchanged(needed)

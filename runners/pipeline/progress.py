@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from ..text import printable
 from .stage import Stage
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Progress:
         self._seconds |= {key: stage.cost.seconds for key, stage in stages.items()}
 
     def say(self, message: str) -> None:
-        self._console.print(message, soft_wrap=True)
+        self._console.print(printable(message), soft_wrap=True)
 
     @contextmanager
     def stage(self, key: str, stage: Stage) -> Iterator[None]:
@@ -35,7 +36,7 @@ class Progress:
             overall, current = bars.task_ids
             done = sum(self._seconds[key] for key in self._done)
             bars.update(overall, description=f"stage {count}", total=sum(self._seconds.values()), completed=done)
-            bars.reset(current, description=stage.name, total=stage.cost.steps or 1)
+            bars.reset(current, description=printable(stage.name), total=stage.cost.steps or 1)
         yield
         self._done.add(key)
         if self._bars is None:

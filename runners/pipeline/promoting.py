@@ -13,6 +13,7 @@ from ...registry import probe, versions
 from ...registry.loading import fetch_model
 from ...registry.models import model_id
 from ...specs.errors import InputError
+from .. import interrupts
 from .card import model_card, summary
 from .logged import LoggedRun, open_archive
 from .side_by_side import judge, paired_repeats
@@ -84,8 +85,10 @@ def _reproduces(run: LoggedRun) -> Gate:
     try:
         command = [sys.executable, "-P", "-m", probe.__name__, str(_model_folder(run)), str(run.folder / "example")]
     except Exception as error:  # MLflow's own kinds, or the system's
+        interrupts.check()
         return Gate("reproduces", False, f"its files cannot be fetched: {error}")
     done = subprocess.run(command, capture_output=True, text=True, check=False)
+    interrupts.check()
     return Gate(
         "reproduces",
         done.returncode == 0,

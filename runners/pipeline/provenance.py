@@ -25,6 +25,7 @@ def provenance(plan: Plan, run: PlannedRun, executor: Executor, source_sha256: s
         "source_sha256": source_sha256,
         "code": {stage.function: graph.sources.digest(stage.function, *stage.calls) for stage in stages.values()},
         "input_sha256": {str(path): graph.files.sha256(path) for path in sorted(files)},
+        "project": str(executor.cache.home.root.parent),
         "stages": [{"name": stage.name, "key": key} for key, stage in stages.items()],
         "platform": platform.platform(),
         "fit_seconds": fit["seconds"],

@@ -18,6 +18,7 @@ from ...specs.reading import dump
 from ...specs.runs import EXPERIMENT_FIELDS, condition_label, value_label
 from ...store.cache import entry_files
 from ...store.files import digest
+from .. import interrupts
 from .execute import Executor, package_versions
 from .plan import Plan, PlannedRun
 from .provenance import plug_ins, provenance
@@ -57,7 +58,11 @@ class Scribe:
             ):
                 self.run_ids[run] = live.id if isinstance(live, LiveRun) else live
                 if isinstance(live, LiveRun):
-                    self._compute(run, live, source, watcher)
+                    try:
+                        self._compute(run, live, source, watcher)
+                    except Exception:
+                        interrupts.check()
+                        raise
                     return live.id
         if watcher:
             self._fit(run, watcher, lambda step, metrics: None)

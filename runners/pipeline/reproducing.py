@@ -3,11 +3,13 @@
 import hashlib
 import json
 import math
+import os
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from ... import specs
@@ -49,6 +51,7 @@ def reproduce(
             logged.json("metrics.json"),
         )
         place, tested = archive.tracking.home, logged.is_tested
+        spec = type(spec).model_validate(_moved(spec.model_dump(), Path(before["project"]), place.root.parent))
     # In the home, since the system's temporary folder may be too small for simulations.
     (place.root / "drafts").mkdir(exist_ok=True)
     with (
@@ -69,6 +72,18 @@ def reproduce(
         for name, value in expected.items()
     }
     return Reproduction(logged.id, metrics, _changes(before, now))
+
+
+def _moved(value: Any, old: Path, new: Path) -> Any:
+    """Files that lay beside the home have moved with it."""
+    if isinstance(value, dict):
+        return {name: _moved(item, old, new) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, new) for item in value]
+    if isinstance(value, str) and (path := Path(os.path.normpath(value))).is_relative_to(old) and path != old:
+        inside = path.relative_to(old)
+        return str(new / inside) if (new / inside.parts[0]).exists() or not path.exists() else value
+    return value
 
 
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> dict[str, list[str]]:

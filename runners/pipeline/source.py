@@ -18,6 +18,7 @@ from .. import IMPORTED_NS
 PROJECT = __name__.partition(".")[0]
 PROJECT_PACKAGES = tuple(f"{PROJECT}.{name}" for name in ("specs", "store", "registry", "runners"))
 SPECS = f"{PROJECT}.specs."  # holds no computation
+CONSTANTS = f"{SPECS}units"  # but this holds numbers
 
 _imported: dict[str, str] = {}  # the digest of each module as this process imported it
 
@@ -64,10 +65,13 @@ class Sources:
         found: dict[str, Module] = {}
         while pending:
             name = pending.pop()
-            ours = name.partition(".")[0] in packages and not f"{name}.".startswith(SPECS)
+            ours = name.partition(".")[0] in packages and (name == CONSTANTS or not f"{name}.".startswith(SPECS))
             if ours and name not in found and (module := self._module(name)):
                 found[name] = module
                 pending += module.imports
+                # Importing a module runs its packages too. dmreg's own compute nothing.
+                if "." in name and not name.startswith(f"{PROJECT}."):
+                    pending.append(name.rpartition(".")[0])
         return found
 
     def _module(self, name: str) -> Module | None:

@@ -14,13 +14,14 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ... import specs
 from ...registry.studies import open_study, storage_url
-from ...registry.tracking import Tracking
+from ...registry.tracking import Tracking, explained
 from ...specs.errors import InputError, RunError, Stopped
 from ...specs.reading import dump
 from ...specs.runs import changed
 from ...store.cache import Cache
 from ...store.files import digest, file_name, write_atomically
 from ...store.home import Home
+from .. import interrupts
 from . import driver
 from .execute import Executor
 from .plan import Plan
@@ -76,7 +77,12 @@ def study(
     if not spec.search.space:
         raise InputError("The spec has no search.space, so there is nothing to search.")
     place, space = Home(home), Space(spec)
-    with place.using_cache(), place.lock(f"study-{digest(spec.name)}"), closing(Progress(quiet)) as progress:
+    with (
+        place.using_cache(),
+        place.lock(f"study-{digest(spec.name)}"),
+        closing(Progress(quiet)) as progress,
+        explained("The study's store"),
+    ):
         base, _ = driver.prepare(spec, place, progress, device, tested=False)
         directions, url = objectives(base), storage_url(place)
         for field, dimension in spec.search.space.items():
@@ -164,6 +170,7 @@ class _TrialRunner:
             )
             plan = Plan(spec, self.cache.home, tested=False)
         except (InputError, ValueError) as error:
+            interrupts.check()
             about["error"] = " ".join(problem.message for problem in getattr(error, "problems", ())) or str(error)
             return TrialState.FAIL, None, {}
         require_same_targets(self.base, plan, " with ".join(changes))
@@ -189,9 +196,8 @@ class _TrialRunner:
             )
         except Stopped:
             return TrialState.PRUNED, None, pruning.values
-        except (InputError, RunError, OSError):
-            raise  # no fault of the trial's, so the next command tries it again
         except Exception as error:
+            driver.raise_unless_runs_fault(error)
             about["error"] = f"{type(error).__name__}: {error}"
             return TrialState.FAIL, None, {}
         finally:

@@ -60,7 +60,8 @@ def top_hosts(positions: np.ndarray, radii: np.ndarray, size: float) -> np.ndarr
     if not len(radii):
         return np.zeros(0, int)
     centres = positions.astype(float) % size % size  # the first can round up to `size`
-    inside = KDTree(centres, boxsize=size).query_ball_point(centres, radii)
+    tree = KDTree(centres, boxsize=size)  # pyright: ignore[reportCallIssue, reportArgumentType]
+    inside = tree.query_ball_point(centres, radii)
     outer, inner = np.repeat(np.arange(len(radii)), [len(found) for found in inside]), np.concatenate(list(inside))
     pairs = np.flatnonzero(radii[inner] < radii[outer])
     pairs = pairs[np.argsort(radii[outer[pairs]], kind="stable")]

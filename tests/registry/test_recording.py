@@ -79,13 +79,22 @@ def test_a_retry_ends_with_one_whole_model(write, monkeypatch, step):
     assert len(client().get_metric_history(record.info.run_id, "mse")) == 1
 
 
-def test_four_commands_in_a_new_home_record_each_run_once(write):
-    spec = write(TOY + "repeats: 3")
-    done = [finish(process) for process in [start("run", spec, "--json") for _ in range(4)]]
+def test_four_commands_in_a_new_home_compute_and_record_everything_once(write, home):
+    spec, log = write(TOY + "repeats: 3"), write("", "computed.log")
+    counting = (
+        "import os, sys\n"
+        "def count(event, arguments):\n"
+        "    if event == 'os.rename' and os.path.dirname(arguments[0]).endswith('drafts'):\n"
+        "        print(os.path.basename(arguments[0]), file=open('computed.log', 'a'))\n"
+        "sys.addaudithook(count)"
+    )
+    path = f"{write(counting, 'machine/sitecustomize.py').parent}:{SUPPORT}"
+    done = [finish(process) for process in [start("run", spec, "--json", PYTHONPATH=path) for _ in range(4)]]
     assert [process.returncode for process in done] == [0] * 4, [process.stderr for process in done]
     answers = [json.loads(process.stdout)["runs"] for process in done]
     assert len({tuple(outcome["run_id"] for outcome in answer) for answer in answers}) == 1
     assert [record.info.status for record in mlflow_runs()] == ["FINISHED"] * 3
+    assert len(log.read_text().split()) == len(set(log.read_text().split())) == len(list(home.glob("cache/*")))
 
 
 def test_a_store_whose_creation_was_killed_is_made_again(write, home):

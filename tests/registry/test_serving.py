@@ -58,6 +58,8 @@ def halo_mass(write, initial_box):
     model = load_model("m@champion")
     pd.testing.assert_frame_equal(model.predict(table.iloc[order], params).sort_index(), found, check_exact=True)
     with pytest.raises(InputError, match=r"1 \+ z is 50, not 101"):
+        model.predict(write_gadget("later", initial.positions, initial.velocities, 20, 49))
+    with pytest.raises(InputError, match="redshift is given as 49, but snap has 100"):
         model.predict(snapshot, {"redshift": 49})
     return table, params, found
 

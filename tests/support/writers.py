@@ -15,38 +15,43 @@ def particle_mass(size, count, omega_m=OMEGA_M):
     return omega_m * 27.7536627 * size**3 / count
 
 
-def write_gadget(path, positions, velocities, size, redshift, ids=None, cuts=(), unit=1000, **options):
-    """`cuts` are the rows at which further parts start. `gas` particles come first, and have a block of masses."""
-    count, a, order, gas = len(positions), 1 / (1 + redshift), options.get("order", "<"), options.get("gas", 0)
-    ids, omega_m = np.arange(count) if ids is None else ids, options.get("omega_m", OMEGA_M)
-    mass, real = options.get("mass", particle_mass(size, count, omega_m)), order + options.get("real", "f4")
+def write_gadget(path, positions, velocities, size, redshift, ids=None, cuts=(), **options):
+    """`cuts` are the rows at which further parts start."""
+    count = len(positions)
+    ids, parts = np.arange(count) if ids is None else ids, np.split(np.arange(count), cuts)
+    for number, rows in enumerate(parts):
+        name = f"{path}.{number}" if cuts else path
+        gadget_part(name, positions[rows], velocities[rows], ids[rows], size, redshift, count, len(parts), **options)
+    return Path(path)
+
+
+def gadget_part(path, positions, velocities, ids, size, redshift, total, parts, unit=1000, gas=0, order="<", **options):
+    """`gas` particles come first, and have a block of masses."""
+    a, omega_m, real = 1 / (1 + redshift), options.get("omega_m", OMEGA_M), order + options.get("real", "f4")
+    mass = particle_mass(size, total, omega_m)
     listed = 0 if options.get("mass_block") else mass
-    parts = np.split(np.arange(count), cuts)
 
     def record(content):
         return struct.pack(f"{order}I", len(content)) + content + struct.pack(f"{order}I", len(content))
 
     def block(values, dtype):
-        return np.concatenate(
-            [np.ones((gas, *values.shape[1:]), dtype), values], dtype=dtype, casting="unsafe"
-        ).tobytes()
+        return np.concatenate([np.ones((gas, *values.shape[1:])), values], dtype=dtype, casting="unsafe").tobytes()
 
-    for number, rows in enumerate(parts):
-        head = struct.pack(f"{order}6I6d2d2i", gas, len(rows), 0, 0, 0, 0, 0, listed, 0, 0, 0, 0, a, redshift, 0, 0)
-        head += struct.pack(f"{order}6I2i", gas * len(parts), count, 0, 0, 0, 0, 0, len(parts))
-        head += struct.pack(f"{order}4d", size * unit, omega_m, 1 - omega_m, options.get("h", H))
-        blocks = {
-            b"HEAD": head.ljust(256, b"\0"),
-            b"POS ": block(positions[rows] * unit, real),
-            b"VEL ": block(velocities[rows] / np.sqrt(a), real),
-            b"ID  ": block(ids[rows], order + options.get("id_type", "u8")),
-        } | ({} if listed else {b"MASS": block(np.full(len(rows), mass), real)})
-        with Path(f"{path}.{number}" if cuts else path).open("wb") as file:
-            for label, content in blocks.items():
-                if options.get("labelled"):
-                    file.write(record(label + struct.pack(f"{order}I", len(content) + 8)))
-                file.write(record(content))
-    return Path(path)
+    head = struct.pack(f"{order}6I6d2d2i", gas, len(ids), 0, 0, 0, 0, 0, listed, 0, 0, 0, 0, a, redshift, 0, 0)
+    head += struct.pack(
+        f"{order}6I2i4d", gas * parts, total, 0, 0, 0, 0, 0, parts, size * unit, omega_m, 1 - omega_m, H
+    )
+    blocks = {
+        b"HEAD": head.ljust(256, b"\0"),
+        b"POS ": block(positions * unit, real),
+        b"VEL ": block(velocities / np.sqrt(a), real),
+        b"ID  ": block(ids, order + options.get("id_type", "u8")),
+    } | ({} if listed else {b"MASS": block(np.full(len(ids), mass), real)})
+    with Path(path).open("wb") as file:
+        for label, content in blocks.items():
+            if options.get("labelled"):
+                file.write(record(label + struct.pack(f"{order}I", len(content) + 8)))
+            file.write(record(content))
 
 
 def write_hdf5(path, positions, velocities, size, redshift, ids=None, cuts=(), code="arepo", omega_m=OMEGA_M):

@@ -34,7 +34,7 @@ class StoredBox:
     def count(self, in_slab: bool | None) -> int:
         if in_slab is None:
             return self.box.n_particles
-        return sum(np.count_nonzero(take(self.targets.in_slab, rows) == in_slab) for rows in pieces(self.count(None)))
+        return sum(int(np.sum(take(self.targets.in_slab, rows) == in_slab)) for rows in pieces(self.count(None)))
 
     def particles(self, in_slab: bool | None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """In chunks: the voxel, log mass and block of the particles inside the slab, outside it, or (None) all."""

@@ -15,7 +15,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     model = Model(params["method"], params["lens"], priors, params["decision"], params["seed"], catalogue)
     if fit := params.get("fit"):
         skies, truths = load_skies(inputs["skies"]), load_truths(inputs.get("truth"))
-        model = fit_priors(model, fit["priors"], skies, truths, fit["folds"], context.report)
+        model = fit_priors(model, fit["priors"], skies, truths, fit["folds"], context.report, context.checkpoint)
     model.save(out)
     field = "A shear catalogue within 3° of its middle" if catalogue else "A sky of 4,200 px (3′) a side"
     (out / VALID_RANGE).write_text(

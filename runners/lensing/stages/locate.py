@@ -8,17 +8,15 @@ from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import Example
 from ...pipeline.tables import save_tables
 from ..maps import SIGNIFICANT, peak_significance
-from ..model import Model
+from ..model import MAX_R_HAT, Model
 from ..priors import quantiles
 from ..tables import figure_tables, result_tables
 from .stored import load_skies
 
-MAX_R_HAT = 1.1
-
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     model, skies = Model.load(inputs["fit"]), load_skies(inputs["skies"])
-    findings = model.locate(skies, lambda done: context.report(done, {}))
+    findings = model.locate(skies, lambda done: context.report(done, {}), context.checkpoint)
     tables = result_tables(model, findings) | figure_tables(model, findings)
     notes, has_skill = [], None
     if model.catalogue:
@@ -34,7 +32,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         notes.append(f"The data chose the number of halos. Skies: {chosen}.")
     if unmixed := int(np.sum(tables["skies"]["r_hat"] > MAX_R_HAT)):
         notes.append(
-            f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies. More method.steps would lower it."
+            f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies, so their error radii are not reliable."
         )
     if model.fold_of:
         fitted = {name: prior for name, prior in model.priors.items() if prior != model.fold_priors[0][name]}

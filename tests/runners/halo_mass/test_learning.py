@@ -206,6 +206,7 @@ def test_training_resumes_from_a_checkpoint_with_the_same_numbers(tmp_path, monk
             raise KeyboardInterrupt
 
     unbroken_curve, resumed_curve, steps_taken = [], [], []
+    monkeypatch.setattr(training, "CURVE_POINTS", 5)
     unbroken, _ = fitted([1, 3], steps=20, report=lambda *point: unbroken_curve.append(point))
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):

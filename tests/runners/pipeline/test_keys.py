@@ -51,6 +51,9 @@ def test_a_key_follows_code_but_not_comments_or_docstrings(package, write):
     write("VALUE = 2", f"{package}/leaf.py")
     assert key(stage) != before[0]
     assert key(after) != before[1]
+    edited = key(stage)
+    write("x = 2", f"{package}/__init__.py")
+    assert key(stage) != edited
     assert package not in sys.modules
 
 

@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dmreg.specs import InputError
+from dmreg.store.formats.dark_worlds import galaxies_of, read_predictions, read_truth
+from dmreg.store.formats.shear import catalogue_of
+from dmreg.store.formats.sheet import read_sheet
 from dmreg.store.formats.table import read_table
 
 FRAME = pd.DataFrame({"ra": [1.5, -2.25, 3e-9], "g1": [10.0, 0.5, 7.0], "weight": [1.0, 2.0, 0.125]})
@@ -79,5 +82,32 @@ def test_a_damaged_table_reads_or_gives_a_message(kind, data):
     Path("table").write_bytes(content[:cut] + junk + data.draw(st.sampled_from([b"", content[cut + len(junk) :]])))
     try:
         assert np.isfinite(read()).all(axis=None)
+    except InputError as error:
+        assert "table" in str(error)
+
+
+READERS = {
+    "q,zeta,dzeta_dtau\n" + "".join(f"{n / 16},{n % 2}e-4,0\n" for n in range(16)): lambda path: read_sheet(path, 1),
+    "SkyId,numberHalos,x_ref,y_ref,halo_x1,halo_y1,halo_x2,halo_y2,halo_x3,halo_y3\n"
+    "Sky1,1,5,6,5,6,0,0,0,0\n": read_truth,
+    "SkyId,x1,y1,x2,y2,x3,y3\nSky1,5,6,0,0,0,0\nSky2,5,6,7,8,0,0\n": read_predictions,
+    "x,y,e1,e2\n" + "".join(f"{n},{n},0.1,0.2\n" for n in range(30)): lambda path: galaxies_of(read_table(path)),
+    "ra,dec,g1,g2\n" + "".join(f"1.{n},2.{n},0.1,0.2\n" for n in range(30)): lambda path: catalogue_of(
+        read_table(path)
+    ),
+}
+
+
+@settings(shares_a_folder, max_examples=500)
+@given(
+    st.sampled_from(list(READERS)), st.integers(0, 10**4), st.text('0123456789,;.-e"\n #x', max_size=5), st.booleans()
+)
+def test_every_reader_of_tables_reads_a_damaged_one_or_gives_a_message(text, place, junk, is_cut):
+    path, place = Path("table"), place % len(text)
+    path.write_text(text)
+    READERS[text](path)
+    path.write_text(text[:place] + junk + text[place + len(junk) :] * (not is_cut))
+    try:
+        READERS[text](path)
     except InputError as error:
         assert "table" in str(error)

@@ -1,0 +1,21 @@
+"""The home, for a command that has no need of MLflow."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...specs.errors import RunError
+
+if TYPE_CHECKING:
+    from ...store.home import Home
+
+
+def open_home() -> "Home":
+    from ...store.home import Home
+
+    home = Home()
+    if home.has_open_runs:
+        from ...registry.tracking import Tracking
+
+        with suppress(RunError):
+            Tracking(home)  # closes the runs whose process has died
+    return home

@@ -1,0 +1,24 @@
+"""Ctrl-C and a scheduler's SIGTERM.
+
+Each raises in whatever code is running, and a library may swallow that or turn it into an error of its own. So it is
+also remembered, and never taken for a fault of a run.
+"""
+
+import signal
+
+_heard: list[int] = []
+
+
+def listen() -> None:
+    def hear(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        _heard.append(number)
+        check()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, hear)
+
+
+def check() -> None:
+    if _heard:
+        raise SystemExit(128 + _heard[0])

@@ -1,0 +1,138 @@
+"""Kills commands at random moments, and checks that they end as unbroken ones do: make campaign"""
+
+import argparse
+import json
+import os
+import random
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from helpers import client, dmreg_json, finish, mlflow_runs, start
+
+from dmreg.store.files import sha256
+from dmreg.store.home import Home
+
+SPECS = {
+    "toy": {"search.space.shrink": {"low": 0.5, "high": 1.5}},
+    "halo_mass": {
+        "simulation": {"box_size": 16, "particles": 32, "steps": 15, "train": [1, 2], "test": [3, 4]},
+        "image": {"size": 7, "resolution": 1},
+        "training": {"steps": 60},
+        "search.space.model.width": {"choices": [4, 6, 8]},
+    },
+    "pikan": {"time": {"end": 2}, "chunks": {"count": 3}, "search.space.optimiser.steps": {"choices": [8, 9, 11]}},
+    "lensing": {
+        "skies": {"count": 9},
+        "method": {"type": "salimans", "steps": 3000},
+        "fit": {"priors": ["main_mass"], "folds": 2},
+        "validation": {"count": 3},
+        "search.space.method.chains": {"choices": [2, 5, 8]},
+    },
+}
+COMMANDS = {
+    "run": ["run", "{spec}", "--set", "name=first"],
+    "study": ["study", "{spec}", "--trials", "2"],
+    "promote": ["promote", "first", "--name", "m"],
+}
+SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+STARTING_SECONDS = 2  # until then, Python itself may be the one to hear Ctrl-C
+# Frequent checkpoints, since these trainings are over before the first would be due.
+EAGER = """
+import importlib.machinery, sys
+class Eager:
+    def find_spec(self, name, path, target=None):
+        if name.startswith("dmreg.") and name.endswith(".training"):
+            spec = importlib.machinery.PathFinder.find_spec(name, path)
+            load = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: (load(module), setattr(module, "CHECKPOINT_SECONDS", 0.1))
+            return spec
+sys.meta_path.insert(0, Eager())
+"""
+
+
+def record_of(home):
+    """All that must be the same, whatever was killed."""
+    tracking, runs = client(home), []
+    for run in mlflow_runs(home):
+        curves = {
+            name: [(point.step, point.value) for point in tracking.get_metric_history(run.info.run_id, name)]
+            for name in run.data.metrics
+        }
+        models = tracking.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'")
+        folder = Path(run.info.artifact_uri.removeprefix("file://"))
+        tables = {path.name: sha256(path) for path in folder.rglob("*.parquet")}
+        runs.append((run.info.run_name, run.info.status, curves, tables, [str(model.status) for model in models]))
+    aliases = {model.name: model.aliases for model in tracking.search_registered_models()}
+    return sorted(runs, key=lambda run: run[0]), aliases, len(tracking.search_model_versions())
+
+
+def answer_of(printed):
+    trials = [(trial["state"], trial["params"], trial["value"]) for trial in printed.get("trials", ())]
+    return [run["metrics"] for run in printed.get("runs", ())], trials, printed.get("version")
+
+
+def killed(arguments, environment, delay, how):
+    """Whether the command was still there to kill."""
+    process = start(*arguments, **environment)
+    try:
+        process.communicate(timeout=delay)
+    except subprocess.TimeoutExpired:
+        process.send_signal(how)
+    done, home = finish(process), environment["DMREG_HOME"]
+    assert done.returncode in (0, -how, 128 + how) or delay < STARTING_SECONDS, (how, done.returncode, done.stderr)
+    assert "Traceback" not in done.stderr or delay < STARTING_SECONDS, done.stderr
+    if Path(home, "mlflow", "mlflow.db").exists():
+        # Opening the store is what any next command does.
+        assert {run.info.status for run in mlflow_runs(home)} <= {"FINISHED", "KILLED"}
+        for lock in Path(home).glob("locks/*.lock"):
+            Home(home).lock(lock.stem).acquire(blocking=False).lock.release()
+    return done.returncode != 0
+
+
+def campaign(kind, kills, seed, commands=tuple(COMMANDS), tries=4):
+    """Counts the kills by command and signal."""
+    rng, counts = random.Random(f"{kind} {seed}"), Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        (spec := Path(folder, "spec.yaml")).write_text(json.dumps({"kind": kind} | SPECS[kind]))
+        Path(folder, "sitecustomize.py").write_text(EAGER)
+        shared = {"PYTHONPATH": f"{folder}{os.pathsep}{Path(__file__).parent}", "NUMBA_CACHE_DIR": f"{folder}/compiled"}
+        lines = {name: [word.format(spec=spec) for word in COMMANDS[name]] for name in commands}
+        seconds, answers = {}, {}
+        for name, line in lines.items():
+            started = time.monotonic()
+            answers[name] = answer_of(dmreg_json(*line, DMREG_HOME=f"{folder}/unbroken", **shared))
+            seconds[name] = time.monotonic() - started
+        expected = record_of(f"{folder}/unbroken")
+        while counts.total() < kills:
+            environment = shared | {"DMREG_HOME": tempfile.mkdtemp(dir=folder)}
+            for name, line in lines.items():
+                for _ in range(min(tries, kills - counts.total())):
+                    delay, how = rng.uniform(0, 0.8 * seconds[name]), rng.choice(SIGNALS)
+                    if not killed(line, environment, delay, how):
+                        seconds[name] = min(seconds[name], max(delay, 0.7 * seconds[name]))
+                        break
+                    counts[name, how.name] += 1
+                assert answer_of(dmreg_json(*line, **environment)) == answers[name], (kind, name)
+            assert record_of(environment["DMREG_HOME"]) == expected, kind
+    return counts
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options, kinds = parser.parse_args(), ("halo_mass", "pikan", "lensing")
+    with ProcessPoolExecutor(len(kinds), get_context("spawn")) as pool:
+        found = [pool.submit(campaign, kind, -(-options.kills // len(kinds)), options.seed) for kind in kinds]
+        for kind, future in zip(kinds, found, strict=True):
+            print(
+                f"{kind}: {future.result().total()} kills, and all ended as unbroken.",
+                dict(future.result()),
+                flush=True,
+            )
