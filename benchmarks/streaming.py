@@ -56,8 +56,14 @@ def write_box(folder: Path, side: int, seed: int) -> dict[str, str]:
         for some in np.array_split(corners, 50):
             yield np.ravel_multi_index(some.T, (side,) * 3)[:, None] + offsets
 
-    masses, count = 10 ** (12.5 + 0.8 * depth[tuple(corners.T // PATCH)] / depth.std() / 2), len(corners)
-    catalogue = q[corners], np.full(count, 0.1), masses, np.full(count, PATCH**3), members()
+    masses, count = 10 ** (11.5 + 0.8 * depth[tuple(corners.T // PATCH)] / depth.std() / 2), len(corners)
+    catalogue = (
+        q[corners],
+        np.cbrt(masses / (4 / 3 * np.pi * 325 * 8.841e10)),
+        masses,
+        np.full(count, PATCH**3),
+        members(),
+    )
     write_rockstar(folder / "halos_0.0.bin", *catalogue, SIZE, 1e10 * particle_mass(SIZE, side**3))
     return {"initial": f"{folder}/snap", "halos": f"{folder}/halos_0.0.bin"}
 
@@ -73,7 +79,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ["DMREG_HOME"] = f"{folder}/home"
-        small = [write_box(folder / f"small{seed}", 60, seed) for seed in (1, 2)]
+        small = [write_box(folder / f"small{seed}", 120, seed) for seed in (1, 2)]
         command([DMREG, "run", write_spec(folder / "model.yaml", *small)], {})
         command([DMREG, "promote", "model", "--name", "m", "--force"], {})
         totals = []

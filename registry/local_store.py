@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 import mlflow
@@ -12,6 +13,7 @@ import sqlalchemy.event
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
+from ..specs.errors import InputError
 from ..store.files import sync, write_atomically
 from ..store.home import Home
 
@@ -34,7 +36,7 @@ def open_local_store(home: Home) -> str:
     database, artifacts = home.root / "mlflow" / "mlflow.db", artifact_root(home)
     with home.lock("mlflow"):
         uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
-        _follow_move(database, artifacts)
+        _follow_move(home, database, artifacts)
     # MLflow remembers where each run's files lie by its ID alone, which a copy of a home shares with the original.
     _artifact_repos_cache.clear()
     return uri
@@ -47,7 +49,9 @@ def open_database(database: Path, version: str, create: Callable[[str], sqlalche
     if not database.exists():
         _create(database, create)
     elif last_version not in (None, version):
-        _back_up(database, database.with_name(f"{database.stem}-{last_version}.db.backup"))
+        # Versions may take turns, and only the first backup is from before a migration.
+        names = (f"{database.stem}-{last_version}.db.backup{f'.{n}' * bool(n)}" for n in count())
+        _back_up(database, next(path for name in names if not (path := database.with_name(name)).exists()))
     if last_version != version:
         write_atomically(stamp, version.encode())
     return _uri(database)
@@ -89,11 +93,13 @@ def _back_up(database: Path, backup: Path) -> None:
     draft.replace(backup)
 
 
-def _follow_move(database: Path, artifacts: str) -> None:
+def _follow_move(home: Home, database: Path, artifacts: str) -> None:
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         (location,) = connection.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
         old, new = location.removesuffix("0"), f"{artifacts}/"
         if old != new:
+            if home.is_in_use():
+                raise InputError(f"A job is using this home under another path, {old}. Use that path, or wait.")
             for table, column in PATH_COLUMNS:
                 connection.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "

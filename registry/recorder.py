@@ -18,6 +18,7 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 from ..specs.errors import Stopped
 from ..store.files import write_atomically
 from .contents import RunContents, log_contents
+from .local_store import open_local_store
 from .tracking import KEY_TAG, STORE_ERRORS, WRITER_TAG, Tracking, without_credentials
 
 ERROR_TAG = "dmreg.error"
@@ -114,6 +115,8 @@ class Recorder:
         self, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str]
     ) -> Iterator[LiveRun | str]:
         """A live run to finish, or the ID of the run that has recorded this key already."""
+        if self.tracking.is_local:
+            open_local_store(self.home)  # a command may since have opened it under another path
         with self.home.lock(f"run-{key}"):
             runs = self.tracking.runs_of(key, self.experiment_id)
             if done := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import sqlalchemy
 from filelock import Timeout
@@ -17,13 +17,14 @@ from mlflow.entities import LifecycleStage, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 from requests import RequestException
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from ..specs.errors import InputError, RunError
 from ..store.files import digest
 from ..store.home import Home
 from .local_store import artifact_root, open_local_store
 
+URI_VARIABLES = ("MLFLOW_TRACKING_URI",)
 KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
 STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
 
@@ -34,8 +35,12 @@ logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 
 def without_credentials(text: str) -> str:
-    text = re.sub(r"(?<=://)[^\s?]*@", "", text)
-    return re.sub(r"(?i)(?<=[?&;])(\w*(?:password|pwd|token|secret)\w*)=[^&;\s]*", r"\1=…", text)
+    """The password of the URI in use may hold anything, so it is cut as it was written."""
+    for variable in URI_VARIABLES:
+        if written := re.match(r"(?!sqlite|file)[\w+]+://([^:/]*:.*@)", os.environ.get(variable, ""), re.DOTALL):
+            text = text.replace(written[1], "")
+    text = re.sub(r"(?<=://)(?!/)[^\s?]*@", "", text)
+    return re.sub(r"(?i)(?<=[?&;])(\w*(?:password|pwd|token|secret|odbc_connect)\w*)=[^&\s]*", r"\1=…", text)
 
 
 @contextmanager
@@ -44,7 +49,11 @@ def explained(store: str) -> Iterator[None]:
     try:
         yield
     except STORE_ERRORS as error:
-        cause = without_credentials(str(error).strip().partition("\n")[0])
+        # The database's own words, such as that its disk is full, are the clearest.
+        inner: BaseException | None = error
+        while inner and not isinstance(inner, DBAPIError):
+            inner = inner.__cause__ or inner.__context__
+        cause = without_credentials(str(inner.orig if inner else error)).strip().partition("\n")[0]
         raise RunError(f"{store} failed: {cause}\nNothing is lost: the same command goes on from here.") from None
 
 
@@ -66,7 +75,9 @@ class Tracking:
             self.uri = open_local_store(home) if self.is_local else _credentials_to_environment(self.uri)
             _require_database(self.uri)
             self.client = MlflowClient(self.uri, self.uri)
-            self._close_dead_runs()
+            # On a full disk this must not stop `cache gc`. The next command tries again.
+            with suppress(*STORE_ERRORS if self.is_local else ()):
+                self._close_dead_runs()
 
     def explained(self) -> AbstractContextManager[None]:
         return explained(self.name)
@@ -129,13 +140,8 @@ def _require_database(uri: str) -> None:
 
 def _credentials_to_environment(uri: str) -> str:
     """MLflow prints a server's URI in its messages, password and all."""
-    parts = urlsplit(uri)
-    if parts.scheme not in ("http", "https"):
+    if not (parts := re.fullmatch(r"https?://([^:/]*)(?::(.*))?@.*", uri, re.DOTALL)):
         return uri
-    if "@" in parts.path + parts.query + parts.fragment:
-        raise InputError("MLFLOW_TRACKING_URI has a password with /, ? or # in it. Write those as %2F, %3F and %23.")
-    if parts.username is None:
-        return uri
-    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
-    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password or "")
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts[1])
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts[2] or "")
     return without_credentials(uri)

@@ -55,4 +55,4 @@ class Stopped(BaseException):
 
 def is_machines_fault(error: BaseException) -> bool:
     """Such as a full disk, which no run is to blame for. A missing file has a class of its own."""
-    return type(error) in (OSError, PermissionError, shutil.Error)
+    return type(error) in (OSError, PermissionError, shutil.Error) or isinstance(error, TimeoutError | ConnectionError)

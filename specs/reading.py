@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -14,9 +15,10 @@ from .errors import Origin, Problem, SpecError
 from .layers import Layer, Location, Tree, dotted, nest, split
 
 MAX_BYTES = 256 * 1024
-MAX_VALUES = 50_000  # counted after aliases are expanded
+MAX_VALUES = 20_000  # keys too, counted after aliases are expanded
 MAX_DEPTH = 20
 MAX_FILES = 20
+TOO_LARGE = f"a spec may hold {MAX_VALUES:,} keys and values, aliases expanded, nested {MAX_DEPTH} deep."
 YAML_TAG = "tag:yaml.org,2002:"
 
 
@@ -66,6 +68,22 @@ def dump(tree: Tree) -> str:
     return text.getvalue()
 
 
+class _TooManyNodes(Exception):
+    pass
+
+
+class _CountingComposer(Composer):
+    """Stops at the limit, since parsing all of a large file would take seconds."""
+
+    count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES:
+            raise _TooManyNodes
+        return super().compose_node(parent, index)
+
+
 class _Reader:
     """Builds plain values from YAML's node tree. No tag can construct an object, so a spec runs no code."""
 
@@ -81,6 +99,7 @@ class _Reader:
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.yaml.max_depth = 2 * MAX_DEPTH
+                self.yaml.Composer = _CountingComposer
                 root = self.yaml.compose(text)
                 data = nest(under, None if root is None else self._value(root, under))
         except MarkedYAMLError as error:
@@ -88,6 +107,10 @@ class _Reader:
             hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
             cause = ", ".join(part for part in (error.context, error.problem) if part)
             raise SpecError(Problem(self._at(mark), f"this is not valid YAML: {cause}.{hint}")) from None
+        except _TooManyNodes:
+            raise SpecError(Problem(self.origin, TOO_LARGE)) from None
+        except (AssertionError, ValueError, OverflowError) as error:  # such as of an escape that is no character
+            raise SpecError(Problem(self.origin, f"this is not valid YAML: {error}.")) from None
         except RecursionError:
             raise SpecError(Problem(self.origin, "a mapping includes itself through <<.")) from None
         except YAMLError as error:
@@ -105,12 +128,14 @@ class _Reader:
         width = end.column - start.column if end is not None and end.line == start.line else 1
         return Origin(self.origin.source, start.line + 1, start.column + 1, width, line)
 
-    def _value(self, node: Node, location: Location) -> Any:
-        origin = self.values[location] = self._at(node.start_mark, node.end_mark)
+    def _count(self, location: Location, origin: Origin) -> None:
         self.count += 1
         if self.count > MAX_VALUES or len(location) > MAX_DEPTH:
-            message = f"a spec may hold {MAX_VALUES:,} values, aliases expanded, nested {MAX_DEPTH} deep."
-            raise SpecError(Problem(origin, message))
+            raise SpecError(Problem(origin, TOO_LARGE))
+
+    def _value(self, node: Node, location: Location) -> Any:
+        origin = self.values[location] = self._at(node.start_mark, node.end_mark)
+        self._count(location, origin)
         tag = str(node.tag).removeprefix(YAML_TAG)
         if isinstance(node, MappingNode) and tag == "map":
             return self._mapping(node, location)
@@ -139,6 +164,7 @@ class _Reader:
                 included = self._included(value_node, location, origin) | included
                 continue
             full = split(key_node.value, location)
+            self._count(full, origin)
             if key_node.value in written:
                 self.problems.append(Problem(origin, f"{dotted(full)} is given twice."))
                 continue

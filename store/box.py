@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..specs.units import CRITICAL_DENSITY
+
 
 @dataclass(frozen=True)
 class Box:
@@ -16,3 +18,8 @@ class Box:
     def spacing(self) -> float:
         """Mean distance between particles, in Mpc/h."""
         return self.size / self.n_particles ** (1 / 3)
+
+    @property
+    def matter_per_particle(self) -> float:
+        """In Msun/h. It is more than `particle_mass` where the baryons are particles of their own."""
+        return self.omega_m * CRITICAL_DENSITY * self.spacing**3

@@ -33,6 +33,8 @@ class Cache:
 
     def get(self, key: str) -> Entry | None:
         """The entry, or None if it is missing or damaged. Checksums are verified on first use."""
+        if key in self._verified and not self.has(key):
+            del self._verified[key]
         if key not in self._verified and (entry := self._read(key, checksums=True)):
             self._verified[key] = entry
         return self._verified.get(key)

@@ -36,7 +36,8 @@ def size_of(folder: Path) -> int:
 
 def stored(home: Home, part: str = "cache") -> list[Stored]:
     found = []
-    for folder in home.root.glob(f"{part}/[!.]*"):
+    # Only what is named like a key is dmreg's: the home may be a folder that was in use before.
+    for folder in home.root.glob(f"{part}/{'[0-9a-f]' * 32}"):
         about: tuple[Any, ...] = ()
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             written = json.loads((folder / MANIFEST).read_bytes())["about"]
@@ -48,6 +49,9 @@ def stored(home: Home, part: str = "cache") -> list[Stored]:
 
 def remove(entries: Iterable[Stored]) -> None:
     for entry in entries:
+        if entry.folder.is_file():
+            entry.folder.unlink()
+            continue
         # Without its manifest, what a kill leaves of an entry is never read.
         (entry.folder / MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(entry.folder)

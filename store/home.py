@@ -68,6 +68,18 @@ class Home:
         """Whether a run may be RUNNING, with or without a process."""
         return any(self.root.glob("records/*/running/[!.]*"))
 
+    def is_in_use(self) -> bool:
+        """Whether a process is recording a run."""
+        from filelock import Timeout
+
+        try:
+            for marker in self.root.glob("records/*/running/[!.]*"):
+                with self.lock(f"run-{marker.name}").acquire(blocking=False):
+                    pass
+        except Timeout:
+            return True
+        return False
+
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"{self.root} cannot be dmreg's home: {reason}. Set DMREG_HOME.")
 

@@ -1,6 +1,7 @@
 """The promises of docs/reliability.md that the tests of single parts leave open."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -138,11 +139,11 @@ def test_a_server_that_never_answers_gives_a_message_and_no_password(write, monk
     for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
         monkeypatch.setenv(name, "")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        for secret, expected in (("s3cret", "failed"), ("s3cret/x", "Write those as"), ("s3cret?x", "Write those as")):
+        for secret in ("s3cret", "[s3cret]/ ?@x"):
             monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:{secret}@127.0.0.1:{silent.getsockname()[1]}")
-            with pytest.raises((RunError, specs.InputError), match=expected) as caught:
+            with pytest.raises(RunError, match=r"MLflow at http://127\.0\.0\.1:\d+ failed") as caught:
                 run(write(TOY), quiet=True)
-            assert "s3cret" not in str(caught.value)
+            assert ("s3cret" in str(caught.value), os.environ["MLFLOW_TRACKING_PASSWORD"]) == (False, secret)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,32 @@ def test_another_optuna_version_backs_the_store_up_first(home):
     optuna.create_study(study_name="kept", storage=storage_url(Home()))
     (home / "optuna" / "optuna-version").write_text("4.0.0")
     storage_url(Home())
+    optuna.delete_study(study_name="kept", storage=storage_url(Home()))
+    (home / "optuna" / "optuna-version").write_text("4.0.0")
+    storage_url(Home())
     assert optuna.get_all_study_names(f"sqlite:///{home}/optuna/optuna-4.0.0.db.backup") == ["kept"]
+
+
+def test_gc_leaves_alone_what_is_not_dmregs(write):
+    mine = [write("mine", f"home/{name}") for name in ("cache/hub/model", "drafts/paper/main.tex", "cache/Thumbs.db")]
+    assert collect_garbage(Home(), everything=True).removed == []
+    assert all(path.exists() for path in mine)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "? " + "a." * 60_000 + "a\n: 1",
+        "a: &a {" + "k: 1, " * 2000 + "}\nb: [" + "*a, " * 2000 + "]",
+        "a: [" + "1," * 100_000 + "]",
+        "%YAML 1.3\n---\nkind: toy",
+        'name: "\\U00110000"',
+    ],
+    ids=range(5),
+)
+def test_a_spec_past_the_limits_is_refused(write, text):
+    with pytest.raises(specs.SpecError, match=r"may hold 20,000|not valid YAML"):
+        specs.load(write(text))
 
 
 def test_nothing_is_sent_anywhere_and_control_characters_stay_text(write, machine, monkeypatch):

@@ -48,9 +48,10 @@ def gc(
     """Remove the entries that no logged run was computed from."""
     from rich.filesize import decimal
 
+    from ...store.home import Home
     from ..pipeline.cleaning import collect_garbage
 
-    sweep = collect_garbage(open_home(), everything, dry_run)
+    sweep = collect_garbage(open_home() if everything else Home(), everything, dry_run)
     freed = sum(entry.bytes for entry in sweep.removed)
     if as_json:
         print_json({"removed": [entry.key for entry in sweep.removed], "bytes": freed, "busy": sweep.is_busy})

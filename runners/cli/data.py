@@ -100,6 +100,7 @@ def _snapshot_facts(path: Path, given: "Units") -> Facts:
 
 def _halo_facts(catalogue: "Catalogue") -> Facts:
     hosts, default = catalogue.hosts(None), catalogue.definitions[0]
+    unit = "Msun/h" if catalogue.size > 0 else "Msun/h, if it is stored in 1e10 Msun/h"
     return {
         "format": (catalogue.format, ""),
         "parts": (len(catalogue.paths), ""),
@@ -108,7 +109,7 @@ def _halo_facts(catalogue: "Catalogue") -> Facts:
         "box_size": (catalogue.size, "Mpc/h") if catalogue.size > 0 else (None, "(its units are not stated)"),
         "redshift": (catalogue.redshift, ""),
         "masses": (list(catalogue.definitions), "for halos.mass; the first is the default"),
-        "largest_mass": (float(hosts.masses[default].max()), "Msun/h") if len(hosts) else (None, "(it is empty)"),
+        "largest_mass": (float(hosts.masses[default].max()), unit) if len(hosts) else (None, "(it is empty)"),
     }
 
 

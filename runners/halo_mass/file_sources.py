@@ -58,6 +58,11 @@ def _source(
     box, label, read = initial.box, f"{split} box {number}", _read(initial, units)
     if conflicts := [conflict.message for conflict in spec.box_conflicts(box.size, box.n_particles, box.particle_mass)]:
         raise InputError("\n".join(f"{initial.name}: {message}" for message in conflicts))
+    # With nothing to check the density against, lengths without h would pass for another Ω_m.
+    if not (
+        units.omega_m or units.length_unit or any(one.parts[0].header.units.omega_m for one in (initial, final) if one)
+    ):
+        raise InputError(f"{initial.name} states no cosmology, so its units are unsure. Give simulation.units.omega_m.")
     start = end = initial.name, box
     if final:
         end = final.name, final.box
@@ -68,7 +73,11 @@ def _source(
         _require_alike(start, halos, "size")
         _require_alike(end if final else halos, halos, "redshift")
         # A finder may add the baryons' share to the dark matter's.
-        if not 0.99 < halos[1].particle_mass / box.particle_mass < 1.4:
+        if (
+            not 0.99 * box.particle_mass
+            < halos[1].particle_mass
+            < 1.01 * max(box.matter_per_particle, box.particle_mass)
+        ):
             _require_alike(start, halos, "particle_mass")
         end = halos
     if end[1].redshift >= box.redshift:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
 
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
@@ -24,7 +25,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
 
         sources, checks = file_sources(spec, spec.simulation)
     train, validation, test = sources["train"], sources["validation"], sources["test"]
-    bins, learns = _bins(spec, train), not isinstance(spec.model, PressSchechter)
+    bins, learns = _bins(spec, train, _coarsest(sources)), not isinstance(spec.model, PressSchechter)
     functions = [CHANNELS[name] for name in spec.image.channels]
     fit = Stage(
         f"train {'+'.join(spec.image.channels)}, seed {seed}",
@@ -69,7 +70,7 @@ def _scored(sources: list[Source], bins: MassBins) -> list[object]:
 def _notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins, has_theory: bool) -> Iterator[str]:
     upper = f" < {bins.sample_high:.2f}" * (bins.sample_high < bins.edges[-1])
     yield f"Scored: particles that end in halos of {bins.sample_low:.2f} < log M{upper}, with M in Msun/h."
-    coarsest = _coarsest(sources["train"])
+    coarsest = _coarsest(sources)
     yield f"A halo weighs at least {coarsest.min_members} particles, of {coarsest.box.particle_mass:.3g} Msun/h each."
     if not isinstance(spec.simulation, BuiltinSimulation):
         masses = {source.mass: split for split, boxes in reversed(sources.items()) for source in boxes}
@@ -87,18 +88,17 @@ def _notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins,
         yield f"No theory curve: no fit holds for {sources['test'][0].mass}."
 
 
-def _coarsest(sources: list[Source]) -> Source:
-    return max(sources, key=lambda source: source.min_members * source.box.particle_mass)
+def _coarsest(sources: dict[str, list[Source]]) -> Source:
+    return max(chain(*sources.values()), key=lambda source: source.min_members * source.box.particle_mass)
 
 
 def _particles(sources: list[Source]) -> int:
     return sum(source.box.n_particles for source in sources)
 
 
-def _bins(spec: HaloMassSpec, train: list[Source]) -> MassBins:
-    """From the least halo that every training box resolves."""
-    sample, coarsest = spec.sample, _coarsest(train)
-    most = max(source.box.n_particles for source in train)
+def _bins(spec: HaloMassSpec, train: list[Source], coarsest: Source) -> MassBins:
+    """From the least halo that every box resolves."""
+    sample, most = spec.sample, max(source.box.n_particles for source in train)
     bins = mass_bins(
         coarsest.box.particle_mass,
         coarsest.min_members,

@@ -130,7 +130,9 @@ class PressSchechter(Predictor):
         early, late = (growth_factor(1 / (1 + z), box.omega_m) for z in (box.redshift, design.final_redshift))
         linear = field[..., sum(design.components[:channel])] * np.float32(design.scales[channel] * late / early)
         log_mass = build(design.model, linear, box, bins.edges[0]).ravel()
-        halos = np.bincount(class_of(log_mass, bins), occupancy * box.particle_mass / 10.0**log_mass, bins.classes)
+        halos = np.bincount(
+            class_of(log_mass, bins), occupancy * box.matter_per_particle / 10.0**log_mass, bins.classes
+        )
         return Prediction(
             log_mass.clip(bins.sample_low, bins.sample_high), (log_mass > 0).astype(np.float32), halos[1:]
         )

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 
 from ...specs.halo_boxes import SPLITS, BuiltinSimulation
 from ...specs.halo_mass import Cosmology, HaloMassSpec
-from ...specs.units import CRITICAL_DENSITY
 from ...store.box import Box
 from ..pipeline.stage import Cost, Stage
 
@@ -49,7 +48,7 @@ def fof_source(
     )
     theory_mass = "fof" if halos.linking_length == WATSON_LINKING_LENGTH else None
     mass = f"FoF with b = {halos.linking_length:g}"
-    if box.particle_mass < 0.98 * box.omega_m * CRITICAL_DENSITY * box.spacing**3:
+    if box.particle_mass < 0.98 * box.matter_per_particle:
         mass, theory_mass = f"{mass}, of the dark matter alone", None
     return Source(label, number, box, redshift, initial, stage, halos.min_members, mass, theory_mass)
 

@@ -9,9 +9,11 @@ from scipy.integrate import cumulative_trapezoid
 from ...specs.units import CRITICAL_DENSITY
 from .excursion import ellipsoidal_barrier, lagrangian_radius
 from .fourier import top_hat
+from .overdensity import over_mean
 
 # The range of σ in which each was fitted.
 WATSON_SIGMA, TINKER_SIGMA = (np.exp(-1.31), np.exp(0.55)), (10**-0.4, 10**0.6)
+TINKER_OVERDENSITY = (200, 3200)
 
 
 def sigma(k: np.ndarray, power: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -32,10 +34,12 @@ def halo_densities(
     cosmology.setCosmology("dmreg", flat=True, H0=70, sigma8=0.8, ns=1, **only_matter)
     log_mass = np.linspace(edges[0], edges[-1], 1000)
     rms = sigma(k, power, lagrangian_radius(log_mass, omega_m))
+    overdensity = 200 if definition == "fof" else over_mean(definition, omega_m, redshift)
+    nearest = f"{np.clip(round(overdensity), *TINKER_OVERDENSITY)}m"
     fits = {
         "theory": mass_function.modelWatson13(rms, 0, "fof")
         if definition == "fof"
-        else mass_function.modelTinker08(rms, redshift, definition),
+        else mass_function.modelTinker08(rms, redshift, nearest),
         "tinker": mass_function.modelTinker08(rms, redshift, "200m"),
         "sheth_tormen": mass_function.modelSheth99(rms, redshift),
         "press_schechter": mass_function.modelPress74(rms, redshift),
@@ -43,10 +47,11 @@ def halo_densities(
     per_mass = omega_m * CRITICAL_DENSITY / 10**log_mass
     below = {name: cumulative_trapezoid(fit * per_mass, -np.log(rms), initial=0) for name, fit in fits.items()}
     at_centres = np.interp((edges[1:] + edges[:-1]) / 2, log_mass, rms)
+    is_beyond = not TINKER_OVERDENSITY[0] <= overdensity <= TINKER_OVERDENSITY[1]
     least, most = WATSON_SIGMA if definition == "fof" else TINKER_SIGMA
     return pd.DataFrame(
         {name: np.diff(np.interp(edges, log_mass, counts)) for name, counts in below.items()}
-        | {"extrapolated": (at_centres < least) | (at_centres > most)}
+        | {"extrapolated": (at_centres < least) | (at_centres > most) | is_beyond}
     )
 
 

@@ -84,8 +84,9 @@ class Executor:
             raise
         except Exception as error:
             interrupts.check()
-            if not is_machines_fault(error):
-                shutil.rmtree(checkpoint, ignore_errors=True)  # it may be the cause
+            # A damaged checkpoint may be the cause, but not of memory running out, or of CUDA's RuntimeErrors.
+            if not (is_machines_fault(error) or isinstance(error, MemoryError | RuntimeError)):
+                shutil.rmtree(checkpoint, ignore_errors=True)
             error.add_note(f"in the stage: {stage.name}")
             self._failed[key] = error
             raise

@@ -1,19 +1,17 @@
 """What decided a run's numbers: its code, inputs, packages and machine."""
 
 import platform
-import re
 from pathlib import Path
 from typing import Any
 
 from .execute import Executor
 from .plan import Plan, PlannedRun
-from .source import PROJECT
 
 
 def plug_ins(plan: Plan, run: PlannedRun) -> tuple[str, ...]:
     """The top-level packages, other than dmreg, that the run's model may need."""
     called = (name for stage in plan.graph.ancestry([run.stages.fit]).values() for name in stage.calls)
-    return tuple(sorted({re.split("[.:]", name)[0] for name in (plan.kind.predictor, *called)} - {PROJECT}))
+    return plan.graph.sources.plug_ins(plan.kind.predictor, *called)
 
 
 def provenance(plan: Plan, run: PlannedRun, executor: Executor, source_sha256: str) -> dict[str, Any]:

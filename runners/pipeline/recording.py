@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from functools import cache
-from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from ...registry.contents import RunContents
@@ -22,7 +21,7 @@ from .. import interrupts
 from .execute import Executor, package_versions
 from .plan import Plan, PlannedRun
 from .provenance import plug_ins, provenance
-from .source import PROJECT, archive_of
+from .source import PROJECT, archive_of, providers
 
 JUDGING_TAG = "dmreg.judging"
 
@@ -127,10 +126,8 @@ def _sha256(source: bytes) -> str:
     return hashlib.sha256(source).hexdigest()
 
 
-@cache
 def _distributions(packages: tuple[str, ...]) -> tuple[str, ...]:
-    providers = packages_distributions() if packages else {}
-    return (PROJECT, *sorted({name for package in packages for name in providers.get(package, ())}))
+    return (PROJECT, *sorted({name for package in packages for name in providers().get(package, ())}))
 
 
 def _params(run: PlannedRun) -> dict[str, str]:

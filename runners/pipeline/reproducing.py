@@ -4,9 +4,10 @@ import hashlib
 import json
 import math
 import os
-import tempfile
-from collections.abc import Iterable
-from contextlib import closing
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -52,13 +53,7 @@ def reproduce(
         )
         place, tested = archive.tracking.home, logged.is_tested
         spec = type(spec).model_validate(_moved(spec.model_dump(), Path(before["project"]), place.root.parent))
-    # In the home, since the system's temporary folder may be too small for simulations.
-    (place.root / "drafts").mkdir(exist_ok=True)
-    with (
-        place.using_cache(),
-        tempfile.TemporaryDirectory(dir=place.root / "drafts") as empty,
-        closing(Progress(quiet)) as progress,
-    ):
+    with place.using_cache(), _scratch(place) as empty, closing(Progress(quiet)) as progress:
         plan, executor = prepare(spec, Home(empty), progress, device, tested)
         (run,) = plan.runs
         found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
@@ -72,6 +67,16 @@ def reproduce(
         for name, value in expected.items()
     }
     return Reproduction(logged.id, metrics, _changes(before, now))
+
+
+@contextmanager
+def _scratch(home: Home) -> Iterator[Path]:
+    """In the home, since the system's temporary folder may be too small. After a kill, `cache gc` removes it."""
+    folder = home.root / "drafts" / uuid.uuid4().hex
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _moved(value: Any, old: Path, new: Path) -> Any:

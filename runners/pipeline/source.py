@@ -6,9 +6,10 @@ import importlib.util
 import io
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from ...specs.errors import InputError
@@ -57,20 +58,23 @@ class Sources:
                 raise InputError(f"{module.path} changed since this process started. Restart Python and run again.")
             _imported[name] = module.digest
 
+    def plug_ins(self, *functions: str) -> tuple[str, ...]:
+        """The top-level packages, other than dmreg, whose source these functions need."""
+        return tuple(sorted({name.partition(".")[0] for name in self._closure(functions)} - {PROJECT}))
+
     def _closure(self, functions: Iterable[str]) -> dict[str, Module]:
         pending = [function.partition(":")[0] for function in functions]
         if unknown := [name for name in pending if self._module(name) is None]:
             raise ModuleNotFoundError(f"no source for the module {unknown[0]}")
-        packages = {PROJECT, *(name.partition(".")[0] for name in pending)}
         found: dict[str, Module] = {}
         while pending:
             name = pending.pop()
-            ours = name.partition(".")[0] in packages and (name == CONSTANTS or not f"{name}.".startswith(SPECS))
-            if ours and name not in found and (module := self._module(name)):
-                found[name] = module
-                pending += module.imports
+            is_spec = f"{name}.".startswith(SPECS) and name != CONSTANTS
+            if not is_spec and name not in found and (module := self._module(name)):
+                found[name], package = module, name.partition(".")[0]
+                pending += [other for other in module.imports if _is_own_code(other.partition(".")[0], package)]
                 # Importing a module runs its packages too. dmreg's own compute nothing.
-                if "." in name and not name.startswith(f"{PROJECT}."):
+                if "." in name and package != PROJECT:
                     pending.append(name.rpartition(".")[0])
         return found
 
@@ -78,6 +82,21 @@ class Sources:
         if name not in self._modules:
             self._modules[name] = _read_module(name)
         return self._modules[name]
+
+
+@cache
+def providers() -> Mapping[str, list[str]]:
+    """The distributions of each top-level package. It is slow, and only plug-ins need it."""
+    return packages_distributions()
+
+
+def _is_own_code(imported: str, importer: str) -> bool:
+    """Whether a package is the importer's own, or a loose module of the user's, and so no library."""
+    if imported in (PROJECT, importer):
+        return True
+    if importer == PROJECT or imported in sys.stdlib_module_names or imported == "__main__":
+        return False
+    return set(providers().get(imported, ())) <= set(providers().get(importer, ()))
 
 
 def _source_path(name: str) -> Path | None:

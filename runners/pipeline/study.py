@@ -85,11 +85,16 @@ def study(
     ):
         base, _ = driver.prepare(spec, place, progress, device, tested=False)
         directions, url = objectives(base), storage_url(place)
-        for field, dimension in spec.search.space.items():
-            for value in dimension.probes:
-                if plan := _plan_or_none(spec, {field: value}, place):
-                    require_same_targets(base, plan, field)
-        stored = open_study(url, spec.name, list(directions.values()), fingerprint(base, directions))
+        probes = [
+            (field, plan)
+            for field, dimension in spec.search.space.items()
+            for value in dimension.probes
+            if (plan := _plan_or_none(spec, {field: value}, place))
+        ]
+        for field, plan in probes:
+            require_same_targets(base, plan, field)
+        marks = fingerprint(base, [plan for _, plan in probes], directions)
+        stored = open_study(url, spec.name, list(directions.values()), marks)
         progress.say(f"optuna.load_study(study_name={spec.name!r}, storage={url!r})")
         trial_runner = _TrialRunner(base, space, directions, Cache(place), progress, device)
         while len(finished := stored.trials) < (trials or spec.search.trials):

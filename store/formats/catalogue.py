@@ -20,6 +20,8 @@ class Hosts:
 
     masses: dict[str, np.ndarray]  # in Msun/h, by definition
     members: Callable[[], Members]
+    lists_baryons: bool = False  # among the members
+    overdensity: float | None = None  # over the mean, of the masses called vir, where the finder may mean another
 
     def __len__(self) -> int:
         return len(next(iter(self.masses.values())))

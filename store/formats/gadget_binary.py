@@ -74,7 +74,12 @@ def _header(raw: bytes, order: str, name: str, path: Path) -> tuple[Header, floa
         (a, redshift, size, parts), units = fields[3 * types :], Units()
     else:
         raise InputError(f"{path} is corrupt: no Gadget header has {len(raw)} bytes.")
-    return Header(name, totals[DARK_MATTER] % 2**32, parts, redshift, size, units), a, list(counts), list(masses)
+    return (
+        Header(name, totals[DARK_MATTER] % 2**32, parts, redshift, size, units, totals[0] > 0),
+        a,
+        list(counts),
+        list(masses),
+    )
 
 
 @dataclass(frozen=True)

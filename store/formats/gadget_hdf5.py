@@ -81,7 +81,9 @@ def read_part(path: Path) -> Part:
         )
         units = _swift_units(file) if is_swift else gadget_units(file)
         name = "SWIFT HDF5" if is_swift else "Gadget or AREPO HDF5"
-        header = Header(name, total % 2**32, int(parts), redshift, size, units, is_swift)
+        header = Header(
+            name, total % 2**32, int(parts), redshift, size, units, bool(stored["NumPart_Total"][0]), is_swift
+        )
         scale_factor = attribute(file, "Scale-factor" if is_swift else "Time")
     return require_sane(Part(path, header, count, mass, blocks, partial(_read, path)), scale_factor)
 

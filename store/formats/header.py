@@ -14,8 +14,10 @@ from ..box import Box
 DARK_MATTER = 1  # Gadget's particle type
 GADGET_MASS_UNIT = 1e10  # Msun/h
 GADGET_LENGTH_UNITS = (1e-3, 1.0)  # kpc/h and Mpc/h
-# The particles may leave out the baryons' or neutrinos' share of Ω_m. The two length units differ by 1e9.
-MATTER_SHARE = (0.5, 1.1)
+# The least share of Ω_m in dark matter, by whether there is gas and whether the units are stated. Where they are
+# not, the bound must also catch lengths without h, which make the share h² times as large.
+LEAST_SHARE = {(False, False): 0.75, (False, True): 0.5, (True, False): 0.5, (True, True): 0.2}
+MOST_SHARE = 1.1
 POSSIBLE_OMEGA_M = (0.05, 1.1)
 HOW_TO_GIVE = "Give {} in the spec's simulation.units, or as options of `dmreg inspect` or params of `dmreg predict`."
 
@@ -44,6 +46,7 @@ class Header:
     redshift: float
     size: float
     units: Units
+    has_gas: bool
     is_swift: bool = False  # its units have no h, and its velocities no √a
 
 
@@ -89,7 +92,8 @@ def resolve_units(header: Header, count: int, mass: float | None, given: Units, 
         per_omega = CRITICAL_DENSITY * size**3 / count
         particle_mass = mass * mass_unit if mass else (units.omega_m or 0) * per_omega
         found = particle_mass / per_omega
-        low, high = (share * units.omega_m for share in MATTER_SHARE) if units.omega_m else POSSIBLE_OMEGA_M
+        shares = LEAST_SHARE[header.has_gas, units.length_unit is not None], MOST_SHARE
+        low, high = (share * units.omega_m for share in shares) if units.omega_m else POSSIBLE_OMEGA_M
         if low < found < high:
             redshift = 0.0 if abs(header.redshift) < 1e-12 else header.redshift
             box = Box(size, count, particle_mass, redshift, units.omega_m or found, units.h)

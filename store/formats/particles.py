@@ -54,6 +54,14 @@ class SnapshotFile:
     def chunks(self) -> Iterator[Chunk]:
         return map(Chunk, self.ids(), self.positions(), self.velocities())
 
+    def stored_position(self, row: int) -> np.ndarray:
+        """Of one row in the file's order, in the file's units."""
+        for part in self.parts:
+            if row < part.count:
+                return part.read("positions", slice(row, row + 1))[0]
+            row -= part.count
+        raise IndexError(row)
+
     def sorted_ids(self) -> np.ndarray:
         ids, done = np.empty(self.box.n_particles, np.int64), 0
         for piece in self.ids():

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...specs.errors import InputError
+from ...specs.units import CRITICAL_DENSITY
 from ..snapshot import pieces
 from .catalogue import Catalogue, Hosts, Members, in_runs
 from .parts import present_parts, shared_name
@@ -28,6 +29,7 @@ class Chunk:
     path: Path
     number: int
     run: tuple[float, float, float]  # the scale factor, box size and particle mass
+    omega_m: float
     volume: float  # as a share of the box
     halos: int
     particles: int
@@ -78,8 +80,8 @@ def _read_chunk(path: Path) -> Chunk:
         raw = file.read(HEADER.size)
     if len(raw) < HEADER.size or not raw.startswith(MAGIC):
         raise InputError(f"{path} is truncated or corrupt: it has no Rockstar header.")
-    _, number, a, _, _, _, *bounds, halos, particles, size, particle_mass = HEADER.unpack(raw)
-    if not all(0 < value < 1e30 for value in (a, size, particle_mass)) or min(halos, particles) < 0:
+    _, number, a, omega_m, _, _, *bounds, halos, particles, size, particle_mass = HEADER.unpack(raw)
+    if not all(0 < value < 1e30 for value in (a, omega_m, size, particle_mass)) or min(halos, particles) < 0:
         raise InputError(f"{path} is corrupt: its header holds impossible numbers.")
     body = path.stat().st_size - HEADER.size
     width = next((width for width in RECORD_BYTES if body == halos * width + 8 * particles), None)
@@ -89,7 +91,7 @@ def _read_chunk(path: Path) -> Chunk:
             f"fill its {body:,} bytes."
         )
     volume = math.prod((high - low) / size for low, high in zip(bounds[:3], bounds[3:], strict=True))
-    return Chunk(path, number, (a, size, particle_mass), volume, halos, particles, width)
+    return Chunk(path, number, (a, size, particle_mass), omega_m, volume, halos, particles, width)
 
 
 def _records(chunk: Chunk) -> dict[str, np.ndarray]:
@@ -120,4 +122,9 @@ def _read_hosts(chunks: list[Chunk], _snapshot: object) -> Hosts:
             )
             yield from in_runs(ids, part["count"], host)
 
-    return Hosts({name: halos[name][kept].astype(float) for name in MASSES}, members)
+    # No header says which mass Rockstar was set to measure, but its radius does.
+    largest = np.argsort(-halos["radius"])[:20]
+    volumes = 4 / 3 * np.pi * (halos["radius"][largest].astype(float) / 1000) ** 3
+    densities = halos["vir"][largest][volumes > 0] / volumes[volumes > 0] / (chunks[0].omega_m * CRITICAL_DENSITY)
+    overdensity = float(np.median(densities)) if len(densities) else None
+    return Hosts({name: halos[name][kept].astype(float) for name in MASSES}, members, overdensity=overdensity)

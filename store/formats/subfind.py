@@ -1,11 +1,13 @@
-"""The FoF and Subfind catalogues of Gadget-4 and AREPO, in HDF5. A group is a host, and holds its subhalos."""
+"""The FoF and Subfind catalogues of Gadget and AREPO, in HDF5. A group is a host, and holds its subhalos."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...specs.errors import InputError
+from ..snapshot import pieces
 from .catalogue import FOF, Catalogue, Hosts, in_runs
 from .gadget_hdf5 import attribute, gadget_units, open_hdf5
 from .header import DARK_MATTER, GADGET_MASS_UNIT
@@ -19,6 +21,7 @@ MASSES = {
     "200c": "Group_M_Crit200",
     "500c": "Group_M_Crit500",
 }
+CHECKED_GROUPS = 20
 DEFAULT_MIN_MEMBERS = 32  # of both codes
 
 
@@ -33,14 +36,13 @@ def open_subfind(path: Path) -> Catalogue:
         size, redshift = (float(np.ravel(file["Header"].attrs[name])[0]) for name in ("BoxSize", "Redshift"))
         units = gadget_units(file)
         least = int(attribute(file, "FOF_GROUP_MIN_LEN", ("Config",)) or DEFAULT_MIN_MEMBERS)
-    paths, found, definitions = all_parts(path, parts), 0, tuple(MASSES)
+    paths, found, definitions, lists_ids = all_parts(path, parts), 0, tuple(MASSES), False
     name = shared_name(path) if parts > 1 else path
     for part in paths:
         with open_hdf5(part) as file:
             if (attribute(file, "Redshift"), attribute(file, "Ngroups_Total")) != (redshift, count):
                 raise InputError(f"{part} does not match {path.name}: they are of different snapshots.")
-            if "IDs/ID" in file:
-                raise InputError(f"{part} lists its own IDs, as Gadget-3 does, which dmreg does not read.")
+            lists_ids = lists_ids or ("IDs/ID" in file and len(file["IDs/ID"]) > 0)
             if attribute(file, "Ngroups_ThisFile"):
                 found += len(file["Group/GroupLenType"])
                 definitions = tuple(mass for mass in definitions if MASSES[mass] in file["Group"])
@@ -49,28 +51,53 @@ def open_subfind(path: Path) -> Catalogue:
     redshift = 0.0 if abs(redshift) < 1e-12 else redshift
     # Without units, the box size is of no use. The snapshot then has the last word.
     size = size * units.length_unit if units.length_unit else float("nan")
-    hosts = partial(_read_hosts, paths, definitions, units.mass_unit)
-    return Catalogue(name, "FoF/Subfind", paths, count, size, redshift, None, least, definitions, True, hosts)
+    hosts = partial(_read_hosts, paths, definitions, units.mass_unit, lists_ids)
+    return Catalogue(name, "FoF/Subfind", paths, count, size, redshift, None, least, definitions, not lists_ids, hosts)
 
 
 def _read_hosts(
-    paths: list[Path], definitions: tuple[str, ...], mass_unit: float | None, snapshot: SnapshotFile | None
+    paths: list[Path],
+    definitions: tuple[str, ...],
+    mass_unit: float | None,
+    lists_ids: bool,
+    snapshot: SnapshotFile | None,
 ) -> Hosts:
-    """Groups come first in the snapshot, in their own order."""
+    """Gadget-3 lists its members of all types. Later codes put the groups first in the snapshot, in their order."""
     unit = mass_unit or (snapshot and snapshot.units.mass_unit) or GADGET_MASS_UNIT
-    lengths, masses = [np.zeros(0, np.int64)], [np.zeros((len(definitions), 0))]
+    lengths, masses, centres = [np.zeros(0, np.int64)], [np.zeros((len(definitions), 0))], []
     for path in paths:
         with open_hdf5(path) as file:
             if attribute(file, "Ngroups_ThisFile"):
-                lengths.append(file["Group/GroupLenType"][:, DARK_MATTER].astype(np.int64))
+                by_type = file["Group/GroupLenType"][:].astype(np.int64)
+                lengths.append(by_type.sum(axis=1) if lists_ids else by_type[:, DARK_MATTER])
                 columns = [file["Group"][MASSES[name]][:] for name in definitions]
-                masses.append(unit * np.array(columns, float).reshape(len(columns), len(lengths[-1])))
-                if not (np.isfinite(masses[-1]).all() and (lengths[-1] >= 0).all()):
+                masses.append(unit * np.array(columns, float).reshape(len(columns), len(by_type)))
+                centres += list(file["Group/GroupPos"][:CHECKED_GROUPS].reshape(-1, 3))
+                if not (np.isfinite(masses[-1]).all() and (by_type >= 0).all()):
                     raise InputError(f"{path} is corrupt: its groups hold impossible numbers.")
-    length = np.concatenate(lengths)
-    if snapshot and length.sum() > snapshot.box.n_particles:
-        raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups hold more particles.")
-    return Hosts(
-        dict(zip(definitions, np.hstack(masses), strict=True)),
-        lambda: in_runs(snapshot.ids() if snapshot else (), length, np.arange(len(length))),
-    )
+    length, by_definition = np.concatenate(lengths), dict(zip(definitions, np.hstack(masses), strict=True))
+    if snapshot and not lists_ids and not _holds_groups(snapshot, length, centres[:CHECKED_GROUPS]):
+        raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups are not where their members are.")
+    ids = partial(_listed_ids, paths) if lists_ids else snapshot.ids if snapshot else tuple
+    return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), lists_ids)
+
+
+def _listed_ids(paths: list[Path]) -> Iterator[np.ndarray]:
+    for path in paths:
+        with open_hdf5(path) as file:
+            for rows in pieces(len(file["IDs/ID"]) if "IDs/ID" in file else 0):
+                yield file["IDs/ID"][rows].astype(np.int64)
+
+
+def _holds_groups(snapshot: SnapshotFile, lengths: np.ndarray, centres: list[np.ndarray]) -> bool:
+    """Whether most of the first groups' middle members lie nearer their centres than they can have started."""
+    if lengths.sum(dtype=float) > snapshot.box.n_particles:
+        return False
+    size, starts = snapshot.parts[0].header.size, np.cumsum(lengths) - lengths
+    is_near = [
+        np.linalg.norm((snapshot.stored_position(start + length // 2) - centre + size / 2) % size - size / 2)
+        < 0.62 * size * (length / snapshot.box.n_particles) ** (1 / 3)
+        for start, length, centre in zip(starts.tolist(), lengths.tolist(), centres, strict=False)
+        if length
+    ]
+    return 2 * sum(is_near) >= len(is_near)

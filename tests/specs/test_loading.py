@@ -95,7 +95,7 @@ def test_all_errors_come_at_once(write):
         ("a: &a {<<: *a}", "includes itself"),
         ("a: &a [*a]", "nested 20 deep"),
         ("a: " + "[" * 500, "depth"),
-        ("a0: &a0 [1, 1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(15)), "50,000"),
+        ("a0: &a0 [1, 1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(15)), "20,000"),
         ("#" * 300_000, "256 KiB"),
     ],
     ids=lambda value: value[:30],

@@ -69,6 +69,12 @@ def test_damage_is_noticed_and_mended(damage):
     assert (Cache(Home()).get("k").folder / "value.txt").read_text() == "12345"
 
 
+def test_an_entry_that_is_deleted_while_a_command_runs_is_noticed():
+    cache = Cache(Home())
+    shutil.rmtree(cache.get_or_create("k", produce).folder)
+    assert cache.get("k") is None
+
+
 def test_racing_writers_compute_once():
     calls = []
 

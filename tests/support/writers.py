@@ -94,8 +94,8 @@ def write_hdf5(path, positions, velocities, size, redshift, ids=None, cuts=(), c
     return Path(path)
 
 
-def write_subfind(path, lengths, masses, size, cuts=()):
-    """As AREPO writes it, with no offsets. Masses are in Msun/h."""
+def write_subfind(path, lengths, masses, size, cuts=(), centres=1, ids=None):
+    """As AREPO writes it, with no offsets, or with `ids` as Gadget-3 does. Masses are in Msun/h."""
     parts = np.split(np.arange(len(lengths)), cuts)
     for number, rows in enumerate(parts):
         with h5py.File(f"{path}.{number}.hdf5" if cuts else f"{path}.hdf5", "w") as file:
@@ -103,6 +103,9 @@ def write_subfind(path, lengths, masses, size, cuts=()):
             file.create_group("Header").attrs.update(counts | {"BoxSize": size * 1000, "Redshift": 0.0})
             file["Group/GroupLenType"] = np.stack([0 * lengths[rows], lengths[rows]], axis=1)
             file["Group/GroupMass"] = np.float32(masses[rows] / 1e10)
+            file["Group/GroupPos"] = np.float32(1000 * np.broadcast_to(centres, (len(lengths), 3))[rows])
+            if ids is not None:
+                file["IDs/ID"] = np.array_split(ids, len(parts))[number]
 
 
 def write_rockstar(path, centres, radii, masses, counts, ids, size, mass):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import NBODY_DATA, REPOSITORY, client, dmreg, dmreg_json, install
-from writers import particle_mass, write_gadget, write_hdf5, write_subfind
+from writers import particle_mass, write_gadget, write_hdf5, write_rockstar, write_subfind
 
 from dmreg import specs
 from dmreg.registry.loading import LoadedModel
@@ -59,7 +59,9 @@ def suite(tmp_path_factory, power):
         options = {"ids": initial.ids + 1, "cuts": [9000], "id_type": "u4", "omega_m": omega_m}
         write_gadget(place / "ics", initial.positions, initial.velocities, 16, 127, **options)
         write_hdf5(place.parent / "snapshot_090", final[order], 0 * final, 16, 0, order + 1, omega_m=omega_m)
-        write_subfind(place.parent / "groups_090", members, members * box.particle_mass, 16, cuts=[5])
+        listing = {"ids": order[: members.sum()] + 1} if number == 1 else {}
+        centres = final[order[np.cumsum(members) - members]]
+        write_subfind(place.parent / "groups_090", members, members * box.particle_mass, 16, [5], centres, **listing)
         catalogues.append(members)
     (folder / "suite.yaml").write_text(SUITE)
     return folder, catalogues
@@ -101,6 +103,7 @@ def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chu
         ("simulation.test=[{initial: 'a{i}', final: 'b{i}', i: [0, 4000000000]}]", "over the limit of 10,000"),
         ("simulation.test=[{initial: 'LH_{i:02}/a', final: 'b{i}', i: [7, 7]}]", "LH_07/a is missing"),
         ("simulation.test=[{initial: LH_1/ICs/ics, final: x}]", "in both train and test"),
+        ("simulation.test=[{initial: LH_2/ICs/ics, final: other/snapshot_090, halos: LH_2/groups_090}]", "not where"),
         ("halos.mass=200c", "has no halos.mass 200c. Choose from fof, members"),
     ],
 )
@@ -127,6 +130,16 @@ def test_training_on_rockstars_labels_and_a_test_on_another_box(write):
     assert outcome.metrics["mse"] < 0.8 * outcome.metrics["baseline_mse"]
     masses = pd.read_parquet(outcome.tables["halos"])["mass"]
     assert [np.sum(masses > 10**least) for least in (11.5, 12, 12.5, 13)] == [90, 38, 19, 8]
+
+
+@pytest.mark.shared_data
+def test_a_rockstar_mass_that_is_not_virial_is_not_called_so(write):
+    folder = NBODY_DATA / "gevolution"
+    write_rockstar("halos_0.0.bin", [[1, 1, 1]], np.array([0.35]), [1e13], [900], [np.arange(900)], 32, 1.10483e10)
+    train = [{"initial": f"{folder}/seed1/lcdm_snap000_cdm", "halos": "halos_0.0.bin"}]
+    test = [{"initial": f"{folder}/seed3/lcdm_snap000_cdm", "halos": f"{folder}/seed3/rockstar"}]
+    with pytest.raises(specs.InputError, match="are 630 times the mean density, not 325"):
+        run(write(json.dumps({"kind": "halo_mass", "simulation": {"source": "files", "train": train, "test": test}})))
 
 
 @pytest.mark.shared_data

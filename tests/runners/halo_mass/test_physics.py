@@ -79,6 +79,8 @@ def test_the_theory_curve_agrees_with_colossus(power, colossus):
         expected = [colossus_count(10**low, 10 ** (low + 0.5), 1, model, mdef) for low in edges[:-1]]
         np.testing.assert_allclose(found, expected, rtol=0.03)
     assert fof["extrapolated"].iloc[[0, -1]].tolist() == [True, False]
+    for omega_m, redshift, definition in ((0.35, 2, "vir"), (0.12, 0, "500c")):
+        assert theory.halo_densities(*power, omega_m, redshift, edges, definition)["extrapolated"].all()
 
 
 def test_the_linear_field_has_the_asked_variance(power, initial_box):

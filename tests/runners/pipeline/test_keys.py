@@ -57,6 +57,17 @@ def test_a_key_follows_code_but_not_comments_or_docstrings(package, write):
     assert package not in sys.modules
 
 
+def test_a_key_follows_a_users_own_module_outside_the_plug_in(package, write):
+    write(f"import numpy, {package}_layers", f"{package}/leaf.py")
+    keys = []
+    for text in ("W = 1", "W = 2"):
+        write(text, f"{package}_layers.py")
+        importlib.invalidate_caches()
+        keys.append(key(Stage("a", f"{package}.stage:run")))
+    assert keys[0] != keys[1]
+    assert Graph(Home()).sources.plug_ins(f"{package}.stage:run") == (package, f"{package}_layers")
+
+
 def test_a_file_enters_a_key_by_content_not_by_path(write):
     paths = write("1", "a"), write("1", "b"), write("2", "c")
     a, b, c = (key(Stage(path.name, "toy_kind:data", inputs={"file": path})) for path in paths)

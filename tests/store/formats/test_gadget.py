@@ -101,6 +101,8 @@ def test_a_wrong_part_is_named(options, expected):
 
 def test_units_are_never_guessed():
     with pytest.raises(InputError, match="units cannot be told"):
+        read_snapshot(write(unit=0.72 ** (-2 / 3)))  # the density that lengths and masses without h would give
+    with pytest.raises(InputError, match="units cannot be told"):
         read_snapshot(write(unit=100))
     assert_is_the_box(read_snapshot(Path("snap"), Units(length_unit=0.01)))
 
