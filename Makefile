@@ -4,14 +4,24 @@ SPEC ?= specs/quickstart.yaml
 BIN := .venv/bin
 SOURCE := specs store registry runners
 
-.PHONY: run test campaign lint install
+.PHONY: run test test-long docs campaign lint install
 
 run: install
 	$(BIN)/dmreg run "$(SPEC)"
 
 # One thread a test process: the processes already fill the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
 test: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not long"
+
+test-long: .venv/dev-installed
+	$(PYTEST) -m long
+
+docs: .venv/dev-installed
+	$(BIN)/dmreg schema --markdown > docs/spec-reference.md
+	$(BIN)/python -m typer dmreg.runners.cli.app utils docs --name dmreg > docs/commands.md
+	$(BIN)/mkdocs build --strict
 
 campaign: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/python tests/support/campaign.py --kills 100

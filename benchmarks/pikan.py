@@ -7,11 +7,11 @@ import torch
 from kan import KAN
 from timing import race, show
 
+from dmreg.runners.pikan.model import Chunk, Design, Solution
 from dmreg.runners.pikan.networks import build_network
 from dmreg.runners.pikan.optimisers import Adam
 from dmreg.runners.pikan.residual import LeastSquares
 from dmreg.runners.pikan.sheets import evolve
-from dmreg.runners.pikan.solution import Chunk, Design, Solution
 from dmreg.runners.pikan.training import train
 from dmreg.runners.pikan.universe import Background, lagrangian
 

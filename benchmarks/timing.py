@@ -24,7 +24,9 @@ def show(title: str, seconds: Mapping[str, float]) -> None:
         print(f"{title}: {ours} {our_time:.3g} s, {peer} {their_time:.3g} s: {their_time / our_time:.3g} times as fast")
 
 
-def command(arguments: Sequence[str], environment: Mapping[str, str]) -> tuple[float, float, float]:
+def command(
+    arguments: Sequence[str], environment: Mapping[str, str], stop_at_output: bool = False
+) -> tuple[float, float, float]:
     """Seconds to a command's first output and to its end, and its peak memory in MB."""
     started = time.perf_counter()
     process = subprocess.Popen(
@@ -33,9 +35,11 @@ def command(arguments: Sequence[str], environment: Mapping[str, str]) -> tuple[f
     assert process.stdout
     process.stdout.read(1)
     first = time.perf_counter() - started
+    if stop_at_output:
+        process.terminate()
     process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode and not stop_at_output:
         raise subprocess.CalledProcessError(process.returncode, arguments)
-    return first, time.perf_counter() - started, usage.ru_maxrss / 1024
+    return first, first if stop_at_output else time.perf_counter() - started, usage.ru_maxrss / 1024

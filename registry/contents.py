@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from mlflow.entities import Run
 from .models import ModelFiles, log_model
 
 UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as Parquet only
+
+_saving = threading.Lock()  # MLflow saves a model from code through a global
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
                 path.with_suffix(".json").write_text(_ui_table(path))
         client.log_artifacts(run_id, temporary)
     client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(shown))
-    log_model(client, run, contents.model)
+    with _saving:
+        log_model(client, run, contents.model)
 
 
 def _ui_table(path: Path) -> str:

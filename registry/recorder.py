@@ -8,7 +8,7 @@ import logging
 import math
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 
@@ -106,9 +106,10 @@ class Recorder:
         run_ids = [path.read_text() for path in remembered if path.exists()]
         return {run.data.tags.get(KEY_TAG, ""): run for run in _finished(self.tracking, [self.experiment_id], run_ids)}
 
-    def note_stages(self, key: str, stage_keys: Iterable[str]) -> None:
+    def note_stages(self, key: str, stage_keys: Collection[str]) -> None:
         """So that `cache gc` keeps them."""
         write_atomically(self._folder / f"{key}.stages", " ".join(stage_keys).encode())
+        self.home.shelf.claim(self.home.writer, key, stage_keys)
 
     @contextmanager
     def recording(

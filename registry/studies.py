@@ -1,25 +1,54 @@
-"""Optuna's storage in a home. It holds finished trials only, so a kill leaves none RUNNING."""
+"""Optuna's storage, in a home or on PostgreSQL. It holds finished trials only, so a kill leaves none RUNNING."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import optuna
+import sqlalchemy
 from optuna.storages import RDBStorage
 
 from ..specs.errors import InputError
+from ..store.files import digest
 from ..store.home import Home
 from .local_store import open_database
+from .tracking import require_database
 
 FINGERPRINT = "dmreg.fingerprint"
 
 
 def storage_url(home: Home) -> str:
+    if url := os.environ.get("DMREG_OPTUNA_STORAGE"):
+        if not url.startswith("postgresql"):
+            raise InputError("DMREG_OPTUNA_STORAGE must be a PostgreSQL URL, such as postgresql://user@host/optuna.")
+        require_database(url, "DMREG_OPTUNA_STORAGE")
+        with _advisory_lock(url, "tables"):
+            try:
+                RDBStorage(url).engine.dispose()
+            except RuntimeError as error:  # a team's database is not one user's to migrate
+                raise InputError(f"DMREG_OPTUNA_STORAGE: {error}") from None
+        return url
     with home.lock("optuna"):
         url = open_database(home.root / "optuna" / "optuna.db", optuna.__version__, lambda url: RDBStorage(url).engine)
         storage = RDBStorage(url, skip_compatibility_check=True)
         if storage.get_current_version() != storage.get_head_version():
             storage.upgrade()
     return url
+
+
+def alone_with(home: Home, url: str, name: str) -> AbstractContextManager[Any]:
+    """A second command on the same study waits, in whichever home it runs."""
+    return _advisory_lock(url, name) if url.startswith("postgresql") else home.lock(f"study-{digest(name)}")
+
+
+@contextmanager
+def _advisory_lock(url: str, name: str) -> Iterator[None]:
+    """PostgreSQL frees it when the connection ends."""
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.execute(sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": int(digest(name)[:15], 16)})
+        yield
 
 
 def open_study(url: str, name: str, directions: Sequence[Any], fingerprint: Mapping[str, str]) -> optuna.Study:

@@ -24,7 +24,7 @@ from ..store.files import digest
 from ..store.home import Home
 from .local_store import artifact_root, open_local_store
 
-URI_VARIABLES = ("MLFLOW_TRACKING_URI",)
+URI_VARIABLES = ("MLFLOW_TRACKING_URI", "DMREG_OPTUNA_STORAGE")
 KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
 STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
 
@@ -73,7 +73,7 @@ class Tracking:
         self.name = "the home's MLflow store" if self.is_local else f"MLflow at {without_credentials(self.uri)}"
         with self.explained():
             self.uri = open_local_store(home) if self.is_local else _credentials_to_environment(self.uri)
-            _require_database(self.uri)
+            require_database(self.uri, "MLFLOW_TRACKING_URI")
             self.client = MlflowClient(self.uri, self.uri)
             # On a full disk this must not stop `cache gc`. The next command tries again.
             with suppress(*STORE_ERRORS if self.is_local else ()):
@@ -128,13 +128,13 @@ class Tracking:
         return experiment.experiment_id
 
 
-def _require_database(uri: str) -> None:
+def require_database(uri: str, variable: str) -> None:
     """MLflow would retry a database that is away for minutes."""
     if uri.startswith(("postgresql", "mysql")):
         try:
             engine = sqlalchemy.create_engine(uri, connect_args={"connect_timeout": 10}, poolclass=sqlalchemy.NullPool)
         except (ImportError, ValueError) as error:
-            raise InputError(f"MLFLOW_TRACKING_URI cannot be used: {without_credentials(str(error))}.") from None
+            raise InputError(f"{variable} cannot be used: {without_credentials(str(error))}.") from None
         engine.connect().close()
 
 

@@ -64,5 +64,8 @@ class Search(Section):
     objective: Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = Field(
         default=[], description="Validation metrics or counted costs; by default the kind's first validation metric."
     )
+    batch: int = Field(
+        default=4, ge=1, le=1000, description="Trials proposed together, which workers run side by side."
+    )
     prune: bool = Field(default=False, description="Whether a trial stops early if it trails most earlier ones.")
     seed: Seed = Field(default=0, description="Of the sampler.")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,15 @@ class Entry:
 
 class Cache:
     def __init__(self, home: Home) -> None:
-        self.home = home
+        self.home, self.shelf = home, home.shelf
         self._verified: dict[str, Entry] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker verifies for itself."""
+        return vars(self) | {"_verified": {}}
+
     def folder(self, key: str) -> Path:
-        return self.home.root / "cache" / key
+        return self.shelf.root / "cache" / key
 
     def has(self, key: str) -> bool:
         """Whether the entry's files are there at their sizes. Unlike `get`, it reads none of them."""
@@ -34,28 +39,30 @@ class Cache:
     def get(self, key: str) -> Entry | None:
         """The entry, or None if it is missing or damaged. Checksums are verified on first use."""
         if key in self._verified and not self.has(key):
-            del self._verified[key]
+            self._verified.pop(key, None)
         if key not in self._verified and (entry := self._read(key, checksums=True)):
             self._verified[key] = entry
         return self._verified.get(key)
 
     def get_or_create(self, key: str, produce: Callable[[Path], dict[str, Any]]) -> Entry:
         """Has `produce` fill a folder and say how it did so, unless another process gets there first."""
-        with self.home.lock(key):
+        with self.shelf.lock(key):
             if entry := self.get(key):
                 return entry
-            draft, folder = self.home.root / "drafts" / key, self.folder(key)
+            draft, folder = self.shelf.folder("drafts") / key, self.folder(key)
             # Whatever is there is damaged, or was left by a killed process.
             for leftover in (draft, folder):
                 if leftover.is_file():
                     leftover.unlink()
                 shutil.rmtree(leftover, ignore_errors=True)
-            draft.mkdir(parents=True)
+            # Another user's leftover may not be ours to remove.
+            draft = self.shelf.folder("drafts", uuid.uuid4().hex if draft.exists() else key)
             try:
                 about = produce(draft)
                 _seal(draft, key, about)
-                folder.parent.mkdir(exist_ok=True)
-                draft.rename(folder)
+                for path in draft.rglob("*"):
+                    self.shelf.share(path)
+                draft.rename(self.shelf.folder("cache") / key)
                 sync(folder.parent)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)

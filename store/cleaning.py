@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from .cache import MANIFEST
-from .home import Home
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ def size_of(folder: Path) -> int:
     return total
 
 
-def stored(home: Home, part: str = "cache") -> list[Stored]:
+def stored(parent: Path) -> list[Stored]:
     found = []
     # Only what is named like a key is dmreg's: the home may be a folder that was in use before.
-    for folder in home.root.glob(f"{part}/{'[0-9a-f]' * 32}"):
+    for folder in parent.glob("[0-9a-f]" * 32):
         about: tuple[Any, ...] = ()
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             written = json.loads((folder / MANIFEST).read_bytes())["about"]
@@ -53,5 +52,6 @@ def remove(entries: Iterable[Stored]) -> None:
             entry.folder.unlink()
             continue
         # Without its manifest, what a kill leaves of an entry is never read.
-        (entry.folder / MANIFEST).unlink(missing_ok=True)
-        shutil.rmtree(entry.folder)
+        with suppress(PermissionError):  # another user's draft
+            (entry.folder / MANIFEST).unlink(missing_ok=True)
+            shutil.rmtree(entry.folder)

@@ -5,13 +5,12 @@ import fcntl
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..specs.errors import InputError
 from .files import write_atomically
+from .shelf import Shelf
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -27,18 +26,15 @@ def default_root() -> Path:
 class Home:
     """Opens a home, and creates it if it is not there."""
 
-    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, root: str | os.PathLike[str] | None = None, own_cache: bool = False) -> None:
         self.root = (default_root() if root is None else Path(root)).resolve()
         self._marker = self.root / "home.json"
-        try:
-            # The format comes first, so that a newer home is left untouched.
-            known = self._marker.exists() and self._read_identity()
-            self._require_usable()
-            self.id = known or self._create()
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            raise self._refusal(error.strerror or str(error)) from None
+        self.id = _open(self._marker, "home", "DMREG_HOME")
+        shared = None if own_cache else os.environ.get("DMREG_CACHE")
+        folder = Path(shared).expanduser().resolve() if shared else self.root
+        self.shelf = Shelf(folder, is_shared=folder != self.root)
+        if self.shelf.is_shared:
+            _open(folder / "cache.json", "cache", "DMREG_CACHE", self.shelf)
 
     @property
     def writer(self) -> str:
@@ -50,18 +46,6 @@ class Home:
         from filelock import FileLock
 
         return FileLock(self.root / "locks" / f"{name}.lock", fallback_to_soft=False)
-
-    @contextmanager
-    def using_cache(self, alone: bool = False) -> Iterator[bool]:
-        """Commands share the cache. One that needs it `alone` does not wait, and is told whether it got it."""
-        with (self.root / "locks" / "cache.lock").open("a+") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
-            except BlockingIOError:
-                is_held = False
-            else:
-                is_held = True
-            yield is_held
 
     @property
     def has_open_runs(self) -> bool:
@@ -80,37 +64,49 @@ class Home:
             return True
         return False
 
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(f"{self.root} cannot be dmreg's home: {reason}. Set DMREG_HOME.")
 
-    def _require_usable(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
-        for path in (self.root, *(self.root / name for name in WRITTEN)):
+def _open(marker: Path, role: str, variable: str, shelf: Shelf | None = None) -> str:
+    """The ID of a home or a shared cache, which is created if it is not there."""
+    root, shelf = marker.parent, shelf or Shelf(marker.parent, is_shared=False)
+
+    def refusal(reason: str) -> InputError:
+        return InputError(f"{root} cannot be dmreg's {role}: {reason}. Set {variable}.")
+
+    try:
+        # The format comes first, so that a newer one is left untouched.
+        known = marker.exists() and _read_identity(marker)
+        root.mkdir(parents=True, exist_ok=True)
+        for path in (root, *(root / name for name in WRITTEN)):
             # The mode counts too, since root may write anywhere.
             if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-                raise self._refusal(f"{'it' if path == self.root else path.relative_to(self.root)} is read-only")
-        if not any(self.root.iterdir()):
-            (self.root / ".gitignore").write_text("*\n")
-        (self.root / "locks").mkdir(exist_ok=True)
-        with (self.root / "locks" / "probe.lock").open("a+") as file:
+                raise refusal(f"{'it' if path == root else path.relative_to(root)} is read-only")
+        if not any(root.iterdir()):
+            (root / ".gitignore").write_text("*\n")
+        with (probe := shelf.folder("locks") / "probe.lock").open("a+") as file:
+            shelf.share(probe)
             try:
                 fcntl.flock(file, fcntl.LOCK_SH)
             except OSError as error:
-                raise self._refusal(f"its file system cannot lock files ({error.strerror})") from None
+                raise refusal(f"its file system cannot lock files ({error.strerror})") from None
+        if not known:
+            with shelf.lock("home"):
+                if not marker.exists():
+                    write_atomically(marker, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
+                    shelf.share(marker)
+        return known or _read_identity(marker)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise refusal(error.strerror or str(error)) from None
 
-    def _create(self) -> str:
-        with self.lock("home"):
-            if not self._marker.exists():
-                write_atomically(self._marker, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
-        return self._read_identity()
 
-    def _read_identity(self) -> str:
-        try:
-            marker = json.loads(self._marker.read_bytes())
-            if marker["format"] > FORMAT:
-                raise InputError(
-                    f"{self.root} has format {marker['format']}, and this dmreg reads up to {FORMAT}. Upgrade dmreg."
-                )
-            return marker["id"]
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self._marker} is damaged. Delete that one file, and dmreg writes a new one.") from None
+def _read_identity(marker: Path) -> str:
+    try:
+        written = json.loads(marker.read_bytes())
+        if written["format"] > FORMAT:
+            raise InputError(
+                f"{marker.parent} has format {written['format']}, and this dmreg reads up to {FORMAT}. Upgrade dmreg."
+            )
+        return written["id"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{marker} is damaged. Delete that one file, and dmreg writes a new one.") from None

@@ -12,11 +12,13 @@ from .home import Home
 # Some file systems keep times this coarsely, so a second write so soon could go unseen.
 SETTLED_NS = 2_000_000_000
 
+Seen = tuple[list[int], str]  # a file's stamp and hash
+
 
 class InputHashes:
     def __init__(self, home: Home) -> None:
         self._folder = home.root / "inputs"
-        self._seen: dict[Path, tuple[list[int], str]] = {}
+        self._seen: dict[Path, Seen] = {}
 
     def sha256(self, path: Path) -> str:
         if path not in self._seen:
@@ -27,10 +29,9 @@ class InputHashes:
                 raise InputError(f"{path}: {error.strerror}.") from None
         return self._seen[path][1]
 
-    def require_unchanged(self, path: Path) -> None:
-        stamp, content = self._seen[path]
-        if not path.is_file() or (_stamp(path) != stamp and sha256(path) != content):
-            raise InputError(f"{path} changed while dmreg was using it. Run again once it is complete.")
+    def seen(self, path: Path) -> Seen:
+        self.sha256(path)
+        return self._seen[path]
 
     def _memo(self, path: Path) -> Path:
         return self._folder / f"{digest(str(path))}.json"
@@ -47,6 +48,12 @@ class InputHashes:
         if settled:
             write_atomically(self._memo(path), json.dumps({"stamp": stamp, "sha256": content}).encode())
         return content
+
+
+def require_unchanged(path: Path, seen: Seen) -> None:
+    stamp, content = seen
+    if not path.is_file() or (_stamp(path) != stamp and sha256(path) != content):
+        raise InputError(f"{path} changed while dmreg was using it. Run again once it is complete.")
 
 
 def _stamp(path: Path) -> list[int]:

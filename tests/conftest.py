@@ -23,7 +23,7 @@ def one_numba_cache(tmp_path_factory):
     """So that each new home need not compile again."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dmreg.runners.pipeline.execute.USERS_NUMBA_CACHE", folder)
+        patch.setattr("dmreg.runners.pipeline.job.USERS_NUMBA_CACHE", folder)
         yield
 
 
@@ -60,7 +60,8 @@ def home(tmp_path, monkeypatch):
     """Each test works in its own folder, with its own home."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DMREG_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    for name in ("MLFLOW_TRACKING_URI", "DMREG_CACHE", "DMREG_OPTUNA_STORAGE"):
+        monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 
 

@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -29,6 +30,29 @@ def test_imports_point_one_way():
             assert kind in (*path.parts, path.stem) or not any(kind in name.split(".") for name in imports), path
 
 
+def test_physics_runs_without_the_cache_the_pipeline_or_mlflow():
+    for path in (path for kind in KINDS for path in (REPOSITORY / "runners" / kind).glob("*.py")):
+        if not re.search("kind|sources|score|figures|plotting", path.stem):
+            reached = Sources()._closure([f"dmreg.runners.{path.parent.name}.{path.stem}".removesuffix(".__init__")])
+            assert not [
+                name for name in reached if re.match(r"dmreg.(registry|store.(cache|home)|runners.pipe)", name)
+            ], path
+
+
+def test_the_kinds_name_their_parts_alike():
+    parts = ["kind", "model", "training", "score", "predict", "figures", "stages/fit", "stages/evaluate"]
+    assert [(kind, part) for kind in KINDS for part in parts if Path(f"runners/{kind}/{part}.py") not in FILES] == []
+
+
+def test_each_least_version_is_the_tested_one():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    pins = dict(line.lower().split("==") for line in (REPOSITORY / "constraints.txt").read_text().splitlines()[1:])
+    extras = project["optional-dependencies"]
+    for line in [*project["dependencies"], *extras["cluster"], *extras["postgres"]]:
+        name, least = re.match(r"([\w.-]+)\S*?>=([\d.]+)", line).groups()
+        assert f"{pins[name]}.".startswith(f"{least}."), line
+
+
 def test_the_simulators_key_covers_its_physics_and_no_learning():
     modules = {name.rpartition(".")[2] for name in Sources()._closure(["dmreg.runners.halo_mass.stages.nbody:run"])}
     assert {"nbody", "background", "fourier"} <= modules
@@ -40,7 +64,8 @@ def test_the_wheel_holds_every_file(tmp_path):
     for path in [*FILES, *map(Path, ["pyproject.toml", "README.md", "LICENSE"])]:
         (tmp_path / "source" / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(REPOSITORY / path, tmp_path / "source" / path)
-    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", "source"]
+    # It builds the source archive, and the wheel from that.
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", "source"]
     subprocess.run(command, check=True, capture_output=True)
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         packaged = {name for name in wheel.namelist() if ".dist-info/" not in name}

@@ -4,6 +4,8 @@ import atexit
 import gc
 import shutil
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -15,7 +17,6 @@ from . import cache, data, experiments, history, models, spec_tools
 app = typer.Typer(
     help="Dark-matter experiments from a YAML spec. Start with: dmreg init, then dmreg run specs/quickstart.yaml",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -40,6 +41,21 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        typer.echo(f"dmreg {version('dmreg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

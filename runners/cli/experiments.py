@@ -1,6 +1,6 @@
 """Commands that use the home: run, study, plan and ui."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +8,7 @@ import typer
 
 from ... import specs
 from .home import open_home
-from .options import Device, Json, Overrides, SpecPath
+from .options import Cluster, Device, Json, Overrides, Scheduler, SpecPath, Workers
 from .printing import print_answer, print_json, print_table
 
 if TYPE_CHECKING:
@@ -19,13 +19,24 @@ def run(
     spec: SpecPath,
     overrides: Overrides = None,
     device: Device = "auto",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Run what is not cached, and print the answer."""
     from ..pipeline import driver
 
     try:
-        result = driver.run(spec, overrides or (), device=device, on_answer=partial(_print_answer, stderr=as_json))
+        result = driver.run(
+            spec,
+            overrides or (),
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            cluster=cluster,
+            on_answer=partial(_print_answer, stderr=as_json),
+        )
     except driver.RunFailed as failure:
         if as_json:
             print_json(failure.result.as_json())
@@ -47,13 +58,18 @@ def study(
     ] = None,
     overrides: Overrides = None,
     device: Device = "auto",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Run or resume the spec's Optuna search, and test its best trial."""
     from ...specs.runs import value_label
     from ..pipeline.study import study
 
-    result = study(spec, overrides or (), trials=trials, device=device)
+    result = study(
+        spec, overrides or (), trials=trials, device=device, workers=workers, scheduler=scheduler, cluster=cluster
+    )
     if as_json:
         print_json(result.as_json())
         return
@@ -89,14 +105,15 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
 
     from ...store.cache import Cache
     from ..pipeline.driver import prepare
+    from ..pipeline.execute import Site
     from ..pipeline.plan import Plan
     from ..pipeline.progress import Progress
     from ..pipeline.room import NoRoom
 
     loaded, home, refusal = specs.load(spec, overrides or ()), open_home(), None
-    with home.using_cache(), closing(Progress(quiet=True)) as progress:
+    with home.shelf.in_use():
         try:
-            planned, _ = prepare(loaded, home, progress)
+            planned, _ = prepare(loaded, Site(home, Progress(quiet=True)))
         except NoRoom as error:
             planned, refusal = Plan(loaded, home), str(error)
     stages = planned.stages()
@@ -124,13 +141,9 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.1f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.0f} h"
-    )
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
 
 
 def ui(

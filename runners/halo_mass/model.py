@@ -13,6 +13,7 @@ from torch import nn
 
 from ...store.box import Box
 from ..background import growth_factor
+from ..checkpoints import tensor_bytes
 from .bins import MassBins
 from .crops import turn, turn_voxels
 from .losses import Loss
@@ -148,10 +149,6 @@ def load_model(folder: Path) -> Predictor:
     model = new_model(Design(**saved | parts))
     model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
     return model
-
-
-def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata)
 
 
 def exact_convolutions() -> Any:

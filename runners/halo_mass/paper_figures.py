@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..pipeline.charts import Chart, arm_style, plain
 from .plotting import DENSITY, EDGES, MASS, TRUE_MASS, Tables, dodge, panels, with_centres
@@ -29,6 +30,7 @@ def ncp(series: Tables) -> Chart:
     for number, (label, table) in enumerate(series.items()):
         axes.plot(table["k"], table["ncp"], color=_colour(number), label=plain(label))
     axes.set(xscale="log", xlabel="k [h/Mpc]", ylabel="normalised cross power")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.legend(loc="lower left")
     caption = "The correlation of density with the convergence of momentum, in the snapshot that the network sees."
     return Chart(figure, f"{caption} At 1, linear theory gives either from the other.", "ncp")
@@ -103,7 +105,10 @@ def deviation(arms: Tables) -> Chart:
     over_true.axhspan(0.97, 1.03, color="0.88")
     sigmas.axhspan(-1, 1, color="0.88")
     for number, (arm, whole) in enumerate(arms.items()):
-        table, style = whole.query("n_true > 0"), arm_style(number) | {"linestyle": "", "markersize": 3}
+        table, style = (
+            whole.query("n_true > 0 and n_pred > 0.01"),
+            arm_style(number) | {"linestyle": "", "markersize": 3},
+        )
         density.plot(table["centre"], table["dn_dlog10m_pred"], label=plain(arm), **style)
         over_true.plot(table["centre"], table["n_pred"] / table["n_true"], **style)
         sigmas.plot(table["centre"], table["deviation"], **style)

@@ -35,7 +35,7 @@ def deviation(hmf: pd.DataFrame, name: str) -> pd.Series:
 
 
 def hmf_fit_table(hmf: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's χ² of each prediction, over the bins that start below the paper's limit and over all."""
+    """Pearson's χ² of each prediction, over the bins centred below the paper's limit and over all."""
     rows = [
         {
             "prediction": name,
@@ -44,7 +44,7 @@ def hmf_fit_table(hmf: pd.DataFrame) -> pd.DataFrame:
             "chi2": float((deviation(part, name) ** 2).sum()),
             "chi2_95": chdtri(len(part), 0.05),
         }
-        for part in (hmf[hmf["log_mass_low"] < PAPERS_LIMIT], hmf)
+        for part in (hmf[hmf["log_mass_low"] + hmf["log_mass_high"] < 2 * PAPERS_LIMIT], hmf)
         for name in ("pred", "prior")
         if len(part)
     ]

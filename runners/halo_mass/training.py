@@ -1,18 +1,16 @@
 """Fits a model with Adam, and resumes from a checkpoint with the numbers of an unbroken run."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 
-from ...store.files import write_atomically
+from .. import checkpoints
 from .crops import Crops, LabelledBox
-from .model import Model, exact_convolutions, tensor_bytes
+from .model import Model, exact_convolutions
 from .prior import in_sample
 
 WARM_UP = 0.05  # of the steps; the learning rate then falls linearly to zero
@@ -112,21 +110,17 @@ def train(
 
 
 def _save(path: Path, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
-    moments = {
-        f"adam/{number}/{name}": value
-        for number, state in optimiser.state_dict()["state"].items()
-        for name, value in state.items()
-    }
-    write_atomically(path, tensor_bytes(model.state_dict() | moments, {"progress": json.dumps(progress)}))
+    moments = {f"adam {number}": state for number, state in optimiser.state_dict()["state"].items()}
+    checkpoints.save(path, progress, {"model": model.state_dict()} | moments)
 
 
 def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Progress:
-    saved = safetensors.torch.load_file(path)
-    model.load_state_dict({name: saved[name] for name in model.state_dict()})
+    progress, parts = checkpoints.load(path)
+    model.load_state_dict(parts["model"])
     for number, weight in enumerate(optimiser.param_groups[0]["params"]):
         # The fused optimiser needs each moment laid out in memory as its weight is.
-        optimiser.state[weight] = {"step": saved[f"adam/{number}/step"].to(weight.device)} | {
-            name: torch.empty_like(weight).copy_(saved[f"adam/{number}/{name}"]) for name in ("exp_avg", "exp_avg_sq")
+        optimiser.state[weight] = {
+            name: saved.to(weight.device) if name == "step" else torch.empty_like(weight).copy_(saved)
+            for name, saved in parts.get(f"adam {number}", {}).items()
         }
-    with safetensors.safe_open(path, "pt") as file:
-        return tuple(json.loads(file.metadata()["progress"]))
+    return progress

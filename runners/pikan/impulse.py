@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .gravity import force, odd_force
-from .solution import Chunk, Design
+from .model import Chunk, Design
 
 CELLS_PER_TIME = 5  # the force jumps whenever two streams cross, so it needs many more times than the smooth ζ
 REFINEMENT = np.array([-0.6, -0.3, -0.1, 0, 0.1, 0.3, 0.6])  # further edges round a core's crossing, in cells

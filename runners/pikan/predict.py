@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...store.formats.table import Table, frame_table, read_table
-from .solution import Solution
+from .model import Solution
 
 COLUMNS = ("zeta", "dzeta_dtau", "d2zeta_dtau2")
 

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from torch import Tensor
 
 from .impulse import Impulse, mode_weights, product, sheet_force
-from .solution import Chunk, Design
+from .model import Chunk, Design
 
 END_WEIGHT = 8.0
 SOFT_WEIGHT = 30.0

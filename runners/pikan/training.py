@@ -1,6 +1,5 @@
 """Solves chunk after chunk from the equation of motion alone, and resumes with the numbers of an unbroken run."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
-from torch import Tensor
 
-from ...store.files import write_atomically
+from .. import checkpoints
+from .model import Chunk, Solution
 from .networks import build_network
 from .optimisers import OPTIMISERS
 from .residual import LeastSquares, defect
-from .solution import Chunk, Solution
 
 CHECKPOINT_SECONDS = 10.0
 CURVE_POINTS = 12  # in each chunk
@@ -47,7 +44,7 @@ def train(
     network = build_network(design.model, seed)
     done, curve, remembered = 0, [], {}
     if checkpoint and checkpoint.exists():
-        done, curve, parts = _load(checkpoint)
+        (done, curve), parts = checkpoints.load(checkpoint)
         solution.add_chunks(parts["chunks"])
         network.load_state_dict(parts["network"])
         remembered = parts["optimiser"]
@@ -75,7 +72,7 @@ def train(
                 report(*curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 parts = {"chunks": solution.weights(), "network": network.state_dict(), "optimiser": fitter.state}
-                _save(checkpoint, done, curve, parts)
+                checkpoints.save(checkpoint, [done, curve], parts)
                 saved_at = time.monotonic()
         residual = defect(chunk, between, state_between)
         so_far = math.hypot(residual, *(metrics.get("chunk_residual", 0) for _, metrics in curve))
@@ -85,18 +82,3 @@ def train(
             finding = f"its residual off the collocation grid is {residual:.2g}, over convergence.max_residual"
             raise NotConverged(design.edges, number, finding)
         solution.add_chunk(network.state_dict())
-
-
-def _save(path: Path, done: int, curve: list[Any], parts: Mapping[str, Mapping[str, Tensor]]) -> None:
-    tensors = {f"{part}/{name}": value.clone() for part, named in parts.items() for name, value in named.items()}
-    write_atomically(path, safetensors.torch.save(tensors, {"progress": json.dumps([done, curve])}))
-
-
-def _load(path: Path) -> tuple[int, list[Any], dict[str, dict[str, Tensor]]]:
-    parts: dict[str, dict[str, Tensor]] = {"chunks": {}, "network": {}, "optimiser": {}}
-    with safetensors.safe_open(path, "pt") as file:
-        for key in file.keys():  # noqa: SIM118 (it is not a dict)
-            part, name = key.split("/")
-            parts[part][name] = file.get_tensor(key).clone()
-        done, curve = json.loads(file.metadata()["progress"])
-    return done, curve, parts

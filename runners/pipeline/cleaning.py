@@ -20,28 +20,26 @@ class Sweep:
 
 def collect_garbage(home: Home, everything: bool = False, dry_run: bool = False) -> Sweep:
     """By default it keeps what a logged run was computed from, so that repeating that run still computes nothing."""
-    with home.using_cache(alone=True) as is_free:
+    shelf = home.shelf
+    with shelf.in_use(alone=True) as is_free:
         if not is_free:
             return Sweep([], is_busy=True)
-        entries, kept = stored(home), set()
+        entries, own = stored(shelf.root / "cache"), set()
         if not everything:
             tracking = Tracking(home)
             with tracking.explained():
-                kept = stage_keys_in_use(tracking)
-            # Comparisons, their figures and reports belong to no one run.
-            summaries, keys = (
-                [entry for entry in entries if entry.function.startswith(f"{__package__}.")],
-                {entry.key for entry in entries},
-            )
-            while more := {
-                entry.key for entry in summaries if entry.key not in kept and keys.intersection(entry.inputs) <= kept
-            }:
-                kept |= more
-        doomed = [entry for entry in entries if entry.key not in kept] + stored(home, "drafts")
-        doomed += [
-            one for one in stored(home, "checkpoints") if everything or time.time() - one.made > CHECKPOINT_DAYS * DAY
-        ]
-        doomed += stored(home, "compiled") if everything else []
+                own = stage_keys_in_use(tracking)
+        kept, keys = own | shelf.claimed_by_others(home.writer), {entry.key for entry in entries}
+        # Comparisons, their figures and reports belong to no one run.
+        summaries = [entry for entry in entries if kept and entry.function.startswith(f"{__package__}.")]
+        while more := {one.key for one in summaries if one.key not in kept and keys.intersection(one.inputs) <= kept}:
+            kept |= more
+        doomed = [entry for entry in entries if entry.key not in kept]
+        doomed += [draft for root in {shelf.root, home.root} for draft in stored(root / "drafts")]
+        oldest = time.time() - CHECKPOINT_DAYS * DAY
+        doomed += [one for one in stored(home.root / "checkpoints") if everything or one.made < oldest]
+        doomed += stored(home.root / "compiled") if everything else []
         if not dry_run:
+            shelf.release(home.writer, own)
             remove(doomed)
         return Sweep(doomed)

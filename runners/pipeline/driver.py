@@ -2,21 +2,19 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from ... import specs
 from ...specs.errors import InputError, RunError, is_machines_fault
-from ...store.cache import Cache
 from ...store.files import file_name, write_atomically
 from ...store.home import Home
 from .. import interrupts
-from .execute import Executor
+from .connecting import open_site
+from .execute import Executor, Site
 from .plan import Plan, PlannedRun, Summary
-from .progress import Progress
 from .result import Answer, Result, RunOutcome
-from .room import memory_limit, require_disk, require_memory
+from .room import require_disk, require_memory
 from .tables import table_files
 
 if TYPE_CHECKING:
@@ -29,6 +27,9 @@ def run(
     *,
     device: str = "auto",
     home: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: str | PathLike[str] | None = None,
     quiet: bool = False,
     on_answer: Callable[[Answer], None] = lambda answer: None,
 ) -> Result:
@@ -39,19 +40,24 @@ def run(
     """
     spec = specs.check(spec, overrides) if isinstance(spec, specs.Spec) else specs.load(spec, overrides)
     place = Home(home)
-    with place.using_cache(), closing(Progress(quiet)) as progress:
-        plan, executor = prepare(spec, place, progress, device)
-        results = [stage for planned in plan.runs for stage in planned.results]
-        answer = None
-        if executor.is_cached([*results, *plan.summary.comparisons, plan.summary.report]):
-            progress.close()
-            on_answer(answer := _answer(plan.summary, executor))
-        outcomes = _complete_runs(plan, executor)
-        if answer is None:
-            finished = [planned for planned, outcome in zip(plan.runs, outcomes, strict=True) if not outcome.error]
-            answer = _answer(plan.summarise(finished), executor)
-            progress.close()
-            on_answer(answer)
+    with place.shelf.in_use(), open_site(place, quiet, device, workers, scheduler, cluster) as site:
+        return run_at(site, spec, on_answer)
+
+
+def run_at(site: Site, spec: specs.Spec, on_answer: Callable[[Answer], None] = lambda answer: None) -> Result:
+    plan, executor = prepare(spec, site)
+    results = [stage for planned in plan.runs for stage in planned.results]
+    answer = None
+    if executor.is_cached([*results, *plan.summary.comparisons, *plan.summary.figures.values(), plan.summary.report]):
+        site.progress.close()
+        on_answer(answer := _answer(plan.summary, executor))
+    executor.begin(results)
+    outcomes = _complete_runs(plan, executor)
+    if answer is None:
+        finished = [planned for planned, outcome in zip(plan.runs, outcomes, strict=True) if not outcome.error]
+        answer = _answer(plan.summarise(finished), executor)
+        site.progress.close()
+        on_answer(answer)
     result = Result(outcomes, answer)
     if result.failed:
         raise RunFailed(result)
@@ -66,17 +72,16 @@ class RunFailed(RunError):
         self.result = result
 
 
-def prepare(
-    spec: specs.Spec, home: Home, progress: Progress, device: str = "auto", tested: bool = True
-) -> tuple[Plan, Executor]:
+def prepare(spec: specs.Spec, site: Site, tested: bool = True) -> tuple[Plan, Executor]:
     """Plans a spec, and checks that it fits and that its data files are sound."""
-    plan = Plan(spec, home, tested)
-    executor = Executor(plan.graph, Cache(home), progress, device)
+    plan = Plan(spec, site.home, tested)
+    executor = site.executor(plan.graph)
     wanted = [*plan.checks, *(stage for run in plan.runs for stage in run.results)]
-    require_memory(wanted, plan.graph, executor.cache, memory_limit())
-    require_disk(plan.graph.ancestry(wanted, skip=executor.cache.has).values(), home.root)
+    require_memory(wanted, plan.graph, executor.cache, site.memory())
+    require_disk(plan.graph.ancestry(wanted, skip=executor.cache.has).values(), site.home.shelf.root)
     if tested:
         executor.expect([*wanted, plan.summary.report])
+    executor.begin(plan.checks)
     for check in plan.checks:
         executor.ensure(check)
     return plan, executor
@@ -87,12 +92,12 @@ def _complete_runs(plan: Plan, executor: Executor) -> list[RunOutcome]:
     from .recording import Scribe
 
     scribe = Scribe(plan, executor)
-    return [_complete_run(planned, scribe, executor) for planned in plan.runs]
+    executor.begin(stage for planned in plan.runs if planned not in scribe.run_ids for stage in planned.record)
+    return list(executor.site.map(lambda planned: _complete_run(planned, scribe, executor), plan.runs))
 
 
 def _complete_run(planned: PlannedRun, scribe: "Scribe", executor: Executor) -> RunOutcome:
     place = planned.spec.arm, planned.spec.condition, planned.spec.repeat
-    computed = len(executor.computed)
     try:
         run_id = scribe.record(planned)
         test, score = (executor.ensure(stage).folder for stage in planned.results)
@@ -102,7 +107,8 @@ def _complete_run(planned: PlannedRun, scribe: "Scribe", executor: Executor) -> 
         executor.progress.say(f"{planned.spec.label} failed: {cause}")
         return RunOutcome(scribe.run_ids.get(planned), *place, cached=False, error=cause)
     metrics = json.loads((score / "metrics.json").read_bytes())
-    return RunOutcome(run_id, *place, len(executor.computed) == computed, metrics, table_files(test))
+    cached = executor.site.computed.isdisjoint(map(executor.graph.key, planned.record))
+    return RunOutcome(run_id, *place, cached, metrics, table_files(test))
 
 
 def raise_unless_runs_fault(error: Exception) -> None:
@@ -116,6 +122,12 @@ def _answer(summary: Summary, executor: Executor) -> Answer:
     notes: Sequence[str] = summary.report.params["notes"]
     if not summary.comparisons:
         return Answer([], [], list(notes), None)
+    executor.begin([summary.report])
+    figures = {
+        " / ".join(filter(None, [title, path.stem])): path
+        for title, stage in summary.figures.items()
+        for path in sorted(executor.ensure(stage).folder.glob("[!.]*.png"))
+    }
     folders = [executor.ensure(comparison).folder for comparison in summary.comparisons]
     conditions = [json.loads((folder / "answer.json").read_bytes()) for folder in folders]
     entry = executor.ensure(summary.report)
@@ -127,4 +139,4 @@ def _answer(summary: Summary, executor: Executor) -> Answer:
     )
     if not report.exists() or report.read_bytes() != page.read_bytes():
         write_atomically(report, page.read_bytes())
-    return Answer(conditions, [table_files(folder) for folder in folders], list(notes), report)
+    return Answer(conditions, [table_files(folder) for folder in folders], list(notes), report, figures)

@@ -1,58 +1,51 @@
-"""Computes the stages that the cache lacks, in this process."""
+"""Computes the stages that the cache lacks, in this process. cluster.py does the same on workers."""
 
-import math
-import os
-import pkgutil
-import platform
-import shutil
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from importlib.metadata import distributions
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from ...specs.errors import InputError, Stopped, is_machines_fault
 from ...store.cache import Cache, Entry
-from .. import interrupts
-from ..threads import thread_count
-from .context import Context
+from ...store.home import Home
 from .graph import Graph
+from .job import Job, Listener, resolve_device
 from .progress import Progress
+from .room import memory_limit
 from .stage import Stage
 
-USERS_NUMBA_CACHE = os.environ.get("NUMBA_CACHE_DIR")
-
-Listener = Callable[[int, Mapping[str, float]], None]
-
-
-@cache
-def package_versions() -> dict[str, str]:
-    found = (distribution.metadata for distribution in distributions())
-    return dict(sorted((metadata["Name"].lower(), metadata["Version"]) for metadata in found if "Name" in metadata))
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def resolve_device(device: str) -> str:
-    if device == "cpu":
-        return device
-    import torch
+class Site:
+    """Where one command's stages run. It is in no spec and no key."""
 
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = device.partition(":")
-    if kind != "cuda" or not (number or "0").isdecimal():
-        raise InputError(f"--device is {device!r}. Choose from auto, cpu, cuda, cuda:N.")
-    if int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
-    return device
+    def __init__(self, home: Home, progress: Progress, device: str = "auto") -> None:
+        self.home, self.cache, self.progress = home, Cache(home), progress
+        self.device = device
+        self.computed: set[str] = set()
+
+    def memory(self) -> float:
+        """The most that a stage may need."""
+        return memory_limit()
+
+    def executor(self, graph: Graph) -> "Executor":
+        if self.device != "auto":
+            resolve_device(self.device)
+        return Executor(graph, self)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
+        """In order. `function` waits for stages, so a site with workers calls it on several items at once."""
+        return map(function, items)
+
+    def close(self) -> None:
+        self.progress.close()
 
 
 class Executor:
-    def __init__(self, graph: Graph, cache: Cache, progress: Progress, device: str = "auto") -> None:
-        self.graph, self.cache, self.progress = graph, cache, progress
-        self.device = device if device == "auto" else resolve_device(device)
-        self.computed: set[str] = set()
+    def __init__(self, graph: Graph, site: Site) -> None:
+        self.graph, self.site, self.cache, self.progress = graph, site, site.cache, site.progress
         self._failed: dict[str, Exception] = {}
 
     def is_cached(self, stages: Iterable[Stage]) -> bool:
@@ -62,6 +55,9 @@ class Executor:
         """Tells the progress bars what is ahead."""
         self.progress.expect(self.graph.ancestry(stages, skip=self.cache.has))
 
+    def begin(self, stages: Iterable[Stage]) -> None:
+        """Says that these will all be asked for, so that workers need not wait to be told."""
+
     def ensure(self, stage: Stage, listener: Listener | None = None) -> Entry:
         """The stage's entry. Its inputs are needed only if it is not cached. `listener` hears its metrics."""
         key = self.graph.key(stage)
@@ -69,73 +65,38 @@ class Executor:
             return entry
         if key in self._failed:
             raise self._failed[key]
-        inputs = {
-            name: self.ensure(needed).folder if isinstance(needed, Stage) else needed
-            for name, needed in stage.inputs.items()
-        }
-        checkpoint = self.cache.home.root / "checkpoints" / key
+        for needed in stage.inputs.values():
+            if isinstance(needed, Stage):
+                self.ensure(needed)
+
+        def hear(step: int, metrics: Mapping[str, float]) -> None:
+            self.progress.advance(step)
+            if metrics and listener:
+                listener(step, metrics)
+
+        started = time.perf_counter()
+        self.progress.begin(key, stage)
         try:
-            with self.progress.stage(key, stage):
-                entry = self.cache.get_or_create(
-                    key, lambda out: self._compute(stage, inputs, out, checkpoint, listener)
-                )
-        except Stopped:
-            shutil.rmtree(checkpoint, ignore_errors=True)
-            raise
+            entry, is_new = self.job(stage).perform(self.graph.sources, hear)
         except Exception as error:
-            interrupts.check()
-            # A damaged checkpoint may be the cause, but not of memory running out, or of CUDA's RuntimeErrors.
-            if not (is_machines_fault(error) or isinstance(error, MemoryError | RuntimeError)):
-                shutil.rmtree(checkpoint, ignore_errors=True)
-            error.add_note(f"in the stage: {stage.name}")
             self._failed[key] = error
             raise
-        shutil.rmtree(checkpoint, ignore_errors=True)
+        self.site.computed |= {key} if is_new else set()
+        self.progress.end(key, stage, time.perf_counter() - started)
         return entry
 
-    def _compute(
-        self, stage: Stage, inputs: dict[str, Path], out: Path, checkpoint: Path, listener: Listener | None
-    ) -> dict[str, Any]:
-        history: list[dict[str, Any]] = []
-
-        def report(step: int, metrics: Mapping[str, float]) -> None:
-            interrupts.check()
-            self.progress.advance(step)
-            if finite := {name: float(value) for name, value in metrics.items() if math.isfinite(value)}:
-                history.append({"step": int(step), "metrics": finite})
-                if listener:
-                    listener(int(step), finite)
-
-        device = resolve_device(self.device) if stage.cost.gpu else "cpu"
-        started = time.perf_counter()
-        checkpoint.mkdir(parents=True, exist_ok=True)
-        self._import(stage)(dict(stage.params), inputs, out, Context(report, checkpoint, device))
-        interrupts.check()
-        for needed in stage.inputs.values():
-            if isinstance(needed, Path):
-                self.graph.files.require_unchanged(needed)
-        self.computed.add(self.graph.key(stage))
-        return {
-            "name": stage.name,
-            "function": stage.function,
-            "params": dict(stage.params),
-            "inputs": self.graph.identify(dict(stage.inputs)),
-            "history": history,
-            "seconds": round(time.perf_counter() - started, 3),
-            "device": device,
-            "threads": thread_count(),
-            "python": platform.python_version(),
-            "packages": package_versions(),
-        }
-
-    def _import(self, stage: Stage) -> Callable[..., None]:
-        functions = (stage.function, *stage.calls)
-        self.graph.sources.require_current(*functions)
-        # Numba's cache misses edits in other files, so each version of the source has its own.
-        folder = str(
-            Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.graph.sources.digest(*functions)
+    def job(self, stage: Stage) -> Job:
+        graph, inputs = self.graph, dict(stage.inputs)
+        return Job(
+            graph.key(stage),
+            replace(stage, inputs={}),
+            {
+                name: self.cache.folder(graph.key(one)) if isinstance(one, Stage) else one
+                for name, one in inputs.items()
+            },
+            graph.identify(inputs),
+            {path: graph.files.seen(path) for path in inputs.values() if isinstance(path, Path)},
+            graph.sources.digest(stage.function, *stage.calls),
+            self.site.device,
+            self.cache,
         )
-        os.environ["NUMBA_CACHE_DIR"] = folder
-        if "numba" in sys.modules:
-            sys.modules["numba"].core.config.reload_config()
-        return pkgutil.resolve_name(stage.function)

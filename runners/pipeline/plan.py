@@ -43,6 +43,12 @@ class Summary:
     comparisons: list[Stage]  # one for each condition
     report: Stage
 
+    @property
+    def figures(self) -> dict[str, Stage]:
+        """By the label of their condition."""
+        drawn = (stage for name, stage in self.report.inputs.items() if name.startswith(("figures", "overview")))
+        return {stage.params.get("title", "overview"): stage for stage in drawn if isinstance(stage, Stage)}
+
 
 class Plan:
     def __init__(self, spec: Spec, home: Home, tested: bool = True) -> None:

@@ -1,8 +1,6 @@
 """Progress on stderr: bars in a terminal, and a line for each stage in a log file."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -22,25 +20,24 @@ class Progress:
         self._bars: rich.progress.Progress | None = None
 
     def expect(self, stages: Mapping[str, Stage]) -> None:
-        self._seconds |= {key: stage.cost.seconds for key, stage in stages.items()}
+        self._seconds = self._seconds | {key: stage.cost.seconds for key, stage in stages.items()}
 
     def say(self, message: str) -> None:
         self._console.print(printable(message), soft_wrap=True)
 
-    @contextmanager
-    def stage(self, key: str, stage: Stage) -> Iterator[None]:
+    def begin(self, key: str, stage: Stage) -> None:
         self.expect({key: stage})
-        count, started = f"{len(self._done) + 1}/{len(self._seconds)}", time.perf_counter()
         if self._console.is_terminal or self._console.is_jupyter:
             bars = self._bars = self._bars or self._start_bars()
             overall, current = bars.task_ids
-            done = sum(self._seconds[key] for key in self._done)
+            done, count = sum(self._seconds[key] for key in self._done), f"{len(self._done) + 1}/{len(self._seconds)}"
             bars.update(overall, description=f"stage {count}", total=sum(self._seconds.values()), completed=done)
             bars.reset(current, description=printable(stage.name), total=stage.cost.steps or 1)
-        yield
-        self._done.add(key)
+
+    def end(self, key: str, stage: Stage, seconds: float) -> None:
+        self._done = self._done | {key}
         if self._bars is None:
-            self.say(f"[{count}] {stage.name} ({time.perf_counter() - started:.1f} s)")
+            self.say(f"[{len(self._done)}/{len(self._seconds)}] {stage.name} ({seconds:.1f} s)")
 
     def advance(self, step: int) -> None:
         if self._bars is not None:

@@ -46,11 +46,13 @@ class Space:
             for name in self.distributions
         }
 
-    def propose(self, finished: Sequence[FrozenTrial], directions: Sequence[Any]) -> dict[str, Any]:
-        """Params for the next trial, asked of a copy of the study that lives in memory."""
-        tried, draw = [trial.params for trial in finished], 0
+    def propose(
+        self, finished: Sequence[FrozenTrial], directions: Sequence[Any], pending: Sequence[dict[str, Any]] = ()
+    ) -> dict[str, Any]:
+        """Params for the trial after the `pending` ones, asked of a copy of the study that lives in memory."""
+        tried, draw = [*(trial.params for trial in finished), *pending], 0
         while True:
-            seed = hash((self.search.seed, len(finished), draw)) % 2**32
+            seed = hash((self.search.seed, len(tried), draw)) % 2**32
             if draw < GUIDED_DRAWS:
                 sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
             else:

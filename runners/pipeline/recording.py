@@ -18,7 +18,8 @@ from ...specs.runs import EXPERIMENT_FIELDS, condition_label, value_label
 from ...store.cache import entry_files
 from ...store.files import digest
 from .. import interrupts
-from .execute import Executor, package_versions
+from .execute import Executor
+from .job import package_versions
 from .plan import Plan, PlannedRun
 from .provenance import plug_ins, provenance
 from .source import PROJECT, archive_of, providers
@@ -43,6 +44,9 @@ class Scribe:
                 if record.data.tags.get(JUDGING_TAG) != self._judging:
                     self.tracking.client.set_tag(record.info.run_id, JUDGING_TAG, self._judging)
         self.run_ids = {run: finished[key].info.run_id for run, key in self._keys.items() if key in finished}
+        home = executor.cache.home
+        for run in self.run_ids if home.shelf.is_shared else ():
+            home.shelf.claim(home.writer, self._keys[run], plan.graph.ancestry([*run.stages.checks, *run.record]))
         executor.expect(stage for run in plan.runs if run not in self.run_ids for stage in run.record)
 
     def record(self, run: PlannedRun, watcher: Watcher | None = None) -> str:

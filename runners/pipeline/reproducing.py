@@ -16,6 +16,7 @@ from typing import Any
 from ... import specs
 from ...store.home import Home
 from .driver import prepare
+from .execute import Site
 from .logged import open_archive
 from .progress import Progress
 from .provenance import plug_ins, provenance
@@ -53,8 +54,8 @@ def reproduce(
         )
         place, tested = archive.tracking.home, logged.is_tested
         spec = type(spec).model_validate(_moved(spec.model_dump(), Path(before["project"]), place.root.parent))
-    with place.using_cache(), _scratch(place) as empty, closing(Progress(quiet)) as progress:
-        plan, executor = prepare(spec, Home(empty), progress, device, tested)
+    with place.shelf.in_use(), _scratch(place) as empty, closing(Progress(quiet)) as progress:
+        plan, executor = prepare(spec, Site(Home(empty, own_cache=True), progress, device), tested)
         (run,) = plan.runs
         found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
         now = provenance(plan, run, executor, hashlib.sha256(archive_of(plug_ins(plan, run))).hexdigest())
@@ -72,7 +73,7 @@ def reproduce(
 @contextmanager
 def _scratch(home: Home) -> Iterator[Path]:
     """In the home, since the system's temporary folder may be too small. After a kill, `cache gc` removes it."""
-    folder = home.root / "drafts" / uuid.uuid4().hex
+    folder = home.shelf.folder("drafts") / uuid.uuid4().hex
     try:
         yield folder
     finally:

@@ -26,6 +26,7 @@ class Answer:
     tables: list[dict[str, Path]]  # for each condition, the Parquet files of the kind's contrasts between arms
     notes: list[str]
     report: Path | None  # None if no arm finished
+    figures: dict[str, Path] = field(default_factory=dict)  # the report's, as PNG files
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Result:
     @property
     def report(self) -> Path | None:
         return self.answer.report
+
+    @property
+    def figures(self) -> dict[str, Path]:
+        """The report's figures as PNG files. With a grid, a name starts with its condition."""
+        return self.answer.figures
 
     @property
     def failed(self) -> list[RunOutcome]:

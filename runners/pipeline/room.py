@@ -50,7 +50,7 @@ def require_disk(missing: Iterable[Stage], folder: Path) -> None:
     if needed > free:
         raise NoRoom(
             f"This job needs about {decimal(int(needed))} of disk, and {folder} has {decimal(free)} free. "
-            "Free some with `dmreg cache gc`, or set DMREG_HOME to a larger disk."
+            "Free some with `dmreg cache gc`, or set DMREG_CACHE to a folder on a larger disk."
         )
 
 

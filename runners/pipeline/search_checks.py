@@ -51,7 +51,7 @@ def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> d
     parts = {
         "search space": [[field, range_.model_dump()] for field, range_ in search.space.items()],
         "objective": list(directions.items()),
-        "search's seed or pruning": [search.seed, search.prune],
+        "search's seed, batch or pruning": [search.seed, search.batch, search.prune],
         "input data": sorted(map(base.graph.files.sha256, files)),
         "stage code": sorted(code),
         "base spec": [base.graph.identify([run.score for run in base.runs]), _targets(base)],

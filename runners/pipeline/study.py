@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -13,19 +13,18 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from ... import specs
-from ...registry.studies import open_study, storage_url
-from ...registry.tracking import Tracking, explained
+from ...registry.studies import alone_with, open_study, storage_url
+from ...registry.tracking import Tracking, explained, without_credentials
 from ...specs.errors import InputError, RunError, Stopped
 from ...specs.reading import dump
 from ...specs.runs import changed
-from ...store.cache import Cache
-from ...store.files import digest, file_name, write_atomically
+from ...store.files import file_name, write_atomically
 from ...store.home import Home
 from .. import interrupts
 from . import driver
-from .execute import Executor
+from .connecting import open_site
+from .execute import Site
 from .plan import Plan
-from .progress import Progress
 from .proposals import Pruning, Space
 from .recording import Scribe
 from .result import Result
@@ -66,6 +65,9 @@ def study(
     trials: int | None = None,
     device: str = "auto",
     home: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: str | PathLike[str] | None = None,
     quiet: bool = False,
 ) -> StudyResult:
     """Goes on until the study has `trials` in all, by default the spec's."""
@@ -76,15 +78,14 @@ def study(
         )
     if not spec.search.space:
         raise InputError("The spec has no search.space, so there is nothing to search.")
-    place, space = Home(home), Space(spec)
+    place = Home(home)
     with (
-        place.using_cache(),
-        place.lock(f"study-{digest(spec.name)}"),
-        closing(Progress(quiet)) as progress,
+        place.shelf.in_use(),
+        open_site(place, quiet, device, workers, scheduler, cluster) as site,
         explained("The study's store"),
     ):
-        base, _ = driver.prepare(spec, place, progress, device, tested=False)
-        directions, url = objectives(base), storage_url(place)
+        space, (base, _) = Space(spec), driver.prepare(spec, site, tested=False)
+        directions = objectives(base)
         probes = [
             (field, plan)
             for field, dimension in spec.search.space.items()
@@ -93,12 +94,18 @@ def study(
         ]
         for field, plan in probes:
             require_same_targets(base, plan, field)
-        marks = fingerprint(base, [plan for _, plan in probes], directions)
-        stored = open_study(url, spec.name, list(directions.values()), marks)
-        progress.say(f"optuna.load_study(study_name={spec.name!r}, storage={url!r})")
-        trial_runner = _TrialRunner(base, space, directions, Cache(place), progress, device)
-        while len(finished := stored.trials) < (trials or spec.search.trials):
-            stored.add_trial(trial_runner.run(finished))
+        marks, url = fingerprint(base, [plan for _, plan in probes], directions), storage_url(place)
+        with alone_with(place, url, spec.name):
+            stored = open_study(url, spec.name, list(directions.values()), marks)
+            site.progress.say(f"optuna.load_study(study_name={spec.name!r}, storage={without_credentials(url)!r})")
+            _TrialRunner(base, space, directions, site).fill(stored, trials or spec.search.trials)
+        return _conclude(spec, space, directions, stored, without_credentials(url), site)
+
+
+def _conclude(
+    spec: specs.Spec, space: Space, directions: dict[str, str], stored: optuna.Study, url: str, site: Site
+) -> StudyResult:
+    place, finished = site.home, stored.trials
     complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
     if not complete:
         raise RunError(f"No trial of {spec.name} finished. The last failed with: {finished[-1].user_attrs['error']}")
@@ -107,7 +114,7 @@ def study(
     best_spec, folder = changed(spec, space.values(best.params)), place.root / "studies" / file_name(spec.name)
     write_atomically(folder / "best.yaml", dump(best_spec.model_dump(mode="json", exclude={"search"})).encode())
     figures = draw_study(stored, list(directions), folder)
-    test = driver.run(best_spec, device=device, home=place.root, quiet=quiet)
+    test = driver.run_at(site, specs.check(best_spec))
     tracking = Tracking(place)
     with tracking.explained():
         for path in figures.values():
@@ -146,16 +153,26 @@ class _TrialRunner:
     base: Plan
     space: Space
     directions: dict[str, str]  # by objective
-    cache: Cache
-    progress: Progress
-    device: str
+    site: Site
 
-    def run(self, finished: list[FrozenTrial]) -> FrozenTrial:
-        params = self.space.propose(finished, list(self.directions.values()))
+    def fill(self, study: optuna.Study, trials: int) -> None:
+        """A batch follows from the batches before it alone, so neither workers nor a resume can change a trial."""
+        size = self.base.spec.search.batch
+        while (done := len(finished := study.trials)) < trials:
+            earlier = finished[: done - done % size]
+            batch = [trial.params for trial in finished[len(earlier) :]]
+            while len(batch) < min(size, trials - len(earlier)):
+                batch.append(self.space.propose(earlier, list(self.directions.values()), batch))
+            numbered = list(enumerate(batch, len(earlier)))[done - len(earlier) :]
+            for trial in self.site.map(partial(self.run, earlier), numbered):
+                study.add_trial(trial)
+
+    def run(self, earlier: list[FrozenTrial], numbered: tuple[int, dict[str, Any]]) -> FrozenTrial:
+        number, params = numbered
         about: dict[str, Any] = {"run_id": None, "error": None}
-        state, values, curve = self._attempt(finished, self.space.values(params), about)
+        state, values, curve = self._attempt(number, earlier, self.space.values(params), about)
         shown = ", ".join(f"{value:.4g}" for value in values) if values else about["error"] or "pruned"
-        self.progress.say(f"Trial {len(finished)}, {json.dumps(self.space.values(params))}: {shown}")
+        self.site.progress.say(f"Trial {number}, {json.dumps(self.space.values(params))}: {shown}")
         return optuna.trial.create_trial(
             state=state,
             values=values,
@@ -166,20 +183,18 @@ class _TrialRunner:
         )
 
     def _attempt(
-        self, finished: list[FrozenTrial], changes: dict[str, Any], about: dict[str, Any]
+        self, number: int, finished: list[FrozenTrial], changes: dict[str, Any], about: dict[str, Any]
     ) -> tuple[TrialState, list[float] | None, dict[int, float]]:
         """With repeats, an objective is their mean, and the first alone can be pruned."""
         try:
-            spec = specs.check(
-                changed(self.base.spec, changes).model_copy(update={"arms": {f"trial-{len(finished)}": {}}})
-            )
-            plan = Plan(spec, self.cache.home, tested=False)
+            spec = specs.check(changed(self.base.spec, changes).model_copy(update={"arms": {f"trial-{number}": {}}}))
+            plan = Plan(spec, self.site.home, tested=False)
         except (InputError, ValueError) as error:
             interrupts.check()
             about["error"] = " ".join(problem.message for problem in getattr(error, "problems", ())) or str(error)
             return TrialState.FAIL, None, {}
         require_same_targets(self.base, plan, " with ".join(changes))
-        executor, first = Executor(plan.graph, self.cache, self.progress, self.device), plan.runs[0]
+        executor, first = self.site.executor(plan.graph), plan.runs[0]
         scribe, pruning = (
             Scribe(plan, executor),
             Pruning(finished, plan.kind.curve or "", first.stages.fit.cost.steps or 1),
@@ -187,6 +202,7 @@ class _TrialRunner:
         try:
             for check in plan.checks:
                 executor.ensure(check)
+            executor.begin(() if self.base.spec.search.prune else (run.score for run in plan.runs))
             for run in plan.runs:
                 scribe.record(run, pruning if self.base.spec.search.prune and run is first else None)
             scores = [

@@ -3,7 +3,7 @@ extends: laptop.yaml
 name: paper_hmf
 description: Is the halo mass function of a new box recovered?
 
-sample: {bin_width: 0.066}
+sample: {bin_width: 0.065}
 arms:
   density: null
   density+velocity: null

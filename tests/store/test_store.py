@@ -102,4 +102,4 @@ def test_an_input_is_rehashed_only_when_it_changes(write, monkeypatch):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert InputHashes(Home()).sha256(path) != first
     with pytest.raises(InputError, match="changed while"):
-        hashes.require_unchanged(path)
+        inputs.require_unchanged(path, hashes.seen(path))

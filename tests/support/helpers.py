@@ -10,7 +10,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from dmreg.registry.tracking import Tracking
-from dmreg.runners.pipeline import execute
+from dmreg.runners.pipeline import job
 from dmreg.store.home import Home
 
 SUPPORT = Path(__file__).parent
@@ -21,7 +21,7 @@ DMREG = str(Path(sys.executable).with_name("dmreg"))
 
 
 def start(*arguments, **environment):
-    environment = os.environ | {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": execute.USERS_NUMBA_CACHE} | environment
+    environment = os.environ | {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": job.USERS_NUMBA_CACHE} | environment
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([DMREG, *map(str, arguments)], env=environment, text=True, **pipes)
 

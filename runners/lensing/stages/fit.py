@@ -3,9 +3,9 @@ from pathlib import Path
 
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.kind import VALID_RANGE
-from ..fitting import fit_priors
 from ..model import Model
 from ..priors import with_defaults
+from ..training import fit_priors
 from .stored import load_skies, load_truths
 
 

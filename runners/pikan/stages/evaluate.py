@@ -8,10 +8,10 @@ from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import WHOLE, Evaluation, Example, Rows
 from ..crossings import CORE, crossing_times
 from ..gravity import density_contrast
+from ..model import Chunk, Solution
 from ..networks import build_network
 from ..predict import COLUMNS, solution_table
 from ..residual import defect
-from ..solution import Chunk, Solution
 from ..training import NotConverged
 from ..universe import midpoints, periodic_spline
 from .reference import Reference

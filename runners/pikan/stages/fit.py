@@ -7,7 +7,7 @@ import numpy as np
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.kind import VALID_RANGE
 from ..gravity import force_of_density
-from ..solution import Design, Solution
+from ..model import Design, Solution
 from ..training import train
 from ..universe import Background, State
 

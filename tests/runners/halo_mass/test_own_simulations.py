@@ -17,11 +17,10 @@ from dmreg.runners import run
 from dmreg.runners.halo_mass import nbody
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
-from dmreg.runners.pipeline.execute import Executor
+from dmreg.runners.pipeline.execute import Executor, Site
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.runners.pipeline.progress import Progress
 from dmreg.store.box import Box
-from dmreg.store.cache import Cache
 from dmreg.store.formats.particles import open_snapshot, read_snapshot
 from dmreg.store.home import Home
 
@@ -167,7 +166,7 @@ def test_the_further_channels_models_and_figures(write):
     }
     names = ["ncp", "variance", "convergence", "ratio", "deviation", "violins", "speeds"]
     plan = Plan(specs.load(write(TINY), [f"arms={json.dumps(arms)}", f"figures={names}", "grid.seed=[0, 1]"]), Home())
-    executor = Executor(plan.graph, Cache(Home()), Progress(quiet=True))
+    executor = Executor(plan.graph, Site(Home(), Progress(quiet=True)))
     overview = executor.ensure(plan.summary.report.inputs["overview"]).folder
     assert {path.stem for path in overview.glob("*.png")} == {"ncp", "variance", "convergence", "speeds", "r2", "d"}
     drawn = executor.ensure(plan.summary.report.inputs["figures 0"]).folder
@@ -201,7 +200,7 @@ def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
 
 
 def test_a_job_that_cannot_fit_is_refused_at_once(write, home, monkeypatch):
-    monkeypatch.setattr("dmreg.runners.pipeline.driver.memory_limit", lambda: 10**10)
+    monkeypatch.setattr("dmreg.runners.pipeline.execute.memory_limit", lambda: 10**10)
     with pytest.raises(specs.InputError, match=r"simulate box .* needs about 277.0 GB of memory, and there is 10"):
         run(write(TINY), ["simulation.particles=1024", "simulation.mesh=2048"])
     monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=10**6))

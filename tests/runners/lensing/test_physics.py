@@ -15,7 +15,6 @@ from scipy.signal import lfilter
 from dmreg.runners.lensing import shear
 from dmreg.runners.lensing.decisions import least_distance
 from dmreg.runners.lensing.diagnostics import mixing
-from dmreg.runners.lensing.fitting import fit_priors
 from dmreg.runners.lensing.maps import checked_sky, kaiser_squires
 from dmreg.runners.lensing.model import Model
 from dmreg.runners.lensing.priors import with_defaults
@@ -24,6 +23,7 @@ from dmreg.runners.lensing.score import halo_rows, score
 from dmreg.runners.lensing.simulator import lensed, simulate
 from dmreg.runners.lensing.sky import ARCSEC, RADIAN, Sky, project
 from dmreg.runners.lensing.tables import result_tables
+from dmreg.runners.lensing.training import fit_priors
 from dmreg.specs import InputError
 from dmreg.specs.lensing import Simulated
 from dmreg.store.formats.dark_worlds import Truth

@@ -9,7 +9,7 @@ from helpers import REPOSITORY, SHARED_DATA, dmreg, mlflow_runs
 from dmreg import specs
 from dmreg.runners import run
 from dmreg.runners.pikan import predict
-from dmreg.runners.pikan.solution import Solution
+from dmreg.runners.pikan.model import Solution
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.store.home import Home
 

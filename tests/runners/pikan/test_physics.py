@@ -9,10 +9,10 @@ from scipy.integrate import solve_ivp
 from scipy.interpolate import BSpline
 
 from dmreg.runners.pikan import gravity, sheets, training
+from dmreg.runners.pikan.model import Chunk, Design, Solution
 from dmreg.runners.pikan.networks import SplineLayer, build_network
 from dmreg.runners.pikan.optimisers import LevenbergMarquardt
 from dmreg.runners.pikan.residual import LeastSquares
-from dmreg.runners.pikan.solution import Chunk, Design, Solution
 from dmreg.runners.pikan.universe import Background, midpoints, zeldovich
 
 ONE = [{"k": 1, "amplitude": 1}]

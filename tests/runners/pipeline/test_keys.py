@@ -5,12 +5,11 @@ import uuid
 
 import pytest
 
-from dmreg.runners.pipeline.execute import Executor
+from dmreg.runners.pipeline.execute import Executor, Site
 from dmreg.runners.pipeline.graph import Graph
 from dmreg.runners.pipeline.progress import Progress
 from dmreg.runners.pipeline.stage import Stage
 from dmreg.specs import InputError
-from dmreg.store.cache import Cache
 from dmreg.store.home import Home
 
 STAGE = '''
@@ -38,7 +37,7 @@ def key(stage):
 
 
 def ensure(stage):
-    return Executor(Graph(Home()), Cache(Home()), Progress(quiet=True)).ensure(stage)
+    return Executor(Graph(Home()), Site(Home(), Progress(quiet=True))).ensure(stage)
 
 
 def test_a_key_follows_code_but_not_comments_or_docstrings(package, write):
