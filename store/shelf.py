@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .files import write_atomically
 
@@ -38,7 +38,7 @@ class Shelf:
     def lock(self, key: str) -> "BaseFileLock":
         from filelock import FileLock
 
-        mode = {"mode": self.root.stat().st_mode & 0o666} if self.is_shared else {}
+        mode: dict[str, Any] = {"mode": self.root.stat().st_mode & 0o666} if self.is_shared else {}
         return FileLock(self.folder("locks") / f"{key}.lock", fallback_to_soft=False, **mode)
 
     @contextmanager

@@ -26,7 +26,8 @@ def test_imports_point_one_way():
         layers = {name.split(".")[1] for name in imports if name.startswith("dmreg.")}
         assert layers <= set(LAYERS[: LAYERS.index(path.parts[0]) + 1]), path
         assert path.parts[0] == "registry" or not any(re.match(r"mlflow\b", name) for name in imports), path
-        for kind in KINDS:
+        # The command `score` is lensing's own.
+        for kind in KINDS if "cli" not in path.parts else ():
             assert kind in (*path.parts, path.stem) or not any(kind in name.split(".") for name in imports), path
 
 

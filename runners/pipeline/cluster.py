@@ -94,7 +94,8 @@ def _checked_workers(client: Client, marks: list[Path]) -> dict[str, dict[str, A
         return describe(marks)
 
     listed, found = client.scheduler_info(n_workers=-1)["workers"], {}
-    for address, about in client.run(ask, marks, workers=list(listed), on_error="return").items():
+    answers: Any = client.run(ask, marks, workers=list(listed), on_error="return")
+    for address, about in answers.items():
         if isinstance(about, Exception):
             raise InputError(f"The worker {address} lacks dmreg {version(PROJECT)}: {about}.")
         if about["version"] != version(PROJECT):

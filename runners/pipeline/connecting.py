@@ -107,7 +107,7 @@ def _for(seconds: float) -> Callable[[], bool]:
 
 def _wait(client: "Client", count: int, failure: str, has_hope: Callable[[], bool]) -> None:
     pause = 0.1
-    while len(client.nthreads()) < count:
+    while len(client.scheduler_info(n_workers=-1)["workers"]) < count:
         if not has_hope():
             raise RunError(failure)
         time.sleep(pause := min(1.3 * pause, 15))
@@ -131,7 +131,7 @@ def _local(count: int, device: str, folder: Path) -> Any:
     before = dict(os.environ)
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
     try:
-        return SpecCluster(workers, {"cls": Scheduler, "options": quiet | {"port": 0}}, silence_logs=logging.CRITICAL)
+        return SpecCluster(workers, {"cls": Scheduler, "options": quiet | {"port": 0}})
     finally:
         for name in (*THREAD_VARIABLES, "PYTHONHASHSEED"):
             os.environ.pop(name, None)
@@ -153,7 +153,7 @@ def _gpus(device: str) -> list[str]:
 @contextmanager
 def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
     """The scheduler must be reachable from other machines, so all traffic is under TLS, with keys made here."""
-    from dask_jobqueue import SLURMCluster
+    from dask_jobqueue.slurm import SLURMCluster
 
     folder.chmod(0o700)
     address = (

@@ -144,6 +144,8 @@ def _parse(source: bytes) -> tuple[str, list[tuple[str, list[str]]]]:
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
     """Like ast.walk, but several times faster for leaving out expressions."""
     yield node
+    if isinstance(node, ast.If) and isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING":
+        node = ast.Module(node.orelse, [])  # the rest never runs
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
         for child in getattr(node, field, ()):
             yield from _statements(child)

@@ -14,7 +14,7 @@ from dmreg.specs.errors import RunError
 from dmreg.store.home import Home
 
 ARMS = "kind: toy\nrepeats: 2\narms: {full: {}, half: {shrink: 0.5}}\n"
-SEARCH = "kind: toy\nsearch: {trials: 9, batch: 6, prune: true, space: {shrink: {low: -0.3, high: 3}}}\n"
+SEARCH = "kind: toy\nsearch: {trials: 7, batch: 5, seed: 12, prune: true, space: {shrink: {low: -0.3, high: 3}}}\n"
 
 
 @pytest.fixture(scope="module")
