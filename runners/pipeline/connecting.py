@@ -162,7 +162,7 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
         else {"host": slurm.host or socket.gethostname()}
     )
     arguments = ["--lifetime", f"{slurm.lifetime}s", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
-    arguments += ["--resources", "GPU=1"] * slurm.gpu
+    arguments += ["--resources", "GPU=1"] * slurm.gpu + ["--host", LOOPBACK] * (slurm.host == LOOPBACK)
     try:
         jobs = SLURMCluster(
             job_name="dmreg",
