@@ -10,7 +10,7 @@ run: install
 	$(BIN)/dmreg run "$(SPEC)"
 
 # One thread a test process: the processes already fill the cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 25
 
 test: .venv/dev-installed
 	$(PYTEST) -m "not long"

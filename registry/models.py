@@ -53,7 +53,8 @@ def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
         mlflow.pyfunc.save_model(
             folder / "model",
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id, model_uuid=logged.model_id),
-            python_model=str(LOADER),
+            # A copy, since MLflow records this path in the model.
+            python_model=str(shutil.copyfile(LOADER, folder / LOADER.name)),
             artifacts={"fit": str(folder / "fit"), "source": str(folder / "source.zip")},
             model_config={"predictor": files.predictor, "read_input": files.read_input},
             # The predictor checks its columns itself: a schema would refuse harmless types, such as unsigned IDs.

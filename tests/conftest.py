@@ -47,7 +47,19 @@ def one_store_creation(tmp_path_factory):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that the test processes end together."""
-    items.sort(key=lambda item: item.path.stem not in ("test_experiment", "test_tutorial", "test_serving"))
+    items.sort(
+        key=lambda item: (
+            item.path.stem
+            not in (
+                "test_experiment",
+                "test_tutorial",
+                "test_serving",
+                "test_reliability",
+                "test_workers",
+                "test_study",
+            )
+        )
+    )
 
 
 def pytest_runtest_setup(item):

@@ -21,6 +21,7 @@ arms: {density: {image.channels: [density]}, density+velocity: {image.channels: 
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
+@pytest.mark.long
 def test_the_ui_shows_two_arms_side_by_side(write):
     outcomes, port = run(write(SPEC), quiet=True).outcomes, free_port()
     assert promote(outcomes[1].run_id, "halos").version == 1

@@ -100,6 +100,7 @@ def test_a_cached_run_answers_before_importing_anything_heavy(experiment):
     assert len(mlflow_runs(experiment[0] / "home")) == 6
 
 
+@pytest.mark.long
 def test_a_new_home_gives_the_same_numbers(experiment, write):
     outcome = run(write(SMALL), ["seed=2"], quiet=True).outcomes[0]
     assert outcome.metrics == experiment[1]["runs"][2]["metrics"]

@@ -117,6 +117,7 @@ def test_the_simulation_does_not_depend_on_the_threads(initial_box, monkeypatch)
     np.testing.assert_array_equal(nbody.evolve(initial, 50, 10), threaded)
 
 
+@pytest.mark.long
 def test_halo_counts_agree_with_watson(initial_box, colossus):
     count = 0
     for seed in range(1, 5):

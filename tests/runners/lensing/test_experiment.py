@@ -38,6 +38,7 @@ def test_score_gives_the_competitions_numbers_and_refuses_missing_skies():
 
 
 @pytest.mark.shared_data
+@pytest.mark.long
 def test_salimans_on_the_competitions_skies(write):
     skies = {"source": "dark_worlds", "path": WORLDS / "Train_Skies", "halo_counts": TRUTH, "truth": TRUTH}
     (outcome,) = run(spec_of(write, skies=skies, method={"type": "salimans"}, decision="metric"), quiet=True).outcomes

@@ -123,6 +123,7 @@ def test_guided_jumps_leave_a_second_halos_posterior_as_it_is():
     np.testing.assert_allclose(guided, plain, atol=0.04)
 
 
+@pytest.mark.long
 def test_regions_hold_the_truth_as_often_as_they_claim():
     design = Simulated(halos=[1]).model_dump()
     skies, truths = zip(*(simulate(design, number, SCALES) for number in range(300)), strict=True)
@@ -138,6 +139,7 @@ def test_the_noise_is_inferred():
     assert np.median(model().locate([sky])[0].chains[..., SKY, NOISE]) == pytest.approx(0.1 / 2**0.5, rel=0.08)
 
 
+@pytest.mark.long
 def test_noise_yields_no_halo_and_clear_halos_are_counted():
     noise = [simulate(Simulated(halos=[0], counts_known=False).model_dump(), n, SCALES)[0] for n in range(100)]
     empty = np.mean([len(finding.places) == 0 for finding in model(steps=1500).locate(noise)])
@@ -194,6 +196,7 @@ def test_a_cluster_is_found_anywhere_on_the_sphere(ra, dec):
     assert kaiser_squires(sky)["kappa_b"].abs().max() < 0.2 * peak["kappa_e"]
 
 
+@pytest.mark.long
 def test_masses_are_unbiased():
     skies = [project("", cluster(150, 2, seed, noise=0.1, count=1000), "west_north", 1) for seed in range(40)]
     halos = result_tables(model(real=True), model(real=True, steps=900).locate(skies))["halos"]

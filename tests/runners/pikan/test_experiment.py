@@ -68,10 +68,15 @@ def test_chunks_join_and_queries_outside_them_are_refused(collapse):
 @pytest.mark.parametrize(
     ("name", "overrides", "limit"),
     [
-        ("pikan_collapse", ["initial.modes=[{k: 1, amplitude: 0.7}, {k: 3, amplitude: 0.35}]"], 0.005),
-        ("pikan_merger", [], 0.01),
+        pytest.param(
+            "pikan_collapse",
+            ["initial.modes=[{k: 1, amplitude: 0.7}, {k: 3, amplitude: 0.35}]"],
+            0.005,
+            marks=pytest.mark.long,
+        ),
+        pytest.param("pikan_merger", [], 0.01, marks=pytest.mark.long),
         ("pikan_lcdm", [], 0.01),
-        ("pikan_backward", ["repeats=1"], 0.01),
+        pytest.param("pikan_backward", ["repeats=1"], 0.01, marks=pytest.mark.long),
     ],
 )
 def test_the_examples_are_accurate(name, overrides, limit):
