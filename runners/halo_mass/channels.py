@@ -51,18 +51,20 @@ def band_limited(particles: Particles, weights: Callable[[Chunk], list[np.ndarra
     box, voxels = particles.box, grid.voxels
     highest = (min(voxels, round(box.size / box.spacing)) - 1) // 2
     kept = np.arange(-highest, highest + 1)
-    # finufft's threads add their shares in no fixed order, and its own choice of grid would follow the chunk's size.
-    options = {"eps": 1e-4, "nthreads": 1, "upsampfac": 2.0 if len(kept) < 256 else 1.25}
+    # Early on, δ is tiny beside the lattice's own modes, whose aliases must be tinier still: single precision errs
+    # by percents in a large box. finufft's threads add their shares in no fixed order, and its own choice of grid
+    # would follow the chunk's size.
+    options = {"eps": 1e-6, "nthreads": 1, "upsampfac": 2.0 if len(kept) < 256 else 1.25}
 
     def transforms(chunk: Chunk) -> np.ndarray:
-        x, y, z = (along * np.float32(2 * np.pi / box.size) - np.float32(np.pi / voxels) for along in chunk.positions.T)
+        x, y, z = (along.astype(float) * (2 * np.pi / box.size) - np.pi / voxels for along in chunk.positions.T)
 
         def transform(weight: np.ndarray) -> np.ndarray:
-            found = finufft.nufft3d1(x, y, z, weight.astype(np.complex64), (len(kept),) * 3, isign=-1, **options)
-            return found[:, :, highest:]
+            return finufft.nufft3d1(x, y, z, weight.astype(complex), (len(kept),) * 3, isign=-1, **options)[
+                ..., highest:
+            ]
 
-        # In double precision, since the chunks' large low modes cancel in their sum.
-        return np.array(parallel_map(transform, weights(chunk)), complex)
+        return np.array(parallel_map(transform, weights(chunk)))
 
     modes = np.asarray(sum(map(transforms, _batches(particles, len(kept) ** 3)))) / box.n_particles
     k = kept * (2 * np.pi / voxels)

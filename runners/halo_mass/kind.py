@@ -125,7 +125,7 @@ def _inputs(spec: HaloMassSpec, split: str, sources: list[Source]) -> dict[str, 
                 f"{STAGES}.channel:run",
                 {"function": CHANNELS[channel], "voxels": voxels, "window": spec.image.window},
                 {"seen": source.seen},
-                Cost(1e-7 * count * components, CHUNK_BYTES + 100 * components * voxels**3, 4 * components * voxels**3),
+                Cost(2e-7 * count * components, CHUNK_BYTES + 150 * components * voxels**3, 4 * components * voxels**3),
                 calls=(CHANNELS[channel],),
             )
     return inputs

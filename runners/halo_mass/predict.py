@@ -16,7 +16,7 @@ from ...store.box import Box
 from ...store.formats.header import Units
 from ...store.formats.particles import SnapshotFile, open_snapshot
 from ...store.formats.table import is_table, read_numbers
-from ...store.snapshot import Particles, Snapshot
+from ...store.snapshot import IdIndex, Particles, Snapshot, pieces
 from .channels import Grid
 from .fourier import cell_index
 from .model import Design, Prediction, Predictor, load_model
@@ -36,27 +36,25 @@ def load(folder: Path) -> Callable[[pd.DataFrame | Path, Mapping[str, Any]], Tab
 def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> Tables:
     """`particles` is a whole periodic box: id, x, y, z in comoving Mpc/h, and vx, vy, vz in peculiar km/s.
 
-    Or it is a snapshot's path. Then no more than a chunk of it is in memory, and its table comes in pieces.
+    Or it is a snapshot's path. Then its table comes in pieces, in order of ID.
     """
     if isinstance(particles, Path):
         source = _file(particles, params)
     else:
         source = _snapshot(_box(model.design, len(particles), params), particles)
     box, prediction = source.box, _prediction(model, source, strict=not params.get("allow_extrapolation"))
-    voxels = round(len(prediction.log_mass) ** (1 / 3))
+    ids, voxel_of = _voxels_in_id_order(source, round(len(prediction.log_mass) ** (1 / 3)))
 
-    def rows(ids: np.ndarray, positions: np.ndarray) -> pd.DataFrame:
-        voxel_of = cell_index(positions, box.size, voxels)
+    def rows(which: slice | np.ndarray) -> pd.DataFrame:
+        voxels = voxel_of[which]
         return pd.DataFrame(
-            {"id": ids, "p_halo": prediction.p_halo[voxel_of], "log_mass": prediction.log_mass[voxel_of]}
+            {"id": ids[which], "p_halo": prediction.p_halo[voxels], "log_mass": prediction.log_mass[voxels]}
         )
 
-    if isinstance(source, SnapshotFile):
-        table = map(rows, source.ids(), source.positions())
+    if isinstance(particles, Path):
+        table = map(rows, pieces(len(ids)))
     else:
-        assert isinstance(particles, pd.DataFrame)
-        order = np.searchsorted(source.ids, particles["id"])
-        table = rows(source.ids[order], source.positions[order]).set_axis(particles.index)
+        table = rows(np.searchsorted(ids, particles["id"])).set_axis(particles.index)
     hmf = hmf_table(model.design, box.size**3, box.n_particles * box.particle_mass, prediction.halo_counts)
     return {"particles": table, "hmf": hmf}
 
@@ -96,7 +94,17 @@ def _prediction(model: Predictor, particles: Particles, strict: bool) -> Predict
     return model.predict(model.stack(channels), counts, box)
 
 
-def _file(path: Path, params: Mapping[str, Any]) -> SnapshotFile:
+def _voxels_in_id_order(source: Snapshot | SnapshotFile, voxels: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(source, Snapshot):
+        return source.ids, cell_index(source.positions, source.box.size, voxels)
+    index, voxel_of = IdIndex(ids := source.sorted_ids()), np.empty(source.box.n_particles, np.int32)
+    for piece, positions in zip(source.ids(), source.positions(), strict=True):
+        voxel_of[index.rows(piece)] = cell_index(positions, source.box.size, voxels)
+    return ids, voxel_of
+
+
+def _file(path: Path, params: Mapping[str, Any]) -> Snapshot | SnapshotFile:
+    """A small one is sorted in memory, so that the order of its rows cannot change even the last digit."""
     given = Units(**{field.name: params.get(field.name) for field in fields(Units)})
     if not all(value is None or 1e-30 < value < 1e30 for value in vars(given).values()):
         raise InputError("Units, omega_m and h must be positive.")
@@ -104,8 +112,7 @@ def _file(path: Path, params: Mapping[str, Any]) -> SnapshotFile:
     for name, stated in (("box_size", file.box.size), ("redshift", file.box.redshift)):
         if not isclose(params.get(name, stated), stated, rel_tol=1e-3):
             raise InputError(f"{name} is given as {params[name]:g}, but {file.name} has {stated:g}.")
-    file.sorted_ids()  # refuses duplicates
-    return file
+    return Snapshot(file.box, **dict(file.in_id_order())) if len(pieces(file.box.n_particles)) <= 4 else file
 
 
 def _box(design: Design, n_particles: int, params: Mapping[str, Any]) -> Box:

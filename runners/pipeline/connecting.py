@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -153,8 +154,12 @@ def _gpus(device: str) -> list[str]:
 @contextmanager
 def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
     """The scheduler must be reachable from other machines, so all traffic is under TLS, with keys made here."""
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     from dask_jobqueue.slurm import SLURMCluster
 
+    # Importing it makes Ctrl-C a plain exit, with the status of success.
+    if signal.getsignal(signal.SIGINT) is not on_ctrl_c:
+        signal.signal(signal.SIGINT, on_ctrl_c)
     folder.chmod(0o700)
     address = (
         {"interface": slurm.interface}

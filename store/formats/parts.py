@@ -16,7 +16,7 @@ def find_part(path: Path) -> Path:
         sets = {shared_name(file): file for file in _numbered(path)}
         if len(sets) != 1:
             listed = ", ".join(name.name for name in list(sets)[:5]) or "none"
-            raise InputError(f"{path} is a folder, and must hold one set of numbered parts, but has {listed}.")
+            raise InputError(f"{path} is a directory, and must hold one set of numbered parts, but has {listed}.")
         return sets.popitem()[1]
     found = [file for file in _numbered(path.parent) if path in (shared_name(file), shared_name(file).with_suffix(""))]
     found += [whole for suffix in (".hdf5", ".h5") if (whole := Path(f"{path}{suffix}")).is_file()]

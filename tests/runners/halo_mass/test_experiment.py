@@ -152,7 +152,7 @@ FIELDS = {
     "simulation.train": ([1, 2], "train"),
     "simulation.validation": ([9], "initial"),
     "simulation.test": ([4], "test"),
-    "halos.linking_length": (0.21, "find"),
+    "halos.linking_length": (0.21, "find theory"),
     "halos.min_members": (21, "find theory"),
     "sample.min_log_mass": (12, "train theory"),
     "sample.max_log_mass": (13, "train theory"),

@@ -17,6 +17,8 @@ from dmreg.runners import run
 from dmreg.runners.halo_mass import nbody
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
+from dmreg.runners.halo_mass.model import load_model
+from dmreg.runners.halo_mass.predict import predict
 from dmreg.runners.pipeline.execute import Executor, Site
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.runners.pipeline.progress import Progress
@@ -87,6 +89,8 @@ def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chu
     assert in_memory["particles"]["id"].tolist() == list(range(1, 32**3 + 1))
 
     monkeypatch.setattr("dmreg.store.snapshot.CHUNK", 5000)
+    streamed = predict(load_model(Path(model._model._fit)), snapshot, {})["particles"]
+    pd.testing.assert_frame_equal(pd.concat(streamed, ignore_index=True), in_memory["particles"], rtol=1e-4)
     chunked = run(folder / "suite.yaml", home="chunked", quiet=True).outcomes[0]
     assert chunked.metrics == pytest.approx(whole.metrics, abs=2e-3)
     assert pd.read_parquet(chunked.tables["halos"]).equals(halos)

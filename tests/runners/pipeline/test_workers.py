@@ -109,6 +109,7 @@ def test_the_job_that_slurm_is_given(write, home, monkeypatch):
     settings = "jobs: 1\ncores: 8\nwalltime: '1-00:00:00'\ngpu: true\nqueue: long\nhost: 127.0.0.1\n"
     with pytest.raises(RunError, match="ended before a worker started"):
         run(write(ARMS), cluster=write(settings, "slurm.yaml"), quiet=True)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     script = Path("job.sh").read_text()
     expected = ["-p long", "--cpus-per-task=8", "--gres=gpu:1", "OMP_NUM_THREADS=8", "--lifetime 86280s", "GPU=1"]
     assert [part for part in [*expected, " tls://127.0.0.1:", "--tls-key"] if part not in script] == []
