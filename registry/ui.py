@@ -38,10 +38,21 @@ def serving(tracking: Tracking, port: int) -> Iterator["subprocess.Popen[bytes]"
     """A server on loopback, ready for requests."""
     if _is_listening(port):
         raise InputError(f"Port {port} is in use. Choose another with --port.")
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--no-serve-artifacts", "--default-artifact-root", artifact_root(tracking.home)]
+    # What `mlflow server` would start, without the two seconds that it takes to import MLflow once more.
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "uvicorn",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "mlflow.server.fastapi_app:app",
+    ]
     # In the environment, a database password does not show in the list of processes.
-    settings = {"MLFLOW_BACKEND_STORE_URI": tracking.uri}
+    settings = dict.fromkeys(["_MLFLOW_SERVER_FILE_STORE", "_MLFLOW_SERVER_REGISTRY_STORE"], tracking.uri)
+    settings |= {"_MLFLOW_SERVER_ARTIFACT_ROOT": artifact_root(tracking.home), "_MLFLOW_SGI_NAME": "uvicorn"}
     settings |= dict.fromkeys(["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"], "false")
     log_path = tracking.home.root / "ui.log"
     with log_path.open("wb") as log:
@@ -51,7 +62,7 @@ def serving(tracking: Tracking, port: int) -> Iterator["subprocess.Popen[bytes]"
         while not _is_listening(port):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RunError(f"The MLflow UI did not start. See {log_path}")
-            time.sleep(0.2)
+            time.sleep(0.05)
         yield server
     finally:
         # The server has children of its own.

@@ -38,12 +38,24 @@ def estimate(statistic: Callable[..., Any], *sides: Sequence[Rows], seeds_vary: 
         half_width = stdtrit(n_seeds - 1, 0.975) * per_seed.std(axis=0, ddof=1) / np.sqrt(n_seeds) if seeds_vary else 0
         return Estimate(value, value - half_width, value + half_width)
 
-    indexed = [[(rows, np.searchsorted(units, rows["unit"])) for rows in seed] for seed in zip(*sides, strict=True)]
+    places = [[np.searchsorted(units, rows["unit"]).tobytes() for rows in side] for side in sides]
+    distinct = {place: np.frombuffer(place, np.intp) for side in places for place in side}
     draws = np.random.default_rng(0).multinomial(len(units), np.full(len(units), 1 / len(units)), RESAMPLES)
+
+    def resample(times: np.ndarray) -> list[Any]:
+        # Seeds and sides mostly have their units in the same rows, which are then chosen once.
+        chosen = {place: np.arange(len(unit)).repeat(times[unit]) for place, unit in distinct.items()}
+        drawn = (
+            [
+                {name: column.take(chosen[place], 0) for name, column in rows.items()}
+                for rows, place in zip(*side, strict=True)
+            ]
+            for side in zip(sides, places, strict=True)
+        )
+        return [statistic(*seed) for seed in zip(*drawn, strict=True)]
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        resampled = np.array(
-            [[statistic(*(_repeat(rows, times[unit]) for rows, unit in seed)) for seed in indexed] for times in draws]
-        ).mean(axis=1)
+        resampled = np.array([resample(times) for times in draws]).mean(axis=1)
         # A resample may miss a rare class of rows. If many do, the data are too few for an interval.
         defined = np.isfinite(resampled)
         unit_variance = np.ma.filled(np.ma.masked_invalid(resampled).var(axis=0, ddof=1), np.nan)
@@ -53,8 +65,3 @@ def estimate(statistic: Callable[..., Any], *sides: Sequence[Rows], seeds_vary: 
         freedom = variance**2 / (unit_variance**2 / (len(units) - 1) + seed_variance**2 / max(n_seeds - 1, 1))
         half_width = np.where(variance == 0, 0, stdtrit(freedom, 0.975) * np.sqrt(variance))
     return Estimate(value, value - half_width, value + half_width)
-
-
-def _repeat(rows: Rows, times: np.ndarray) -> Rows:
-    chosen = np.arange(len(times)).repeat(times)
-    return {name: column[chosen] for name, column in rows.items()}

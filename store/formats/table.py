@@ -5,11 +5,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from ...specs.errors import InputError
 
@@ -56,6 +59,9 @@ class Table:
 
     def numbers(self, column: int) -> np.ndarray:
         cells = self.columns[column]
+        if cells.dtype.kind == "O":
+            with suppress(pyarrow.ArrowException):  # plain numbers, all at once
+                cells = pyarrow.array(cells, pyarrow.string()).cast(pyarrow.float64()).to_numpy(zero_copy_only=False)
         if cells.dtype.kind not in "iuf":
             # Fortran writes its exponents with D.
             marks = str.maketrans("−dD,", "-ee." if self.decimal_comma else "-ee!")
@@ -127,7 +133,7 @@ def _split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == " " else separator)
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _count_numbers(cells: Sequence[str]) -> int:
@@ -147,7 +153,7 @@ def _separator(lines: Sequence[str]) -> str:
 def _read_text(path: Path) -> Table:
     text = path.read_text(encoding="utf-8-sig")
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\xa0\x1a')}
-    body = {number: line for number, line in lines.items() if not NO_DATA.match(line)}
+    body = {number: line for number, line in lines.items() if line[0].isdigit() or not NO_DATA.match(line)}
     separator = _separator(list(body.values())[:SAMPLE_LINES])
     rows = {number: _split(line, separator) for number, line in body.items()}
     lengths = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:] if _count_numbers(row) > 0)
@@ -161,17 +167,17 @@ def _read_text(path: Path) -> Table:
     if first is None:
         return Table(path, [], [], np.arange(0))
     # The header is the last line above the data that names every column. It may be written as a comment.
-    above = [(number, _split(line.lstrip("# "), separator)) for number, line in lines.items() if number < first]
+    above = [(n, _split(lines[n].lstrip("# "), separator)) for n in takewhile(lambda number: number < first, lines)]
     headers = [(number in body, number, row) for number, row in above if _is_header(row, width)]
     _, header_line, names = max(headers, default=(False, first - 1, []))
     rows = {number: row for number, row in rows.items() if number > header_line}
     # Beside decimal points, a comma in a number would group its thousands.
     has_points = any("." in cell and NUMBER.fullmatch(cell) for row in rows.values() for cell in row)
     table = Table(path, names, [], np.array(list(rows)), "line", decimal_comma=not has_points)
-    table.refuse(
-        np.array([len(row) < width or any(row[width:]) for row in rows.values()]), f"there are not {width} cells"
-    )
-    table.columns.extend(np.array([row[:width] for row in rows.values()], dtype=object).T)
+    cells = list(rows.values())
+    if set(map(len, cells)) != {width}:
+        table.refuse(np.array([len(row) < width or any(row[width:]) for row in cells]), f"there are not {width} cells")
+    table.columns.extend(np.array([row[column] for row in cells], dtype=object) for column in range(width))
     return table
 
 
