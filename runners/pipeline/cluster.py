@@ -29,7 +29,7 @@ from .room import NoRoom, memory_limit
 from .source import PROJECT
 from .stage import Stage
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.2
 
 
 class Cluster(Site):
