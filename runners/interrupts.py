@@ -5,6 +5,7 @@ also remembered, and never taken for a fault of a run.
 """
 
 import signal
+import sys
 
 _heard: list[int] = []
 
@@ -17,6 +18,8 @@ def listen() -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, hear)
+    # Raised in a finaliser, it would be printed and dropped. The next `check` raises it again.
+    sys.unraisablehook = lambda error: None if _heard else sys.__unraisablehook__(error)
 
 
 def check() -> None:

@@ -40,6 +40,8 @@ COMMANDS = {
     "study": ["study", "{spec}", "--trials", "2"],
     "promote": ["promote", "first", "--name", "m"],
 }
+# Of its unbroken time. A command that resumes gets further with each try.
+REACH = {"run": 0.6, "study": 0.6, "promote": 1}
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 STARTING_SECONDS = 2  # until then, Python itself may be the one to hear Ctrl-C
 # Frequent checkpoints, since these trainings are over before the first would be due.
@@ -95,7 +97,7 @@ def killed(arguments, environment, delay, how):
     return done.returncode != 0
 
 
-def campaign(kind, kills, seed, commands=tuple(COMMANDS), tries=4):
+def campaign(kind, kills, seed, commands=tuple(COMMANDS), tries=6):
     """Counts the kills by command and signal."""
     rng, counts = random.Random(f"{kind} {seed}"), Counter()
     with tempfile.TemporaryDirectory() as folder:
@@ -113,13 +115,14 @@ def campaign(kind, kills, seed, commands=tuple(COMMANDS), tries=4):
             environment = shared | {"DMREG_HOME": tempfile.mkdtemp(dir=folder)}
             for name, line in lines.items():
                 for _ in range(min(tries, kills - counts.total())):
-                    delay, how = rng.uniform(0, 0.8 * seconds[name]), rng.choice(SIGNALS)
+                    delay, how = rng.uniform(0, REACH[name] * seconds[name]), rng.choice(SIGNALS)
                     if not killed(line, environment, delay, how):
                         seconds[name] = min(seconds[name], max(delay, 0.7 * seconds[name]))
                         break
                     counts[name, how.name] += 1
                 assert answer_of(dmreg_json(*line, **environment)) == answers[name], (kind, name)
             assert record_of(environment["DMREG_HOME"]) == expected, kind
+            print(f"{kind}: as unbroken after {counts.total()} kills", flush=True)
     return counts
 
 
