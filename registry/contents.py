@@ -12,7 +12,8 @@ import pyarrow.parquet
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
-from .models import ModelFiles, log_model
+from .inventory import is_whole, write_inventory
+from .models import ModelFiles, log_model, model_location
 
 UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as Parquet only
 
@@ -39,10 +40,16 @@ def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
             if pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
                 shown.append({"path": f"tables/{path.stem}.json", "type": "table"})
                 path.with_suffix(".json").write_text(_ui_table(path))
+        write_inventory(folder)
         client.log_artifacts(run_id, temporary)
     client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(shown))
     with _saving:
         log_model(client, run, contents.model)
+
+
+def has_all_files(client: MlflowClient, run: Run) -> bool:
+    locations = [run.info.artifact_uri, model_location(client, run)]
+    return all(location and is_whole(client.tracking_uri, location) for location in locations)
 
 
 def _ui_table(path: Path) -> str:

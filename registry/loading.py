@@ -12,14 +12,14 @@ import mlflow.pyfunc
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from ..specs.errors import InputError
 from ..specs.messages import choose_from
-from ..store.files import replacing
 from ..store.home import Home
+from ..store.inputs import was_input
+from ..store.outputs import drafts_for
 from .tracking import Tracking
-from .versions import resolve
+from .versions import fetch_version, resolve
 
 Input = pd.DataFrame | str | PathLike[str]
 
@@ -27,11 +27,9 @@ Input = pd.DataFrame | str | PathLike[str]
 class LoadedModel:
     """It runs the code that it was logged with, not the installed dmreg's."""
 
-    def __init__(self, tracking: Tracking, location: str, card: str = "") -> None:
-        self.card, self._folder = card, tempfile.TemporaryDirectory(prefix="dmreg-model-")
-        self.pyfunc = mlflow.pyfunc.load_model(
-            fetch_model(tracking, location, Path(self._folder.name)), suppress_warnings=True
-        )
+    def __init__(self, home: Home, files: tempfile.TemporaryDirectory[str], card: str = "") -> None:
+        self.card, self._home, self._files = card, home, files
+        self.pyfunc = mlflow.pyfunc.load_model(files.name, suppress_warnings=True)
         self._model = self.pyfunc.unwrap_python_model()
         schema = self.pyfunc.metadata.get_params_schema()
         self.params = {param.name: param.dtype.to_python() for param in (schema.params if schema else ())}
@@ -49,18 +47,23 @@ class LoadedModel:
             }
 
     def write_tables(
-        self, data: Input, out: str | PathLike[str], params: Mapping[str, Any] | None = None
+        self, data: Input, out: str | PathLike[str], params: Mapping[str, Any] | None = None, *, force: bool = False
     ) -> dict[str, Path]:
-        """Every table as a Parquet file. One that the model gives in pieces is never whole in memory."""
+        """Every table as a Parquet file. One that the model gives in pieces is never whole in memory.
+
+        `force` lets them replace files that dmreg did not write there, but never an input.
+        """
+
+        def is_input(path: Path) -> bool:
+            return was_input(self._home, path) or (not isinstance(data, pd.DataFrame) and _is_same(path, Path(data)))
+
         with _own_errors():
             tables = self._tables(data, params)
-            paths = {name: Path(out, f"{name}.parquet") for name in tables}
-            if not isinstance(data, pd.DataFrame) and Path(data).resolve() in map(Path.resolve, paths.values()):
-                raise InputError(f"The output would replace its own input, {data}. Choose another folder.")
-            for name, table in tables.items():
-                with replacing(paths[name]) as draft:
-                    _write_parquet(iter([table] if isinstance(table, pd.DataFrame) else table), draft)
-        return paths
+            with drafts_for(Path(out), is_input, force) as drafts:
+                for name, table in tables.items():
+                    pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
+                    _write_parquet(pieces, drafts / f"{name}.parquet")
+        return {name: Path(out, f"{name}.parquet") for name in tables}
 
     def _tables(self, data: Input, params: Mapping[str, Any] | None) -> dict[str, Any]:
         for name in params or {}:
@@ -69,6 +72,11 @@ class LoadedModel:
                 raise InputError(f"This model has no param {name}. {hint}")
         table, found = (data, {}) if isinstance(data, pd.DataFrame) else self._model.read_input(Path(data))
         return self._model.predict_tables(table, found | dict(params or {}))
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    """A split snapshot's name is no file."""
+    return other.exists() and path.samefile(other)
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
@@ -84,12 +92,9 @@ def load_model(reference: str, home: str | PathLike[str] | None = None) -> Loade
     tracking = Tracking(Home(home))
     with tracking.explained():
         version = resolve(tracking, reference)
-        location = tracking.client.get_model_version_download_uri(version.name, version.version)
-        return LoadedModel(tracking, location, version.description or "")
-
-
-def fetch_model(tracking: Tracking, location: str, folder: Path) -> str:
-    return get_artifact_repository(location, tracking_uri=tracking.uri).download_artifacts("", str(folder))
+        files = tempfile.TemporaryDirectory(prefix="dmreg-model-")
+        fetch_version(tracking, version, Path(files.name))
+        return LoadedModel(tracking.home, files, version.description or "")
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import mlflow.pyfunc
 import pandas as pd
 
 
-def check(model_folder: str, example: Path) -> None:
+def check(model_folder: str, example: Path | None) -> None:
     model = mlflow.pyfunc.load_model(model_folder, suppress_warnings=True)
-    if not example.exists():
-        print("it loads; its kind logs no predictions to check")
+    if example is None:
+        print("it loads in a new process; there are no logged predictions to check")
         return
     params, expected = json.loads((example / "params.json").read_bytes()), pd.read_parquet(example / "output.parquet")
     found = model.predict(pd.read_parquet(example / "input.parquet"), params=params or None)
@@ -24,7 +24,7 @@ def check(model_folder: str, example: Path) -> None:
 if __name__ == "__main__":
     gc.disable()  # it would only slow the imports of this short process
     try:
-        check(sys.argv[1], Path(sys.argv[2]))
+        check(sys.argv[1], Path(sys.argv[2]) if len(sys.argv) > 2 else None)
     except Exception as error:
         print(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
         sys.exit(1)

@@ -106,6 +106,11 @@ class Recorder:
         run_ids = [path.read_text() for path in remembered if path.exists()]
         return {run.data.tags.get(KEY_TAG, ""): run for run in _finished(self.tracking, [self.experiment_id], run_ids)}
 
+    def restore(self, key: str, run: Run, contents: RunContents) -> None:
+        """Logs a finished run's files again, in place, so that its ID and its model's versions stay good."""
+        with self.home.lock(f"run-{key}"):
+            log_contents(self.client, run, contents)
+
     def note_stages(self, key: str, stage_keys: Collection[str]) -> None:
         """So that `cache gc` keeps them."""
         write_atomically(self._folder / f"{key}.stages", " ".join(stage_keys).encode())

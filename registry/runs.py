@@ -1,18 +1,38 @@
 """Finding runs that were recorded earlier."""
 
+import json
 import re
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlflow.entities import Run
+from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 
 from ..specs.errors import InputError
 from ..specs.messages import choose_from
-from .tracking import Tracking
+from .inventory import fetch
+from .tracking import Tracking, paged
 
 KIND_TAG, FAMILY_TAG = "dmreg.kind", "dmreg.family"
-MAX_SIBLINGS = 1000
+TEST_DATA_TAG, STOCHASTIC_TAG, JUDGING_TAG = "dmreg.test_data", "dmreg.stochastic", "dmreg.judging"
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How the spec that last ran a run wants it judged. That changes none of its numbers, so it needs no new record."""
+
+    metric: str
+    margin: float
+    thresholds: dict[str, float]
+    repeats: int | None = None  # of its arm; dmreg 0.1 did not record it
+
+    def as_tag(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def of(cls, run: Run) -> "Judging":
+        return cls(**json.loads(run.data.tags[JUDGING_TAG]))
 
 
 def quoted(text: str) -> str:
@@ -62,18 +82,30 @@ def find_run(tracking: Tracking, reference: str) -> Run:
     return tracking.client.get_run(found[0].info.run_id)
 
 
-def with_siblings(tracking: Tracking, run: Run) -> list[Run]:
-    """The finished runs of its experiment that differ from `run` in the seed alone, one for each seed, in order."""
-    query = f"tags.`{FAMILY_TAG}` = {quoted(run.data.tags[FAMILY_TAG])} AND attributes.status = 'FINISHED'"
-    found = tracking.client.search_runs([run.info.experiment_id], query, max_results=MAX_SIBLINGS)
-    by_seed = {int(sibling.data.params["seed"]): sibling for sibling in [*found, run]}
-    return [by_seed[seed] for seed in sorted(by_seed)]
+def get_run(tracking: Tracking, run_id: str) -> Run:
+    """By its whole ID."""
+    found = list_runs(tracking, 1, equal={"attributes.run_id": run_id})
+    if not found:
+        raise InputError(f"No run has the ID {run_id!r}.")
+    return tracking.client.get_run(run_id)
 
 
-def download(tracking: Tracking, run: Run, folder: Path) -> Path:
-    """A folder under `folder` with the run's files."""
-    target = folder / run.info.run_id
-    if not target.exists():
-        target.mkdir(parents=True)
-        tracking.client.download_artifacts(run.info.run_id, "", str(target))
-    return target
+def family_of(tracking: Tracking, run: Run) -> list[Run]:
+    """The runs of its arm and condition that differ from `run` in the seed alone, oldest first, in any state."""
+
+    def place(one: Run) -> tuple[str | None, ...]:
+        return one.data.tags.get("arm"), one.data.tags.get("condition")
+
+    query = f"tags.`{FAMILY_TAG}` = {quoted(run.data.tags[FAMILY_TAG])}"
+    found = paged(tracking.client.search_runs, [run.info.experiment_id], query, ViewType.ALL)
+    return sorted((one for one in found if place(one) == place(run)), key=lambda one: one.info.start_time)
+
+
+def download(tracking: Tracking, run: Run, folder: Path, owner: str) -> None:
+    """Raises LostFiles unless the run's files are whole."""
+    required = ["spec.yaml", "provenance.json", "metrics.json"]
+    if TEST_DATA_TAG in run.data.tags:
+        required += ["rows.parquet", "baseline.parquet", "more.json"]
+    shown_tables = json.loads(run.data.tags.get("mlflow.loggedArtifacts", "[]"))
+    required += [table["path"].replace(".json", ".parquet") for table in shown_tables if table["path"].startswith("tables/")]
+    fetch(tracking.uri, run.info.artifact_uri, folder, owner, required)

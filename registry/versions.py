@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Run
@@ -10,12 +12,13 @@ from mlflow.exceptions import MlflowException
 
 from ..specs.errors import InputError, RunError
 from ..specs.messages import choose_from
-from .models import model_id
+from .models import fetch_model, model_id
 from .tracking import Tracking, paged
 
 DEFAULT_ALIAS = "champion"
 CARD, MAX_DESCRIPTION = "model_card.md", 5000
 FORCED_TAG, PREVIOUS_TAG = "dmreg.forced", "dmreg.previous"
+HISTORY_TAG, MAX_HISTORY = "dmreg.history", 500
 
 
 def require_names(name: str, alias: str) -> None:
@@ -64,34 +67,82 @@ def resolve(tracking: Tracking, reference: str) -> ModelVersion:
     return known[wanted]
 
 
+def fetch_version(tracking: Tracking, version: ModelVersion, folder: Path) -> None:
+    location = tracking.client.get_model_version_download_uri(version.name, version.version)
+    fetch_model(tracking.uri, location, folder, f"the model {version.name}/{version.version}")
+
+
 def register(tracking: Tracking, run: Run, name: str, alias: str, card: str, tags: Mapping[str, str]) -> ModelVersion:
     """Moving the alias comes last, and is the commit. A run keeps one version, however often it is promoted."""
-    client, previous = tracking.client, holder(tracking, name, alias)
+    client = tracking.client
     if _registered(tracking, name) is None:
         client.create_registered_model(name)
+    history = _history(tracking, name, alias)
     client.log_text(run.info.run_id, card, CARD)
+    description = card if len(card) <= MAX_DESCRIPTION else card.partition("\n## Spec")[0][:MAX_DESCRIPTION]
     version = next((version for version in _versions(tracking, name) if version.run_id == run.info.run_id), None)
     if version is None:
         logged = client.get_logged_model(str(model_id(run)))
-        description = card if len(card) <= MAX_DESCRIPTION else card.partition("\n## Spec")[0][:MAX_DESCRIPTION]
         version = client.create_model_version(
             name, logged.artifact_location, run.info.run_id, description=description, model_id=logged.model_id
         )
-    if previous is not None and previous.version != version.version:
-        tags = {**tags, f"{PREVIOUS_TAG}.{alias}": str(previous.version)}
+    elif FORCED_TAG in tags:
+        client.update_model_version(name, version.version, description)
+    number = str(version.version)
     for key, value in tags.items():
-        client.set_model_version_tag(name, version.version, key, value)
-    client.set_registered_model_alias(name, alias, version.version)
+        client.set_model_version_tag(name, number, key, value)
+    if history[-1:] != [number]:
+        if history:
+            client.set_model_version_tag(name, number, f"{PREVIOUS_TAG}.{alias}", history[-1])
+        _save_history(tracking, name, alias, [*history, number])
+    client.set_registered_model_alias(name, alias, number)
     return version
 
 
-def roll_back(tracking: Tracking, name: str, alias: str) -> ModelVersion:
-    current = resolve(tracking, f"{name}@{alias}")
-    if (previous := current.tags.get(f"{PREVIOUS_TAG}.{alias}")) is None:
+def predecessor(tracking: Tracking, name: str, alias: str) -> ModelVersion:
+    """The version that a rollback returns to."""
+    current, history = resolve(tracking, f"{name}@{alias}"), _history(tracking, name, alias)
+    if len(history) < 2:
         raise RunError(f"{name}@{alias} was on no version before version {current.version}. Nothing was moved.")
-    version = resolve(tracking, f"{name}/{previous}")
-    tracking.client.set_registered_model_alias(name, alias, version.version)
-    return version
+    return resolve(tracking, f"{name}/{history[-2]}")
+
+
+def roll_back(tracking: Tracking, name: str, alias: str) -> None:
+    """Undoes the alias's last move, so that each further rollback goes further back."""
+    history = _history(tracking, name, alias)
+    _save_history(tracking, name, alias, history)
+    tracking.client.set_registered_model_alias(name, alias, history[-2])
+    _save_history(tracking, name, alias, history[:-1])
+
+
+def _history(tracking: Tracking, name: str, alias: str) -> list[str]:
+    """The versions that the alias has been on, oldest first, less those rolled back from or deleted.
+
+    The last is its holder, even after a kill between two writes, or a move made in MLflow itself.
+    """
+    registered = tracking.client.get_registered_model(name)
+    if alias not in registered.aliases:
+        return []
+    current = str(registered.aliases[alias])
+    versions = {str(version.version): version for version in _versions(tracking, name)}
+    if (saved := registered.tags.get(f"{HISTORY_TAG}.{alias}")) is None:
+        return _chain_of_predecessors(versions, current, alias)
+    history = [number for number, _ in groupby(number for number in saved.split() if number in versions)]
+    if history[-2:-1] == [current]:
+        return history[:-1]
+    return history if history[-1:] == [current] else [*history, current]
+
+
+def _chain_of_predecessors(versions: Mapping[str, ModelVersion], current: str, alias: str) -> list[str]:
+    """dmreg 0.1 kept only each version's last predecessor."""
+    chain = [current]
+    while (previous := versions[chain[0]].tags.get(f"{PREVIOUS_TAG}.{alias}")) in versions and previous not in chain:
+        chain.insert(0, str(previous))
+    return chain
+
+
+def _save_history(tracking: Tracking, name: str, alias: str, history: list[str]) -> None:
+    tracking.client.set_registered_model_tag(name, f"{HISTORY_TAG}.{alias}", " ".join(history[-MAX_HISTORY:]))
 
 
 def list_models(tracking: Tracking) -> list[dict[str, Any]]:

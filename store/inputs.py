@@ -24,6 +24,7 @@ class InputHashes:
         if path not in self._seen:
             try:
                 stamp = _stamp(path)
+                _remember_use(self._folder, path)
                 self._seen[path] = stamp, self._recall(path, stamp) or self._hash(path, stamp)
             except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
                 raise InputError(f"{path}: {error.strerror}.") from None
@@ -48,6 +49,23 @@ class InputHashes:
         if settled:
             write_atomically(self._memo(path), json.dumps({"stamp": stamp, "sha256": content}).encode())
         return content
+
+
+def was_input(home: Home, path: Path) -> bool:
+    """Whether a spec in this home has read the file."""
+    return _use_mark(home.root / "inputs", path).exists()
+
+
+def _use_mark(folder: Path, path: Path) -> Path:
+    """A file that lies beside the home moves with it, so it is known by its place in the project."""
+    project, real = folder.parents[1], path.resolve()
+    return folder / f"{digest(str(real.relative_to(project) if real.is_relative_to(project) else real))}.used"
+
+
+def _remember_use(folder: Path, path: Path) -> None:
+    if not (mark := _use_mark(folder, path)).exists():
+        folder.mkdir(exist_ok=True)
+        mark.touch()
 
 
 def require_unchanged(path: Path, seen: Seen) -> None:

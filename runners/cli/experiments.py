@@ -12,7 +12,7 @@ from .options import Cluster, Device, Json, Overrides, Scheduler, SpecPath, Work
 from .printing import print_answer, print_json, print_table
 
 if TYPE_CHECKING:
-    from ..pipeline.result import Answer
+    from ..pipeline.result import Report
 
 
 def run(
@@ -45,9 +45,9 @@ def run(
         print_json(result.as_json())
 
 
-def _print_answer(answer: "Answer", stderr: bool) -> None:
-    if answer.report is not None:
-        print_answer(answer.conditions, answer.notes, answer.report, stderr)
+def _print_answer(report: "Report", stderr: bool) -> None:
+    if report.page is not None:
+        print_answer(report.answer, report.page, stderr)
         typer.echo("Runs:   dmreg ui", err=stderr)
 
 
@@ -92,7 +92,7 @@ def study(
         )
     print_table(["trial", *result.best["params"], *result.objectives, ""], [rows])
     typer.echo(f"\nThe best trial, on the test data, is the run {result.best['run_id'][:8]}:\n")
-    _print_answer(result.test.answer, stderr=False)
+    _print_answer(result.test.shown, stderr=False)
     typer.echo(
         f"Spec:   {result.best_spec}\nPlots:  {', '.join(path.name for path in result.figures.values())}, beside it"
     )

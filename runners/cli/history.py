@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ...specs.errors import InputError, RunError
-from .options import Device, Json, Overrides, RunName
+from .options import Device, Json, Overrides, Overwrite, RunName
 from .printing import print_answer, print_json, print_table
 
 
@@ -91,28 +91,29 @@ def compare(
     if result.answer is None:
         typer.echo("There are no figures or verdict, because a study's trials are not scored on test data.")
     else:
-        print_answer([result.answer], [], result.report)
+        print_answer(result.answer, result.report)
 
 
 def export(
     name: RunName,
     out: Annotated[Path, typer.Option(help="The folder to write into.", show_default=False)],
+    force: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write a run's figures as PDF, in your matplotlib style, and its tables as CSV."""
     from ..pipeline import exporting
 
-    files = exporting.export(name, out)
+    files = exporting.export(name, out, force=force)
     print_json({"files": files}) if as_json else typer.echo("\n".join(map(str, files)))
 
 
 def reproduce(name: RunName, overrides: Overrides = None, device: Device = "auto", as_json: Json = False) -> None:
-    """Recompute a run without the cache, and check its metrics."""
+    """Recompute a run without the cache, and check its metrics and tables."""
     from ..pipeline import reproducing
 
     result = reproducing.reproduce(name, overrides or (), device=device)
     if as_json:
-        print_json(vars(result) | {"agrees": result.agrees})
+        print_json(result.as_json())
     else:
         rows = [
             [
@@ -123,9 +124,16 @@ def reproduce(name: RunName, overrides: Overrides = None, device: Device = "auto
             ]
             for name, one in result.metrics.items()
         ]
-        print_table(["metric", "logged", "reproduced", "agrees"], [rows])
-        typer.echo()
+        if rows:
+            print_table(["metric", "logged", "reproduced", "agrees"], [rows])
+            typer.echo()
+        if result.tables:
+            tables = [[table.name, "yes" if table.passed else "NO", table.finding] for table in result.tables]
+            print_table(["table", "agrees", ""], [tables])
+            typer.echo()
         for part, changes in result.changes.items():
             typer.echo(f"{part:10}" + ("\n" + " " * 10).join(changes or ["unchanged"]))
+    if not (result.metrics or result.tables):
+        raise RunError(f"The run {result.run_id[:8]} has neither metrics nor tables, so nothing could be checked.")
     if not result.agrees:
         raise RunError(f"The run {result.run_id[:8]} was not reproduced.")

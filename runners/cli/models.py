@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 
 from ...specs.errors import InputError, RunError
 from ..text import printable
-from .options import Json
+from .options import Json, Overwrite
 from .printing import print_json, print_table
 
 ModelName = Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Or NAME/VERSION.")]
@@ -20,7 +19,7 @@ def promote(
     name: Annotated[str, typer.Option(help="The registered model's name.", show_default=False)],
     run: Annotated[str | None, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")] = None,
     alias: str = "champion",
-    force: Annotated[bool, typer.Option("--force", help="Go past failed gates, and record that.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Go past gates that fail or cannot be checked, and record that.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Move the alias back instead.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -31,17 +30,17 @@ def promote(
         raise InputError("Give either a run or --rollback.")
     result = promoting.roll_back(name, alias) if run is None else promoting.promote(run, name, alias, force=force)
     if as_json:
-        print_json(asdict(result))
+        print_json(result.as_json())
     else:
         for gate in result.gates:
-            typer.echo(f"{'pass' if gate.passed else 'FAIL'}  {gate.name:11} {gate.finding}")
+            typer.echo(f"{'pass' if gate.passed else 'FAIL'}  {gate.name:11} {printable(gate.finding)}")
         if result.version is not None:
             typer.echo(
                 f"{name}@{alias} is version {result.version} (run {result.run_id[:8]}){', by force' * result.forced}."
             )
     if result.version is None:
         failed = ", ".join(dict.fromkeys(gate.name for gate in result.gates if not gate.passed))
-        raise RunError(f"Nothing was moved. Failed gates: {failed}.")
+        raise RunError(f"Nothing was moved. These gates did not pass: {failed}.")
 
 
 def models(
@@ -90,6 +89,7 @@ def predict(
     allow_extrapolation: Annotated[
         bool, typer.Option("--allow-extrapolation", help="Accept input unlike what the model was trained for.")
     ] = False,
+    force: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Apply a registered model to a file."""
@@ -99,7 +99,7 @@ def predict(
     params = dict(_param(text, loaded.params) for text in param or ())
     if allow_extrapolation and "allow_extrapolation" in loaded.params:
         params["allow_extrapolation"] = True
-    paths = loaded.write_tables(file, out, params)
+    paths = loaded.write_tables(file, out, params, force=force)
     print_json({"tables": paths}) if as_json else typer.echo("\n".join(map(str, paths.values())))
 
 

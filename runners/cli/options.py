@@ -16,3 +16,6 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its ID, the start o
 Workers = Annotated[int | None, typer.Option(min=1, max=1024, metavar="N", help="Run on N workers of this machine.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of a Dask scheduler.")]
 Cluster = Annotated[Path | None, typer.Option(metavar="FILE", help="Run on Slurm jobs, as this file describes them.")]
+Overwrite = Annotated[
+    bool, typer.Option("--force", help="Also replace files that dmreg did not write there, but never an input.")
+]

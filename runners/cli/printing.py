@@ -3,11 +3,14 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from ..text import printable
+
+if TYPE_CHECKING:
+    from ..analysis.answer import Answer
 
 
 def print_json(value: Any) -> None:
@@ -29,13 +32,11 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
     console.print(table)
 
 
-def print_answer(
-    conditions: Sequence[dict[str, Any]], notes: Sequence[str], report: Path | None, stderr: bool = False
-) -> None:
+def print_answer(answer: "Answer", page: Path | None, stderr: bool = False) -> None:
     from ..pipeline.wording import answer_table
 
-    table = answer_table(conditions)
+    table = answer_table(answer)
     if table.groups:
         print_table(table.header, table.groups, stderr)
         typer.echo(err=stderr)
-    typer.echo(printable("\n".join([table.legend, *notes, *table.notes, "", f"Report: {report}"])), err=stderr)
+    typer.echo(printable("\n".join([table.legend, *answer.notes, "", f"Report: {page}"])), err=stderr)

@@ -10,6 +10,7 @@ from ...store.home import Home
 
 DAY = 86_400
 CHECKPOINT_DAYS = 30
+SUMMARY_PACKAGES = ("dmreg.runners.pipeline.", "dmreg.runners.analysis.")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def collect_garbage(home: Home, everything: bool = False, dry_run: bool = False)
                 own = stage_keys_in_use(tracking)
         kept, keys = own | shelf.claimed_by_others(home.writer), {entry.key for entry in entries}
         # Comparisons, their figures and reports belong to no one run.
-        summaries = [entry for entry in entries if kept and entry.function.startswith(f"{__package__}.")]
+        summaries = [entry for entry in entries if kept and entry.function.startswith(SUMMARY_PACKAGES)]
         while more := {one.key for one in summaries if one.key not in kept and keys.intersection(one.inputs) <= kept}:
             kept |= more
         doomed = [entry for entry in entries if entry.key not in kept]

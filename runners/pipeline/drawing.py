@@ -12,7 +12,7 @@ from .tables import load_tables
 
 
 def draw(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    _save(params["figures"], params["title"], out, *_results(params["arms"], inputs))
+    save_figures(params["figures"], params["title"], out, *_results(params["arms"], inputs))
 
 
 def draw_overview(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -21,14 +21,14 @@ def draw_overview(params: Params, inputs: Inputs, out: Path, context: Context) -
     for number, (label, repeats) in enumerate(params["conditions"]):
         own = {name.partition(" ")[2]: path for name, path in inputs.items() if name.startswith(f"{number} ")}
         arms[label], contrasts[label] = _results(repeats, own)
-    _save(params["figures"], "", out, arms, contrasts)
+    save_figures(params["figures"], "", out, arms, contrasts)
 
 
 def _results(arms: list[Any], inputs: Inputs) -> tuple[Any, Any]:
     return read_arms(arms, inputs), load_tables(inputs["comparison"]) if "comparison" in inputs else {}
 
 
-def _save(function: str | None, title: str, out: Path, *results: Any) -> None:
+def save_figures(function: str | None, title: str, out: Path, *results: Any) -> None:
     with style():
         charts = pkgutil.resolve_name(function)(*results) if function else {}
         for name, chart in charts.items():

@@ -1,7 +1,7 @@
 """Runs a spec: computes what is missing, records each run once, and gives the answer."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ from ...specs.errors import InputError, RunError, is_machines_fault
 from ...store.files import file_name, write_atomically
 from ...store.home import Home
 from .. import interrupts
+from ..analysis.answer import Answer
 from .connecting import open_site
 from .execute import Executor, Site
 from .plan import Plan, PlannedRun, Summary
-from .result import Answer, Result, RunOutcome
+from .result import Report, Result, RunOutcome
 from .room import require_disk, require_memory
 from .tables import table_files
 
@@ -31,7 +32,7 @@ def run(
     scheduler: str | None = None,
     cluster: str | PathLike[str] | None = None,
     quiet: bool = False,
-    on_answer: Callable[[Answer], None] = lambda answer: None,
+    on_answer: Callable[[Report], None] = lambda report: None,
 ) -> Result:
     """Runs a spec, or the spec file with `overrides` as for `--set`.
 
@@ -44,21 +45,21 @@ def run(
         return run_at(site, spec, on_answer)
 
 
-def run_at(site: Site, spec: specs.Spec, on_answer: Callable[[Answer], None] = lambda answer: None) -> Result:
+def run_at(site: Site, spec: specs.Spec, on_answer: Callable[[Report], None] = lambda report: None) -> Result:
     plan, executor = prepare(spec, site)
     results = [stage for planned in plan.runs for stage in planned.results]
-    answer = None
-    if executor.is_cached([*results, *plan.summary.comparisons, *plan.summary.figures.values(), plan.summary.report]):
+    report = None
+    if executor.is_cached([*results, *plan.summary.stages]):
         site.progress.close()
-        on_answer(answer := _answer(plan.summary, executor))
+        on_answer(report := _report(plan.summary, executor))
     executor.begin(results)
     outcomes = _complete_runs(plan, executor)
-    if answer is None:
-        finished = [planned for planned, outcome in zip(plan.runs, outcomes, strict=True) if not outcome.error]
-        answer = _answer(plan.summarise(finished), executor)
+    if report is None:
+        failed = {planned for planned, outcome in zip(plan.runs, outcomes, strict=True) if outcome.error}
+        report = _report(plan.summarise(failed), executor)
         site.progress.close()
-        on_answer(answer)
-    result = Result(outcomes, answer)
+        on_answer(report)
+    result = Result(outcomes, report)
     if result.failed:
         raise RunFailed(result)
     return result
@@ -118,25 +119,24 @@ def raise_unless_runs_fault(error: Exception) -> None:
         raise error
 
 
-def _answer(summary: Summary, executor: Executor) -> Answer:
-    notes: Sequence[str] = summary.report.params["notes"]
-    if not summary.comparisons:
-        return Answer([], [], list(notes), None)
+def _report(summary: Summary, executor: Executor) -> Report:
     executor.begin([summary.report])
+    answer = Answer.from_json((executor.ensure(summary.answer).folder / "answer.json").read_bytes())
+    if not summary.sections:
+        return Report(answer)
+    drawn = {section.title: section.figures for section in summary.sections}
+    if summary.overview:
+        drawn["overview"] = summary.overview
     figures = {
         " / ".join(filter(None, [title, path.stem])): path
-        for title, stage in summary.figures.items()
+        for title, stage in drawn.items()
         for path in sorted(executor.ensure(stage).folder.glob("[!.]*.png"))
     }
-    folders = [executor.ensure(comparison).folder for comparison in summary.comparisons]
-    conditions = [json.loads((folder / "answer.json").read_bytes()) for folder in folders]
-    entry = executor.ensure(summary.report)
+    tables = {section.title: table_files(executor.ensure(section.contrasts).folder) for section in summary.sections}
+    folder = executor.ensure(summary.report).folder
     # A copy with a readable name, which the user may move or send.
-    name = file_name(summary.report.params["name"])
-    report, page = (
-        executor.cache.home.root / "reports" / f"{name}-{entry.folder.name[:8]}.html",
-        entry.folder / "report.html",
-    )
-    if not report.exists() or report.read_bytes() != page.read_bytes():
-        write_atomically(report, page.read_bytes())
-    return Answer(conditions, [table_files(folder) for folder in folders], list(notes), report, figures)
+    page = executor.cache.home.root / "reports" / f"{file_name(answer.question.name)}-{folder.name[:8]}.html"
+    content = (folder / "report.html").read_bytes()
+    if not page.exists() or page.read_bytes() != content:
+        write_atomically(page, content)
+    return Report(answer, page, figures, tables)

@@ -50,10 +50,11 @@ class Evaluation:
         (folder / "more.json").write_text(json.dumps(more))
 
     @classmethod
-    def load(cls, folder: Path) -> "Evaluation":
+    def load(cls, folder: Path, with_tables: bool = True) -> "Evaluation":
         frames = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "baseline"))
         rows, baseline = ({name: frame[name].to_numpy() for name in frame.columns} for frame in frames)
-        return cls(rows, baseline, load_tables(folder), **json.loads((folder / "more.json").read_bytes()))
+        tables = load_tables(folder) if with_tables else {}
+        return cls(rows, baseline, tables, **json.loads((folder / "more.json").read_bytes()))
 
 
 def read_arms(arms: Iterable[tuple[str, int]], inputs: Inputs) -> dict[str, list[Evaluation]]:

@@ -1,4 +1,8 @@
-"""95% intervals that count both the luck of the test data and the luck of the seed."""
+"""95% intervals that count both the luck of the test data and the luck of the seed.
+
+A *unit* is a part of the test data that is independent of the others, such as a spatial block or a sky. A *side* is
+one of the things that a statistic compares, such as an arm, and has one set of rows for each seed.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +13,11 @@ from scipy.special import stdtrit
 
 from .evaluation import WHOLE, Rows
 
+ERROR_RATE = 0.05
 RESAMPLES = 400
+LEAST_DEFINED_SHARE = 0.95  # of the resamples. One may miss a rare class of rows, but if many do, the data are too few
+
+Statistic = Callable[..., Any]  # from one seed's rows of each side to a number, or to an array of them
 
 
 @dataclass(frozen=True)
@@ -21,47 +29,83 @@ class Estimate:
     high: Any
 
 
-def estimate(statistic: Callable[..., Any], *sides: Sequence[Rows], seeds_vary: bool = True) -> Estimate:
-    """The mean over seeds of `statistic`, which takes one seed's rows from each of `sides`.
+@dataclass(frozen=True)
+class Luck:
+    """One source of error in an estimate."""
 
-    Its variance is that between seeds plus that from a bootstrap of the units, which draws the same units for
-    every seed and side. The interval is Student's t, with Welch's degrees of freedom. With `seeds_vary` false,
-    it is about these very fits, and leaves the seeds' variance out.
+    variance: Any
+    degrees_of_freedom: int
+
+
+NO_LUCK = Luck(0.0, 1)
+UNKNOWN_LUCK = Luck(np.nan, 1)
+
+
+def estimate(statistic: Statistic, *sides: Sequence[Rows], seeds_vary: bool = True, together: int = 1) -> Estimate:
+    """The mean of `statistic` over seeds, with its interval.
+
+    With `seeds_vary` false, the interval is about these very fits, and leaves out the luck of the seed. `together` is
+    the number of intervals, this one among them, that must all hold at once.
     """
     per_seed = np.array([statistic(*rows) for rows in zip(*sides, strict=True)], dtype=float)
-    value, n_seeds = per_seed.mean(axis=0), len(per_seed)
-    units = np.unique(np.concatenate([rows["unit"] for side in sides for rows in side]))
-    is_whole = units.tolist() == [WHOLE]
-    if (len(units) < 2 and not is_whole) or (seeds_vary and n_seeds < 2):
-        return Estimate(value, value * np.nan, value * np.nan)
-    if is_whole:
-        half_width = stdtrit(n_seeds - 1, 0.975) * per_seed.std(axis=0, ddof=1) / np.sqrt(n_seeds) if seeds_vary else 0
-        return Estimate(value, value - half_width, value + half_width)
+    value = per_seed.mean(axis=0)
+    seeds = _luck_of_seeds(per_seed) if seeds_vary else NO_LUCK
+    units = UNKNOWN_LUCK if seeds is UNKNOWN_LUCK else _luck_of_units(statistic, sides)
+    reach = half_width(seeds, units, together)
+    return Estimate(value, value - reach, value + reach)
 
-    places = [[np.searchsorted(units, rows["unit"]).tobytes() for rows in side] for side in sides]
-    distinct = {place: np.frombuffer(place, np.intp) for side in places for place in side}
-    draws = np.random.default_rng(0).multinomial(len(units), np.full(len(units), 1 / len(units)), RESAMPLES)
 
-    def resample(times: np.ndarray) -> list[Any]:
-        # Seeds and sides mostly have their units in the same rows, which are then chosen once.
-        chosen = {place: np.arange(len(unit)).repeat(times[unit]) for place, unit in distinct.items()}
-        drawn = (
-            [
-                {name: column.take(chosen[place], 0) for name, column in rows.items()}
-                for rows, place in zip(*side, strict=True)
-            ]
-            for side in zip(sides, places, strict=True)
-        )
-        return [statistic(*seed) for seed in zip(*drawn, strict=True)]
+def half_width(seeds: Luck, units: Luck, together: int) -> Any:
+    """Of an interval that holds with probability 1 − 0.05 / `together`, so that all hold at 95% (Bonferroni).
 
+    A lone interval is Student's t with Welch's degrees of freedom. That approximation fails in the far tails which
+    several intervals need, so there each variance keeps its own t (Banerjee 1961): √(t₁² v₁ + t₂² v₂).
+    """
+    quantile = 1 - ERROR_RATE / (2 * together)
+    sources = (seeds, units)
+    if together > 1:
+        return np.sqrt(sum(stdtrit(luck.degrees_of_freedom, quantile) ** 2 * luck.variance for luck in sources))
+    variance = np.asarray(seeds.variance + units.variance)
     with np.errstate(divide="ignore", invalid="ignore"):
-        resampled = np.array([resample(times) for times in draws]).mean(axis=1)
-        # A resample may miss a rare class of rows. If many do, the data are too few for an interval.
-        defined = np.isfinite(resampled)
-        unit_variance = np.ma.filled(np.ma.masked_invalid(resampled).var(axis=0, ddof=1), np.nan)
-        unit_variance = np.where(defined.mean(axis=0) > 0.95, unit_variance, np.nan) * len(units) / (len(units) - 1)
-        seed_variance = per_seed.var(axis=0, ddof=1) / n_seeds if seeds_vary else 0.0
-        variance = unit_variance + seed_variance
-        freedom = variance**2 / (unit_variance**2 / (len(units) - 1) + seed_variance**2 / max(n_seeds - 1, 1))
-        half_width = np.where(variance == 0, 0, stdtrit(freedom, 0.975) * np.sqrt(variance))
-    return Estimate(value, value - half_width, value + half_width)
+        degrees_of_freedom = variance**2 / sum(luck.variance**2 / luck.degrees_of_freedom for luck in sources)
+    return np.where(variance == 0, 0, stdtrit(degrees_of_freedom, quantile) * np.sqrt(variance))
+
+
+def _luck_of_seeds(per_seed: np.ndarray) -> Luck:
+    count = len(per_seed)
+    if count < 2:
+        return UNKNOWN_LUCK
+    return Luck(per_seed.var(axis=0, ddof=1) / count, count - 1)
+
+
+def _luck_of_units(statistic: Statistic, sides: Sequence[Sequence[Rows]]) -> Luck:
+    """By a bootstrap, which draws the same units for every seed and side."""
+    units = np.unique(np.concatenate([rows["unit"] for side in sides for rows in side]))
+    count = len(units)
+    if units.tolist() == [WHOLE]:
+        return NO_LUCK
+    if count < 2:
+        return UNKNOWN_LUCK
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        per_seed = [_resampled(statistic, rows, units, draws) for rows in zip(*sides, strict=True)]
+        resampled = np.mean(per_seed, axis=0)
+        variance = np.ma.filled(np.ma.masked_invalid(resampled).var(axis=0, ddof=1), np.nan)
+    is_known = np.isfinite(resampled).mean(axis=0) > LEAST_DEFINED_SHARE
+    # A bootstrap's variance falls short by the factor (n − 1) / n.
+    return Luck(np.where(is_known, variance, np.nan) * count / (count - 1), count - 1)
+
+
+def _resampled(statistic: Statistic, sides: Sequence[Rows], units: np.ndarray, draws: np.ndarray) -> list[Any]:
+    """One seed's statistic under each draw, which says how many times each of `units` is taken."""
+    unit_numbers = [np.searchsorted(units, rows["unit"]) for rows in sides]
+    values = []
+    for times_taken in draws:
+        drawn = [_repeated(rows, times_taken[numbers]) for rows, numbers in zip(sides, unit_numbers, strict=True)]
+        values.append(statistic(*drawn))
+    return values
+
+
+def _repeated(rows: Rows, times: np.ndarray) -> Rows:
+    chosen = np.arange(len(times)).repeat(times)
+    return {name: column.take(chosen, axis=0) for name, column in rows.items()}

@@ -8,10 +8,12 @@ from .stage import Stage
 
 VALID_RANGE = "valid_range.txt"  # a fit may leave it, for the model's card
 
+Direction = Literal["minimize", "maximize"]
+
 
 @dataclass(frozen=True)
 class Metric:
-    direction: Literal["minimize", "maximize"]
+    direction: Direction
     margin: float  # a smaller difference is of no practical interest
     label: str = ""  # with its unit
     validated: bool = True  # whether a validation gives it too, so that it can be searched on
@@ -27,6 +29,7 @@ class RunStages:
     validation_data: Any = None  # likewise; a search may change neither
     checks: tuple[Stage, ...] = ()  # these read users' files, and run before any other work
     notes: tuple[str, ...] = ()  # shown with the answer
+    search_checks: tuple[Stage, ...] = ()  # a study also runs these, before any trial
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,7 @@ class Kind:
     counts: tuple[str, ...] = ()  # the costs that a validation counts
     curve: str | None = None  # a metric that a fit reports, lower being better, by which a trial can be pruned
     cite: tuple[str, ...] = ()  # papers, for a model's card
+
+    @property
+    def metric_labels(self) -> dict[str, str]:
+        return {name: metric.label or name for name, metric in self.metrics.items()}

@@ -6,25 +6,25 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
-from ...registry.contents import RunContents
+from ...registry.contents import RunContents, has_all_files
 from ...registry.models import ModelFiles
 from ...registry.recorder import LiveRun, Recorder
-from ...registry.runs import FAMILY_TAG, KIND_TAG
+from ...registry.runs import FAMILY_TAG, JUDGING_TAG, KIND_TAG, STOCHASTIC_TAG, TEST_DATA_TAG, Judging, Run
 from ...registry.tracking import Tracking
-from ...specs.errors import Stopped
+from ...specs.errors import RunError, Stopped
 from ...specs.layers import dotted, leaves
 from ...specs.reading import dump
 from ...specs.runs import EXPERIMENT_FIELDS, condition_label, value_label
 from ...store.cache import entry_files
-from ...store.files import digest
 from .. import interrupts
+from ..analysis.agreement import numbers_agree
 from .execute import Executor
 from .job import package_versions
 from .plan import Plan, PlannedRun
 from .provenance import plug_ins, provenance
 from .source import PROJECT, archive_of, providers
 
-JUDGING_TAG = "dmreg.judging"
+SOURCE_TAG = "dmreg.source_sha256"
 
 Watcher = Callable[[int, Mapping[str, float]], bool]  # hears a fit's curve, and says whether to stop
 
@@ -35,14 +35,12 @@ class Scribe:
         self.tracking = Tracking(executor.cache.home)
         self._archive = cache(archive_of)
         self._keys = {run: plan.run_key(run) for run in plan.runs}
-        self._judging = json.dumps({"metric": plan.metric, "margin": plan.margin, "thresholds": plan.spec.thresholds})
+        criterion, spec = plan.criterion, plan.spec
+        self._judging = Judging(criterion.metric, criterion.margin, spec.thresholds, spec.repeats).as_tag()
         with self.tracking.explained():
-            self._recorder = Recorder(self.tracking, plan.spec.name)
+            self._recorder = Recorder(self.tracking, spec.name)
             finished = self._recorder.finished(self._keys.values())
-            # How a run is judged changes none of its numbers, so it follows the spec without a new record.
-            for record in finished.values():
-                if record.data.tags.get(JUDGING_TAG) != self._judging:
-                    self.tracking.client.set_tag(record.info.run_id, JUDGING_TAG, self._judging)
+        self._finished = {run: finished[key] for run, key in self._keys.items() if key in finished}
         self.run_ids = {run: finished[key].info.run_id for run, key in self._keys.items() if key in finished}
         home = executor.cache.home
         for run in self.run_ids if home.shelf.is_shared else ():
@@ -67,11 +65,32 @@ class Scribe:
                         interrupts.check()
                         raise
                     return live.id
+        with self.tracking.explained():
+            self._refresh(run, self._finished.get(run) or self.tracking.client.get_run(self.run_ids[run]))
         if watcher:
             self._fit(run, watcher, lambda step, metrics: None)
         return self.run_ids[run]
 
-    def _fit(self, run: PlannedRun, watcher: Watcher | None, log: Callable[[int, Mapping[str, float]], None]) -> Path:
+    def _refresh(self, run: PlannedRun, record: Run) -> None:
+        """A finished record, whoever made it, takes this spec's way of judging, and gets back any files that it lost."""
+        client, run_id = self.tracking.client, record.info.run_id
+        if record.data.tags.get(JUDGING_TAG) != self._judging:
+            client.set_tag(run_id, JUDGING_TAG, self._judging)
+        if has_all_files(client, record):
+            return
+        source = self._archive(plug_ins(self.plan, run))
+        contents = self._contents(run, source)
+        metrics = json.loads(contents.files["metrics.json"].read_bytes())
+        if not all(numbers_agree(value, record.data.metrics.get(name)) for name, value in metrics.items()):
+            raise RunError(
+                f"The files of {run.spec.name} ({run_id[:8]}) are missing or damaged in MLflow, and cannot be restored: "
+                "computing it again gave other metrics. Restore a backup, or delete that run in MLflow to record anew."
+            )
+        self._recorder.restore(self._keys[run], record, contents)
+        client.set_tag(run_id, SOURCE_TAG, _sha256(source))
+        self.executor.progress.say(f"Restored the files of {run.spec.name} in MLflow.")
+
+    def _fit(self, run: PlannedRun, watcher: Watcher | None, log: Callable[[int, Mapping[str, float]], None]) -> None:
         """A cached fit's curve is played back, so that the watcher decides as it would have live."""
 
         def hear(step: int, metrics: Mapping[str, float]) -> None:
@@ -82,10 +101,14 @@ class Scribe:
         fit = self.executor.ensure(run.stages.fit, hear)
         for point in fit.about["history"]:
             hear(point["step"], point["metrics"])
-        return fit.folder
 
     def _compute(self, run: PlannedRun, live: LiveRun, source: bytes, watcher: Watcher | None) -> None:
-        fit, kind = self._fit(run, watcher, live.log_live), self.plan.kind
+        self._fit(run, watcher, live.log_live)
+        contents = self._contents(run, source)
+        live.finish(json.loads(contents.files["metrics.json"].read_bytes()), contents)
+
+    def _contents(self, run: PlannedRun, source: bytes) -> RunContents:
+        fit, kind = self.executor.ensure(run.stages.fit).folder, self.plan.kind
         files = {
             name: path
             for stage in run.results
@@ -96,7 +119,7 @@ class Scribe:
                 f"figures/{path.name}": path for path in self.executor.ensure(run.figures).folder.glob("[!.]*.png")
             }
         distributions = _distributions(plug_ins(self.plan, run))
-        contents = RunContents(
+        return RunContents(
             texts={
                 "spec.yaml": dump(run.spec.spec.model_dump(mode="json", exclude={"search"})),
                 "provenance.json": json.dumps(provenance(self.plan, run, self.executor, _sha256(source)), indent=1),
@@ -104,7 +127,6 @@ class Scribe:
             files=files,
             model=ModelFiles(fit, kind.predictor, kind.read_input, kind.predict_params, source, distributions),
         )
-        live.finish(json.loads(files["metrics.json"].read_bytes()), contents)
 
     def _tags(self, run: PlannedRun, source: bytes) -> dict[str, str]:
         plan = self.plan
@@ -117,10 +139,10 @@ class Scribe:
             FAMILY_TAG: plan.family(run),
             JUDGING_TAG: self._judging,
             "dmreg.metrics": " ".join(("" if plan.tested else "validation_") + name for name in plan.kind.metrics),
-            "dmreg.test_data": digest(plan.graph.identify(run.stages.test_data)) if plan.tested else "",
-            "dmreg.stochastic": str(run.stages.stochastic),
+            TEST_DATA_TAG: plan.test_data(run) if plan.tested else "",
+            STOCHASTIC_TAG: str(run.stages.stochastic),
             "dmreg.version": package_versions()[PROJECT],
-            "dmreg.source_sha256": _sha256(source),
+            SOURCE_TAG: _sha256(source),
             "mlflow.source.name": PROJECT,
         }
         return {name: value for name, value in tags.items() if value}

@@ -2,14 +2,16 @@
 
 import base64
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
 from ...specs.runs import condition_label
+from ..analysis.answer import Answer
 from .charts import arm_style, plain, png, style
 from .context import Context, Inputs, Params
 from .tables import load_tables
@@ -18,27 +20,37 @@ from .wording import answer_table
 TABLE_ROWS = 200
 
 
+@dataclass(frozen=True)
+class Section:
+    title: str  # the label of its condition
+    figures: Path  # a folder that `save_figures` filled
+    tables: Mapping[str, pd.DataFrame]
+
+
 def write(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    answers, sections = [], []
-    for number, title in enumerate(params["sections"]):
-        comparison, figures = inputs[f"comparison {number}"], inputs[f"figures {number}"]
-        answers.append(json.loads((comparison / "answer.json").read_bytes()))
-        sections.append(
-            {
-                "title": title,
-                "figures": _figures(figures),
-                "tables": {name: _html(table) for name, table in load_tables(comparison).items()},
-            }
-        )
+    answer = Answer.from_json((inputs["answer"] / "answer.json").read_bytes())
+    sections = [
+        Section(title, inputs[f"figures {number}"], load_tables(inputs[f"contrasts {number}"]))
+        for number, title in enumerate(params["sections"])
+    ]
+    (out / "report.html").write_text(page(answer, sections, inputs["template"], inputs.get("overview")), "utf-8")
+
+
+def page(answer: Answer, sections: list[Section], template: Path, overview: Path | None = None) -> str:
     with style():
-        forest = _forest_plot(answers, params["labels"])
+        forest = _forest_plot(answer)
         forest_image = forest and _inline(png(forest))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(inputs["template"].read_text(encoding="utf-8")).render(
-        params | {"table": answer_table(answers), "answers": answers, "forest": forest_image, "sections": sections},
-        overview=_figures(inputs["overview"]) if "overview" in inputs else [],
+    return environment.from_string(template.read_text(encoding="utf-8")).render(
+        answer=answer,
+        table=answer_table(answer),
+        forest=forest_image,
+        overview=_figures(overview) if overview else [],
+        sections=sections,
+        no_skill={condition.label: condition.arms[0].metrics for condition in answer.conditions},
+        figures_in=_figures,
+        html=_html,
     )
-    (out / "report.html").write_text(page, encoding="utf-8")
 
 
 def _figures(folder: Path) -> list[tuple[str, str]]:
@@ -54,26 +66,28 @@ def _html(table: pd.DataFrame) -> str:
     return table.to_html(index=False, border=0, na_rep="", float_format="{:.4g}".format, max_rows=TABLE_ROWS)
 
 
-def _forest_plot(answers: list[dict[str, Any]], labels: dict[str, str]) -> Figure | None:
+def _forest_plot(answer: Answer) -> Figure | None:
     rows = [
-        (comparison, [arm["arm"] for arm in answer["arms"]].index(comparison["arm"]))
-        for answer in answers
-        for comparison in answer["comparisons"]
-        if comparison["difference"] is not None
+        (arm_number, comparison, comparison.difference)
+        for condition in answer.conditions
+        for arm_number, comparison in enumerate(condition.comparisons, start=1)
+        if comparison.difference is not None
     ]
     if not rows or len(rows) > TABLE_ROWS:
         return None
+    criterion = answer.question.criterion
     figure = Figure(figsize=(8, 1.2 + 0.32 * len(rows)), layout="constrained")
-    axes, first = figure.subplots(), answers[0]
-    axes.axvspan(-first["margin"], first["margin"], color="0.9")
+    axes = figure.subplots()
+    axes.axvspan(-criterion.margin, criterion.margin, color="0.9")
     axes.axvline(0, color="0.3", linewidth=0.8)
-    for place, (row, arm_number) in enumerate(rows):
-        axes.plot(row["difference"], place, markersize=6, **arm_style(arm_number))
-        if row["low"] is not None:
-            axes.hlines(place, row["low"], row["high"], color=arm_style(arm_number)["color"], linewidth=2)
-    names = [", ".join(filter(None, [row["arm"], condition_label(row["condition"])])) for row, _ in rows]
+    names = []
+    for place, (arm_number, comparison, difference) in enumerate(rows):
+        axes.plot(difference, place, markersize=6, **arm_style(arm_number))
+        if comparison.low is not None and comparison.high is not None:
+            axes.hlines(place, comparison.low, comparison.high, color=arm_style(arm_number)["color"], linewidth=2)
+        names.append(", ".join(filter(None, [comparison.arm, condition_label(comparison.condition)])))
     axes.set_yticks(range(len(rows)), map(plain, names))
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    better = "lower" if first["direction"] == "minimize" else "higher"
-    axes.set_xlabel(plain(f"{labels[first['metric']]}: arm − {rows[0][0]['baseline']} ({better} is better)"))
+    label = answer.question.metric_labels.get(criterion.metric, criterion.metric)
+    axes.set_xlabel(plain(f"{label}: arm − {answer.comparisons[0].baseline} ({criterion.better} is better)"))
     return figure

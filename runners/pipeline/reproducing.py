@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 import shutil
 import uuid
@@ -13,27 +12,38 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ... import specs
+from ...specs.errors import InputError
 from ...store.home import Home
+from ..analysis.agreement import numbers_agree, table_agreement
+from ..analysis.checks import Check
 from .driver import prepare
 from .execute import Site
 from .logged import open_archive
 from .progress import Progress
 from .provenance import plug_ins, provenance
 from .source import archive_of
-
-TOLERANCE = 1e-6  # relative
+from .tables import table_files
 
 
 @dataclass(frozen=True)
 class Reproduction:
     run_id: str
     metrics: dict[str, dict[str, Any]]  # each one's logged and new value, and whether they agree
+    tables: list[Check]
     changes: dict[str, list[str]]  # of code, packages, inputs and the machine
 
     @property
     def agrees(self) -> bool:
-        return all(metric["agrees"] for metric in self.metrics.values())
+        """False also where there was nothing to compare."""
+        agreements = [metric["agrees"] for metric in self.metrics.values()] + [table.passed for table in self.tables]
+        return bool(agreements) and all(agreements)
+
+    def as_json(self) -> dict[str, Any]:
+        tables = {table.name: {"agrees": table.passed, "finding": table.finding} for table in self.tables}
+        return vars(self) | {"tables": tables, "agrees": self.agrees}
 
 
 def reproduce(
@@ -47,27 +57,40 @@ def reproduce(
     """It records nothing. `overrides` can point at input files that have moved."""
     with open_archive(home) as archive:
         logged = archive.find(reference).require_finished()
-        spec, before, expected = (
-            specs.load(logged.folder / "spec.yaml", overrides),
-            logged.json("provenance.json"),
-            logged.json("metrics.json"),
-        )
+        spec = specs.load(logged.folder / "spec.yaml", overrides)
+        before, logged_metrics = logged.json("provenance.json"), logged.json("metrics.json")
+        logged_tables = _all_tables(logged.folder)
         place, tested = archive.tracking.home, logged.is_tested
         spec = type(spec).model_validate(_moved(spec.model_dump(), Path(before["project"]), place.root.parent))
     with place.shelf.in_use(), _scratch(place) as empty, closing(Progress(quiet)) as progress:
         plan, executor = prepare(spec, Site(Home(empty, own_cache=True), progress, device), tested)
+        if len(plan.runs) > 1:
+            raise InputError("reproduce recomputes one run, so --set cannot add repeats, arms or a grid.")
         (run,) = plan.runs
         found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
+        found_tables = _all_tables(executor.ensure(run.stages.test).folder) if tested else {}
         now = provenance(plan, run, executor, hashlib.sha256(archive_of(plug_ins(plan, run))).hexdigest())
     metrics = {
-        name: {
-            "logged": value,
-            "reproduced": found.get(name),
-            "agrees": name in found and math.isclose(value, found[name], rel_tol=TOLERANCE, abs_tol=1e-12),
-        }
-        for name, value in expected.items()
+        name: {"logged": value, "reproduced": found.get(name), "agrees": numbers_agree(value, found.get(name))}
+        for name, value in logged_metrics.items()
     }
-    return Reproduction(logged.id, metrics, _changes(before, now))
+    renames = _renames(before["input_sha256"], now["input_sha256"])
+    tables = [
+        table_agreement(name, table.replace(renames), found_tables.get(name)) for name, table in logged_tables.items()
+    ]
+    return Reproduction(logged.id, metrics, tables, _changes(before, now))
+
+
+def _all_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    files = table_files(folder)
+    return {name: pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path) for name, path in files.items()}
+
+
+def _renames(before: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """A table may name a thing after its input file, and the same file under a new name is no change."""
+    new_names = {checksum: Path(path).stem for path, checksum in now.items()}
+    old_names = {checksum: Path(path).stem for path, checksum in before.items()}
+    return {name: new_names[checksum] for checksum, name in old_names.items() if new_names.get(checksum, name) != name}
 
 
 @contextmanager

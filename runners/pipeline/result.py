@@ -1,32 +1,22 @@
 """What `run` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ..analysis.answer import Answer, Comparison
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COMPARISON_COLUMNS = [
-    "arm",
-    "baseline",
-    "condition",
-    "metric",
-    "difference",
-    "low",
-    "high",
-    "verdict",
-    "note",
-]
-
 
 @dataclass(frozen=True)
-class Answer:
-    conditions: list[dict[str, Any]]  # each comparison stage's answer.json
-    tables: list[dict[str, Path]]  # for each condition, the Parquet files of the kind's contrasts between arms
-    notes: list[str]
-    report: Path | None  # None if no arm finished
-    figures: dict[str, Path] = field(default_factory=dict)  # the report's, as PNG files
+class Report:
+    answer: Answer
+    page: Path | None = None  # None if no arm finished
+    figures: dict[str, Path] = field(default_factory=dict)  # the page's, as PNG files
+    # By the label of each condition: the Parquet files of the kind's contrasts between arms.
+    tables: dict[str, dict[str, Path]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,16 +34,20 @@ class RunOutcome:
 @dataclass(frozen=True)
 class Result:
     outcomes: list[RunOutcome]
-    answer: Answer
+    shown: Report
+
+    @property
+    def answer(self) -> Answer:
+        return self.shown.answer
 
     @property
     def report(self) -> Path | None:
-        return self.answer.report
+        return self.shown.page
 
     @property
     def figures(self) -> dict[str, Path]:
         """The report's figures as PNG files. With a grid, a name starts with its condition."""
-        return self.answer.figures
+        return self.shown.figures
 
     @property
     def failed(self) -> list[RunOutcome]:
@@ -72,16 +66,17 @@ class Result:
         import pandas as pd
 
         rows = [comparison | comparison["condition"] for comparison in self.as_json()["comparisons"]]
-        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=COMPARISON_COLUMNS)
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[column.name for column in fields(Comparison)])
 
     def as_json(self) -> dict[str, Any]:
         """What `dmreg run --json` prints, with paths still as Path objects."""
         return {
             "runs": [vars(outcome) for outcome in self.outcomes],
             "comparisons": [
-                comparison | {"tables": tables}
-                for condition, tables in zip(self.answer.conditions, self.answer.tables, strict=True)
-                for comparison in condition["comparisons"]
+                comparison.as_json() | {"tables": self.shown.tables[condition.label]}
+                for condition in self.answer.conditions
+                for comparison in condition.comparisons
+                if not comparison.missing  # the runs and the notes name what failed
             ],
             "report": self.report,
             "notes": self.answer.notes,

@@ -21,6 +21,10 @@ class NoRoom(InputError):
     """A job needs more memory or disk than there is."""
 
 
+class NoMemory(NoRoom):
+    """Unlike a full disk, this is the job's own fault."""
+
+
 def memory_limit() -> int:
     """In bytes: the machine's, or less where a container or Slurm sets a limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
@@ -39,7 +43,7 @@ def require_memory(stages: Iterable[Stage], graph: Graph, cache: Cache, limit: f
     """It takes the key only of a stage that is too large, so a refusal need not wait for every file to be hashed."""
     for stage in sorted(_walk(stages, set()), key=lambda stage: -stage.cost.memory):
         if stage.cost.memory > limit and not cache.has(graph.key(stage)):
-            raise NoRoom(
+            raise NoMemory(
                 f"The stage {stage.name!r} needs about {decimal(int(stage.cost.memory))} of memory, and there is "
                 f"{decimal(int(limit))}. Use a larger machine, or a smaller job."
             )

@@ -44,7 +44,8 @@ def require_same_targets(base: Plan, trial: Plan, field: str) -> None:
 
 
 def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> dict[str, str]:
-    """The last part covers all that the two before it do, which are there to name the cause."""
+    """A hash of each thing that decides the trials. The base spec's covers the inputs and the code too, so those two
+    come first, to name the cause."""
     search, stages = base.spec.search, base.graph.ancestry(plan.runs[0].score for plan in (base, *probes)).values()
     files = {needed for stage in stages for needed in stage.inputs.values() if isinstance(needed, Path)}
     code = {base.graph.sources.digest(stage.function, *stage.calls) for stage in stages}

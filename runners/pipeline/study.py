@@ -18,8 +18,9 @@ from ...registry.tracking import Tracking, explained, without_credentials
 from ...specs.errors import InputError, RunError, Stopped
 from ...specs.reading import dump
 from ...specs.runs import changed
-from ...store.files import file_name, write_atomically
+from ...store.files import file_name
 from ...store.home import Home
+from ...store.outputs import drafts_for, set_aside_foreign
 from .. import interrupts
 from . import driver
 from .connecting import open_site
@@ -28,6 +29,7 @@ from .plan import Plan
 from .proposals import Pruning, Space
 from .recording import Scribe
 from .result import Result
+from .room import NoMemory, require_memory
 from .search_checks import fingerprint, objectives, require_same_targets
 from .study_figures import draw_study
 
@@ -94,6 +96,8 @@ def study(
         ]
         for field, plan in probes:
             require_same_targets(base, plan, field)
+            for check in plan.runs[0].stages.search_checks:
+                site.executor(plan.graph).ensure(check)
         marks, url = fingerprint(base, [plan for _, plan in probes], directions), storage_url(place)
         with alone_with(place, url, spec.name):
             stored = open_study(url, spec.name, list(directions.values()), marks)
@@ -112,8 +116,11 @@ def _conclude(
     signs = [1 if direction == "minimize" else -1 for direction in directions.values()]
     best = min(complete, key=lambda trial: [sign * value for sign, value in zip(signs, trial.values, strict=True)])
     best_spec, folder = changed(spec, space.values(best.params)), place.root / "studies" / file_name(spec.name)
-    write_atomically(folder / "best.yaml", dump(best_spec.model_dump(mode="json", exclude={"search"})).encode())
-    figures = draw_study(stored, list(directions), folder)
+    with drafts_for(folder, is_input=lambda path: False) as drafts:
+        (drafts / "best.yaml").write_text(dump(best_spec.model_dump(mode="json", exclude={"search"})), "utf-8")
+        figures = {name: folder / path.name for name, path in draw_study(stored, list(directions), drafts).items()}
+        for kept in set_aside_foreign(folder, drafts):
+            site.progress.say(f"A file that dmreg did not write was in the way, and is now {kept}")
     test = driver.run_at(site, specs.check(best_spec))
     tracking = Tracking(place)
     with tracking.explained():
@@ -200,6 +207,7 @@ class _TrialRunner:
             Pruning(finished, plan.kind.curve or "", first.stages.fit.cost.steps or 1),
         )
         try:
+            require_memory([run.score for run in plan.runs], plan.graph, executor.cache, self.site.memory())
             for check in plan.checks:
                 executor.ensure(check)
             executor.begin(() if self.base.spec.search.prune else (run.score for run in plan.runs))
@@ -217,6 +225,9 @@ class _TrialRunner:
             )
         except Stopped:
             return TrialState.PRUNED, None, pruning.values
+        except NoMemory as error:
+            about["error"] = str(error)
+            return TrialState.FAIL, None, {}
         except Exception as error:
             driver.raise_unless_runs_fault(error)
             about["error"] = f"{type(error).__name__}: {error}"

@@ -1,11 +1,9 @@
 """The answer as a table of text, for the terminal and the report alike."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ...specs.runs import condition_label
+from ..analysis.answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary
 
 
 @dataclass(frozen=True)
@@ -13,42 +11,42 @@ class AnswerTable:
     header: list[str]
     groups: list[list[list[str]]]  # for each condition, a row for each arm
     legend: str
-    notes: list[str]
 
 
-def answer_table(answers: Sequence[dict[str, Any]]) -> AnswerTable:
-    """`answers` are the comparison stages' answer.json, one for each condition."""
-    first = answers[0]
-    metrics = list({name: 0 for answer in answers for arm in answer["arms"] for name in arm["metrics"]})
-    compared = [comparison for answer in answers for comparison in answer["comparisons"]]
-    header = ["condition"] * bool(first["condition"]) + ["arm", *metrics]
-    header += [f"Δ{first['metric']} [95%]", "verdict"] * bool(compared)
-    groups, notes = [], [comparison["note"] for comparison in compared if comparison["note"]]
-    for answer in answers:
-        label = condition_label(answer["condition"])
-        by_arm = {comparison["arm"]: comparison for comparison in answer["comparisons"]}
-        groups.append([])
-        for number, arm in enumerate(answer["arms"]):
-            row = ["" if number else label] * bool(label)
-            row += [arm["arm"], *(_with_error(arm["metrics"][name]) if arm["metrics"] else "" for name in metrics)]
-            if arm["arm"] in by_arm:
-                row += _judged(by_arm[arm["arm"]])
-            elif compared:
-                row += ["", "baseline" if by_arm else ""]
-            groups[-1].append(row)
-            where = f" at {label}" if label else ""
-            prefix = f"{arm['arm']}{where}: " if compared or label else ""
-            notes += [prefix + note for note in arm["notes"]]
-            if arm["metrics"] and not arm["has_skill"]:
-                notes.append(f"{arm['arm']}{where} does not beat a model that ignores its input.")
-    if not metrics:
-        return AnswerTable([], [], "There is no truth to score against.", list(dict.fromkeys(notes)))
-    repeats = first["arms"][0]["repeats"]
-    legend = "Test metrics of one fit." if repeats == 1 else f"Test metrics: mean of {repeats} repeats ± 95% interval."
-    if compared:
-        better = "lower" if first["direction"] == "minimize" else "higher"
-        legend += f"\nΔ is arm − {compared[0]['baseline']}: {better} is better, and the margin is ±{first['margin']:g}."
-    return AnswerTable(header, groups, legend, list(dict.fromkeys(notes)))
+def answer_table(answer: Answer) -> AnswerTable:
+    scored = [arm for condition in answer.conditions for arm in condition.arms if arm.metrics]
+    if not scored:
+        is_whole = not any(arm.missing for condition in answer.question.conditions for arm in condition.arms)
+        return AnswerTable([], [], "There is no truth to score against." if is_whole else "No arm could be scored.")
+    metrics = list(dict.fromkeys(name for arm in scored for name in arm.metrics))
+    header = ["arm", *metrics]
+    if answer.conditions[0].label:
+        header.insert(0, "condition")
+    if answer.comparisons:
+        header += [f"Δ{answer.question.criterion.metric} [95%]", "verdict"]
+    return AnswerTable(header, [_rows(condition, metrics) for condition in answer.conditions], _legend(answer, scored))
+
+
+def _rows(condition: ConditionAnswer, metrics: list[str]) -> list[list[str]]:
+    rows = [[arm.name, *(_with_error(arm.metrics.get(name)) for name in metrics)] for arm in condition.arms]
+    if condition.comparisons:
+        rows[0] += ["", "baseline"]
+        for row, comparison in zip(rows[1:], condition.comparisons, strict=True):
+            row += [difference_text(comparison), comparison.verdict or "none"]
+    if condition.label:
+        rows = [["" if number else condition.label, *row] for number, row in enumerate(rows)]
+    return rows
+
+
+def _legend(answer: Answer, scored: list[ArmSummary]) -> str:
+    repeats, criterion = scored[0].repeats, answer.question.criterion
+    lines = ["Test metrics of one fit." if repeats == 1 else f"Test metrics: mean of {repeats} repeats ± 95% interval."]
+    if answer.comparisons:
+        baseline = answer.comparisons[0].baseline
+        lines.append(f"Δ is arm − {baseline}: {criterion.better} is better, and the margin is ±{criterion.margin:g}.")
+    if (intervals := sum(comparison.low is not None for comparison in answer.comparisons)) > 1:
+        lines.append(f"The {intervals} intervals of Δ hold together at 95%, so each is wider than it would be alone.")
+    return "\n".join(lines)
 
 
 def _decimals(half_width: float) -> int:
@@ -56,19 +54,21 @@ def _decimals(half_width: float) -> int:
     return min(12, max(0, 1 - math.floor(math.log10(half_width)))) if half_width > 0 else 4
 
 
-def _with_error(metric: dict[str, Any]) -> str:
-    if metric["low"] is None:
-        return f"{metric['value']:.4g}"
-    half_width = (metric["high"] - metric["low"]) / 2
+def _with_error(metric: MetricSummary | None) -> str:
+    if metric is None or metric.value is None:
+        return ""
+    if metric.low is None or metric.high is None:
+        return f"{metric.value:.4g}"
+    half_width = (metric.high - metric.low) / 2
     decimals = _decimals(half_width)
-    return f"{metric['value']:.{decimals}f} ± {half_width:.{decimals}f}"
+    return f"{metric.value:.{decimals}f} ± {half_width:.{decimals}f}"
 
 
-def _judged(comparison: dict[str, Any]) -> list[str]:
-    difference, low, high = comparison["difference"], comparison["low"], comparison["high"]
+def difference_text(comparison: Comparison) -> str:
+    difference, low, high = comparison.difference, comparison.low, comparison.high
     if difference is None:
-        return ["", "none"]
-    if low is None:
-        return [f"{difference:+.3g}", comparison["verdict"]]
+        return ""
+    if low is None or high is None:
+        return f"{difference:+.3g}"
     decimals = _decimals((high - low) / 2)
-    return [f"{difference:+.{decimals}f} [{low:+.{decimals}f}, {high:+.{decimals}f}]", comparison["verdict"]]
+    return f"{difference:+.{decimals}f} [{low:+.{decimals}f}, {high:+.{decimals}f}]"

@@ -93,7 +93,7 @@ def test_gates_force_and_rollback():
     done = dmreg("promote", "t/poor", "--name", "m")
     assert (done.returncode, slope()) == (1, 2)
     assert "FAIL  not worse" in done.stdout
-    assert "no verdict is possible" in promote("t/loud", "m").gates[-1].finding
+    assert "cannot be compared" in promote("t/loud", "m").gates[-1].finding
     assert len(client().search_model_versions()) == 1
 
     assert promote("t/poor", "m", force=True).version == 2
@@ -122,6 +122,10 @@ def test_no_force_promotes_an_unfinished_or_broken_model(home):
     for path in weights[1:]:
         shutil.copyfile(weights[0], path)
     assert failed(promote("t/good", "m", force=True)) == ["reproduces"]
+    for checksums in home.glob("mlflow/artifacts/*/models/*/artifacts/files.json"):
+        checksums.unlink()
+    gate = promote("t/good", "m", force=True).gates[-1]
+    assert (gate.name, gate.outcome) == ("reproduces", "failed")
     assert not client().search_registered_models()
 
 
@@ -147,7 +151,7 @@ def test_gc_keeps_what_runs_use_and_never_breaks_a_model(home):
     collect_garbage(Home(), everything=True)
     assert not list(home.glob("cache/*"))
     assert slope() == 2
-    assert compare(["t/good", "t/poor"]).answer["comparisons"][0]["verdict"] == "worse"
+    assert compare(["t/good", "t/poor"]).answer.comparisons[0].verdict == "worse"
     assert pd.read_csv(export("t/good", "out")[0])["tiny"][0] == 1.358e-12
 
 

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dmreg.runners.analysis.checks import Outcome
+from dmreg.runners.analysis.judging import RunResults, judge, verdict
+from dmreg.runners.analysis.question import Arm, Condition, Criterion, Question, Repeat
+from dmreg.runners.analysis.skill import difference_in, skill_of
 from dmreg.runners.halo_mass.score import score, summed_rows
-from dmreg.runners.pipeline.compare import Judge
 from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
-from dmreg.runners.pipeline.intervals import Estimate, estimate
+from dmreg.runners.pipeline.intervals import Estimate, Luck, estimate, half_width
 
-JUDGE = Judge(score, "mse", "minimize", margin=0.1)
+MSE = Criterion("mse", "minimize", margin=0.1)
 TRIALS, SEEDS, UNITS, HALOS = 500, 3, 32, 400
 
 
@@ -36,7 +39,7 @@ def synthetic_arms(rng, halo_noise, seed_noise):
 @pytest.mark.parametrize(("halo_noise", "seed_noise"), [(0.5, 0.001), (0.05, 0.1)], ids=["halos", "seeds"])
 def test_the_interval_covers_the_truth(halo_noise, seed_noise):
     rng, truth = np.random.default_rng(1), 0.21 * halo_noise**2
-    intervals = [estimate(JUDGE.difference, *synthetic_arms(rng, halo_noise, seed_noise)) for _ in range(TRIALS)]
+    intervals = [estimate(difference_in("mse", score), *synthetic_arms(rng, halo_noise, seed_noise)) for _ in range(TRIALS)]
     coverage = np.mean([interval.low <= truth <= interval.high for interval in intervals])
     print(f"coverage {coverage:.3f}")
     assert 0.90 <= coverage <= 0.985
@@ -69,9 +72,10 @@ def test_over_a_whole_grid_only_seeds_widen_the_interval():
 )
 def test_the_first_verdict_that_holds(low, high, minimising, maximising):
     difference = Estimate((low + high) / 2, low, high)
-    assert JUDGE.verdict(difference, either_has_skill=True) == minimising
-    assert Judge(score, "r2", "maximize", 0.1).verdict(difference, either_has_skill=True) == maximising
-    assert JUDGE.verdict(difference, either_has_skill=False) == "no_skill"
+    assert verdict(difference, MSE, [Outcome.HELD, Outcome.FAILED]) == minimising
+    assert verdict(difference, Criterion("r2", "maximize", 0.1), [Outcome.HELD] * 2) == maximising
+    assert verdict(difference, MSE, [Outcome.FAILED] * 2) == "no_skill"
+    assert verdict(difference, MSE, [Outcome.FAILED, Outcome.UNCHECKED]) == "inconclusive"
 
 
 @pytest.mark.parametrize(("signal", "expected"), [(0.5, True), (0.0, False)])
@@ -79,4 +83,60 @@ def test_skill_is_beating_a_model_without_input(signal, expected):
     true, noise = np.random.default_rng(0).normal(size=(2, 2000))
     unit, mass_bin = np.arange(2000) // 100, np.zeros(2000, int)
     rows, baseline = (summed_rows(unit, mass_bin, true, guess) for guess in (signal * true + 0.05 * noise, 0.0))
-    assert JUDGE.has_skill([Evaluation(rows, baseline)]) is expected
+    assert skill_of([Evaluation(rows, baseline)], score, MSE) is Outcome.of(expected)
+
+
+def noise_answer(rng, arms, conditions, seed_share):
+    """Arms that truly are equal. `seed_share` of the variance of a difference is the seeds'."""
+    results = {}
+
+    def arm(name):
+        of_units = rng.normal(size=UNITS) * ((1 - seed_share) * UNITS) ** 0.5
+        for seed in range(SEEDS):
+            error = of_units + rng.normal() * (seed_share * SEEDS) ** 0.5
+            rows, no_skill = ({"unit": np.arange(UNITS), "error": values} for values in (error, error + 100))
+            results[f"{name} {seed}"] = RunResults(Evaluation(rows, no_skill))
+        return Arm(name, [Repeat(name, f"{name} {seed}") for seed in range(SEEDS)], seeds_vary=True)
+
+    grid = [Condition([arm(f"{c} {a}") for a in range(arms)], {"c": c}) for c in range(conditions)]
+    question = Question("noise", Criterion("error", "minimize"), grid)
+    return judge(question, lambda rows: {"error": rows["error"].mean()}, lambda repeat: results[repeat.source])
+
+
+def mean_bootstrap(statistic, sides):
+    """What the bootstrap tends to for a mean, without its 400 resamples."""
+    by_unit = np.mean([[rows["error"] for rows in side] for side in sides], axis=1)
+    values = by_unit[0] - by_unit[1] if len(sides) == 2 else by_unit[0]
+    return Luck(values.var(ddof=1) / UNITS, UNITS - 1)
+
+
+def test_the_bootstrap_of_a_mean_is_its_standard_error(monkeypatch):
+    widths = []
+    for _ in range(2):
+        answer = noise_answer(np.random.default_rng(0), arms=3, conditions=2, seed_share=0.01)
+        widths.append([comparison.high - comparison.low for comparison in answer.comparisons])
+        monkeypatch.setattr("dmreg.runners.pipeline.intervals._luck_of_units", mean_bootstrap)
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+
+
+@pytest.mark.parametrize(("arms", "conditions"), [(2, 1), (3, 3), pytest.param(10, 5, marks=pytest.mark.long)])
+def test_the_verdicts_of_one_answer_hold_together(arms, conditions, monkeypatch):
+    monkeypatch.setattr("dmreg.runners.pipeline.intervals._luck_of_units", mean_bootstrap)
+    rng = np.random.default_rng(0)
+    answers = [noise_answer(rng, arms, conditions, seed_share=rng.random()) for _ in range(1000)]
+    false = np.mean([any(one.verdict in ("better", "worse") for one in answer.comparisons) for answer in answers])
+    print(f"{len(answers[0].comparisons)} comparisons: {false:.1%} hold a false verdict")
+    assert false <= 0.065
+
+
+@pytest.mark.parametrize("together", [2, 6, 45])
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+@pytest.mark.parametrize("seed_share", [0.01, 0.5, 0.8, 0.95, 1])
+def test_intervals_hold_together_whichever_luck_dominates(together, seeds, seed_share):
+    rng, draws = np.random.default_rng(0), 400_000
+
+    def measured(variance, freedom):
+        return Luck(variance * rng.chisquare(freedom, draws) / freedom, freedom)
+
+    reach = half_width(measured(seed_share, seeds - 1), measured(1 - seed_share, UNITS - 1), together)
+    assert together * np.mean(abs(rng.normal(size=draws)) > reach) < 0.06

@@ -1,0 +1,100 @@
+"""The list of files that a run or a model was logged with, by which a lost or damaged one is noticed."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+
+import pyarrow.parquet
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from ..specs.errors import RunError
+from ..store.files import sha256
+
+INVENTORY = "files.json"
+# MLflow lets users rewrite a logged model's environment.
+EDITABLE = ("requirements.txt", "conda.yaml", "python_env.yaml")
+PARSERS = {".parquet": pyarrow.parquet.read_table, ".json": lambda path: json.loads(path.read_bytes())}
+MAX_NAMED = 4
+
+
+class LostFiles(RunError):
+    def __init__(self, owner: str, names: Collection[str]) -> None:
+        listed = ", ".join(sorted(names)[:MAX_NAMED])
+        if len(names) > MAX_NAMED:
+            listed += f" and {len(names) - MAX_NAMED} more"
+        super().__init__(
+            f"Files of {owner} are missing or damaged in MLflow: {listed}. Its metrics and parameters are kept. "
+            "If the code and inputs are unchanged, `dmreg run` of its spec restores the files, from the cache or by "
+            "computing them again. Otherwise it records a new run, and only a backup can restore this one."
+        )
+
+
+def write_inventory(folder: Path) -> None:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name not in EDITABLE)
+    listed = {
+        path.relative_to(folder).as_posix(): {"bytes": path.stat().st_size, "sha256": sha256(path)}
+        for path in files
+        if "__pycache__" not in path.parts
+    }
+    (folder / INVENTORY).write_text(json.dumps(listed, indent=1), encoding="utf-8")
+
+
+def is_whole(tracking_uri: str, location: str) -> bool:
+    """Files on this machine are held to their checksums. A server's are held to their sizes, which needs no download."""
+    repository = get_artifact_repository(location, tracking_uri=tracking_uri)
+    sizes = _sizes(repository)
+    if INVENTORY not in sizes:
+        return False
+    if location.startswith("file:"):
+        return not _damaged(Path(repository.download_artifacts("")), ())
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            listed = json.loads(Path(repository.download_artifacts(INVENTORY, folder)).read_bytes())
+        except ValueError:
+            return False
+    return all(sizes.get(name) == file["bytes"] for name, file in listed.items())
+
+
+def fetch(tracking_uri: str, location: str, folder: Path, owner: str, required: Collection[str]) -> None:
+    """Downloads into `folder`, and raises LostFiles unless all is there. `required` serves where there is no list."""
+    repository = get_artifact_repository(location, tracking_uri=tracking_uri)
+    folder.mkdir(parents=True, exist_ok=True)
+    if repository.list_artifacts(None):
+        repository.download_artifacts("", str(folder))
+    if damaged := _damaged(folder, required):
+        raise LostFiles(owner, damaged)
+
+
+def _sizes(repository: ArtifactRepository, path: str | None = None) -> dict[str, int | None]:
+    sizes = {}
+    for item in repository.list_artifacts(path):
+        sizes |= _sizes(repository, item.path) if item.is_dir else {item.path: item.file_size}
+    return sizes
+
+
+def _damaged(folder: Path, required: Collection[str]) -> list[str]:
+    if (folder / INVENTORY).exists():
+        if not _is_readable(folder / INVENTORY):
+            return [INVENTORY]
+        listed = json.loads((folder / INVENTORY).read_bytes())
+        return [name for name, file in listed.items() if not _has_checksum(folder / name, file["sha256"])]
+    # What dmreg 0.1 logged has no checksums.
+    names = {*required, *(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())}
+    return [name for name in names if not _is_readable(folder / name)]
+
+
+def _has_checksum(path: Path, expected: str) -> bool:
+    return path.is_file() and sha256(path) == expected
+
+
+def _is_readable(path: Path) -> bool:
+    if path.suffix == ".zip":
+        return zipfile.is_zipfile(path)
+    try:
+        PARSERS.get(path.suffix, Path.stat)(path)
+    except (OSError, ValueError):
+        return False
+    return True

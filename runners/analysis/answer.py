@@ -1,0 +1,85 @@
+"""The Answer: the one value that everything a person reads is drawn from. `judging.judge` makes it."""
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ...specs.runs import condition_label
+from .checks import Outcome
+from .question import Question
+
+
+class Verdict(StrEnum):
+    NO_SKILL = "no_skill"
+    EQUIVALENT = "equivalent"
+    BETTER = "better"
+    WORSE = "worse"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class MetricSummary:
+    """The mean over an arm's repeats, with its own 95% interval. None is a number that cannot be known."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    no_skill: float | None  # of a model that ignores its input
+
+
+@dataclass(frozen=True)
+class ArmSummary:
+    name: str
+    repeats: int
+    skill: Outcome  # whether it beats a model that ignores its input
+    metrics: dict[str, MetricSummary] = field(default_factory=dict)  # none without truth, or with a repeat missing
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An arm against the baseline. Where the two cannot be compared it has no difference, and `note` says why."""
+
+    arm: str
+    baseline: str
+    condition: dict[str, Any]
+    metric: str
+    difference: float | None = None  # arm − baseline
+    low: float | None = None
+    high: float | None = None
+    verdict: Verdict | None = None
+    note: str | None = None
+    missing: list[str] = field(default_factory=list)  # the names of the two arms' repeats that have no results
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"verdict": self.verdict and self.verdict.value}
+
+
+@dataclass(frozen=True)
+class ConditionAnswer:
+    values: dict[str, Any]
+    arms: list[ArmSummary]
+    comparisons: list[Comparison]  # of each arm after the first
+
+    @property
+    def label(self) -> str:
+        return condition_label(self.values)
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: Question  # with the runs that it rests on, the failed ones too
+    conditions: list[ConditionAnswer]
+    notes: list[str]
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for condition in self.conditions for comparison in condition.comparisons]
+
+    def to_json(self) -> bytes:
+        return TypeAdapter(Answer).dump_json(self, indent=1)
+
+    @staticmethod
+    def from_json(content: bytes) -> "Answer":
+        return TypeAdapter(Answer).validate_json(content)

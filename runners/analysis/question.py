@@ -1,0 +1,75 @@
+"""What is to be judged: arms under conditions, each with all the repeats that it should have."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...specs.runs import condition_label
+from ..pipeline.kind import Direction
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What decides a verdict."""
+
+    metric: str
+    direction: Direction
+    margin: float = 0  # a smaller difference is of no practical interest
+
+    @property
+    def better(self) -> str:
+        return "higher" if self.direction == "maximize" else "lower"
+
+    def gain(self, difference: float) -> float:
+        """A difference in the metric, turned so that higher is better."""
+        return difference if self.direction == "maximize" else -difference
+
+
+@dataclass(frozen=True)
+class Repeat:
+    name: str  # of its run
+    source: str = ""  # tells the reader of results which are this repeat's
+    test_data: str = ""  # equal where two runs were scored on the same data
+    absence: str | None = None  # why it has no results, such as "failed"
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    repeats: list[Repeat]  # paired with the other arms' by their order
+    seeds_vary: bool  # False if another seed gives the same fit, or if these very fits are in question
+
+    @property
+    def missing(self) -> list[Repeat]:
+        return [repeat for repeat in self.repeats if repeat.absence is not None]
+
+    @property
+    def test_data(self) -> list[str]:
+        return [repeat.test_data for repeat in self.repeats]
+
+
+@dataclass(frozen=True)
+class Condition:
+    arms: list[Arm]  # the first is the baseline
+    values: dict[str, Any] = field(default_factory=dict)  # of the grid's fields
+
+    @property
+    def label(self) -> str:
+        return condition_label(self.values)
+
+    @property
+    def paired_arms(self) -> list[Arm]:
+        """The baseline and the arms that can be set against it, or none if it lacks a repeat."""
+        baseline = self.arms[0]
+        if baseline.missing:
+            return []
+        return [arm for arm in self.arms if not arm.missing and arm.test_data == baseline.test_data]
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    criterion: Criterion
+    conditions: list[Condition]
+    description: str = ""
+    metric_labels: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
