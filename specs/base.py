@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
+from .merging import Holds, UnlessGiven
 from .search import Search
 from .section import Section, Seed
 
@@ -37,7 +38,7 @@ UserPath = Annotated[str, BeforeValidator(_absolute_path)]
 
 def unless_given(**default: str) -> BeforeValidator:
     """Lets a section with alternatives leave out its `type` or `source`."""
-    return BeforeValidator(lambda value: default | value if isinstance(value, dict) else value)
+    return BeforeValidator(UnlessGiven(default))
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Spec(Section):
     description: str = Field(default="", max_length=4000, description="Free text, shown in the report and in MLflow.")
     seed: Seed = Field(default=0, description="The first repeat's seed; each further repeat adds 1.")
     repeats: int = Field(default=1, ge=1, le=MAX_RUNS, description="Fits of each arm, with seeds paired across arms.")
-    arms: dict[str, dict[str, Any]] = Field(
+    arms: dict[str, Annotated[dict[str, Any], Holds.CHANGES]] = Field(
         default={},
         description="The alternatives under test, each a set of changed fields. The first is the baseline.",
     )

@@ -11,7 +11,7 @@ from .base import MAX_RUNS, Spec, installed_kinds
 from .errors import Origin, Problem, SpecError
 from .layers import Layer, Location, Tree, depth_written, dotted, holds, leaves, locate, merge_layers
 from .messages import choose_from, findings
-from .runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, default_tree, single_run, undotted, value_label
+from .runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, single_run, undotted, value_label
 
 MAX_PROBLEMS = 100
 
@@ -20,22 +20,21 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
     """The spec that `layers` and then the `--set` `options` describe, with each of its runs checked."""
     layers = [*layers, *options]
     model = _spec_class(layers, problems)
-    defaults = default_tree(model)
-    tree = merge_layers(layers, defaults)
+    tree = merge_layers(layers, model)
     spec, _ = _validate(model, tree, layers, problems)
     design_problems = [] if spec is None else list(_design_problems(spec, layers))
     problems += design_problems
     if spec is not None and not design_problems:
         for condition in conditions(spec.grid):
             for name, arm in (spec.arms or {DEFAULT_ARM: {}}).items():
-                run_tree = single_run(tree, defaults, condition, arm)
+                run_tree = single_run(model, tree, condition, arm)
                 changes = _change_layers(spec, condition, name, layers)
                 _check_run(model, run_tree, layers, changes, problems)
                 problems += _overridden(options, changes, tree, run_tree)
             if len(set(problems)) > MAX_PROBLEMS:
                 break
         if not problems:
-            problems += _search_problems(spec, tree, defaults, layers)
+            problems += _search_problems(spec, tree, layers)
     if problems or spec is None:
         raise SpecError(*problems)
     return spec
@@ -117,7 +116,7 @@ def _design_problems(spec: Spec, layers: Sequence[Layer]) -> Iterator[Problem]:
                 yield at_key(("arms", name, *location), message)
 
 
-def _search_problems(spec: Spec, tree: Tree, defaults: Tree, layers: Sequence[Layer]) -> Iterator[Problem]:
+def _search_problems(spec: Spec, tree: Tree, layers: Sequence[Layer]) -> Iterator[Problem]:
     """Values that a searched field cannot take. One that only conflicts with another field fails its own trial."""
     for field, dimension in spec.search.space.items():
         origin = locate(layers, ("search", "space", *field.split(".")), at_key=True)
@@ -126,7 +125,7 @@ def _search_problems(spec: Spec, tree: Tree, defaults: Tree, layers: Sequence[La
             continue
         for value in dimension.probes:
             found: list[Problem] = []
-            probe, _ = _validate(type(spec), single_run(tree, defaults, {field: value}, {}), layers, found)
+            probe, _ = _validate(type(spec), single_run(type(spec), tree, {field: value}, {}), layers, found)
             faults = [problem.message for problem in found]
             for unused, reason in (probe.unused_fields() if probe else {}).items():
                 if _overlap(tuple(field.split(".")), tuple(unused.split("."))) and len(spec.search.space) == 1:

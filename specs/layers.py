@@ -1,17 +1,18 @@
-"""Layers of settings (files, --set, a grid point, an arm), and the rule by which later ones win."""
+"""Layers of settings (files, --set, a grid point, an arm), of which later ones win."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import BaseModel
+
 from .errors import Origin
+from .merging import merge, shape_of
 
 Location = tuple[str | int, ...]
 Tree = dict[str, Any]
 
-SWITCHES = ("type", "source")  # changing one of these replaces its whole section
-# A mapping with one of these is a distribution, which replaces the one before it.
-FORMS = ("fixed", "uniform", "log_uniform", "normal", "log_normal", "choices")
+SWITCHES = ("type", "source")  # what dmreg's sections call the field that chooses among alternatives
 NAMED_LISTS = ("arms", "grid")  # their keys are names, which may hold dots
 
 
@@ -65,24 +66,11 @@ def holds(tree: Any, location: Location) -> bool:
     return depth_written(tree, location) == len(location)
 
 
-def merge(earlier: Any, later: Any, defaults: Any = None) -> Any:
-    """Mappings merge, anything else is replaced, and so is a section whose type or source changes."""
-    if not (isinstance(earlier, dict) and isinstance(later, dict)):
-        return later
-    if any(form in later for form in FORMS):
-        return later
-    defaults = defaults if isinstance(defaults, dict) else {}
-    current = defaults | earlier
-    if any(key in later and key in current and later[key] != current[key] for key in SWITCHES):
-        return later
-    return earlier | {key: merge(earlier.get(key), value, defaults.get(key)) for key, value in later.items()}
-
-
-def merge_layers(layers: Sequence[Layer], defaults: Tree) -> Tree:
+def merge_layers(layers: Sequence[Layer], model: type[BaseModel]) -> Tree:
     """All layers in one tree. In `arms` and `grid`, null drops an inherited entry, and null or {} drops all."""
     tree: Tree = {}
     for layer in layers:
-        inherited, tree = tree, merge(tree, layer.data, defaults)
+        inherited, tree = tree, merge(tree, layer.data, shape_of(model))
         for name in NAMED_LISTS:
             entries, before = layer.data.get(name, ...), inherited.get(name)
             if entries in (None, {}):

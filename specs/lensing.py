@@ -19,6 +19,8 @@ POSITION_PRIORS = ("main_x", "main_y", "sub_x", "sub_y")
 
 
 class Distribution(Section):
+    is_one_value: ClassVar[bool] = True
+
     fixed: float | None = Field(default=None, description="One value.")
     uniform: Pair | None = Field(default=None, description="Least and greatest.")
     log_uniform: Pair | None = Field(default=None, description="Least and greatest.")

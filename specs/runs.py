@@ -9,7 +9,8 @@ from operator import getitem
 from typing import Any
 
 from .base import Spec
-from .layers import SWITCHES, Tree, leaves, merge, nest
+from .layers import SWITCHES, Tree, leaves, nest
+from .merging import Shape, merge, shape_of
 
 DEFAULT_ARM = "default"
 # These describe the experiment as a whole, so no arm or grid point may change them.
@@ -56,23 +57,20 @@ def undotted(changes: Tree) -> Tree:
     """{"image.size": 9} as {"image": {"size": 9}}."""
     tree: Tree = {}
     for location, value in leaves(changes):
-        tree = merge(tree, nest(tuple(part for key in location for part in str(key).split(".")), value))
+        tree = merge(tree, nest(tuple(part for key in location for part in str(key).split(".")), value), Shape())
     return tree
 
 
-def default_tree(model: type[Spec]) -> Tree:
-    return model.model_construct().model_dump()
-
-
-def single_run(tree: Tree, defaults: Tree, condition: Tree, arm: Tree) -> Tree:
+def single_run(model: type[Spec], tree: Tree, condition: Tree, arm: Tree) -> Tree:
     for changes in (condition, arm):
-        tree = merge(tree, undotted(changes), defaults)
+        tree = merge(tree, undotted(changes), shape_of(model))
     return tree | {"arms": {}, "grid": {}, "repeats": 1}
 
 
 def changed(spec: Spec, values: Tree) -> Spec:
     """The spec with dotted fields set to `values`, and with no search."""
-    return type(spec).model_validate(merge(spec.model_dump(exclude={"search"}), undotted(values)))
+    model = type(spec)
+    return model.model_validate(merge(spec.model_dump(exclude={"search"}), undotted(values), shape_of(model)))
 
 
 def value_at(spec: Spec, field: str) -> Any:
@@ -85,7 +83,7 @@ def expand(spec: Spec) -> list[RunSpec]:
     runs = []
     for condition in conditions(spec.grid):
         for name, arm in (spec.arms or {DEFAULT_ARM: {}}).items():
-            resolved = model.model_validate(single_run(tree, {}, condition, arm))
+            resolved = model.model_validate(single_run(model, tree, condition, arm))
             shown = json.loads(json.dumps(condition))
             runs += [
                 RunSpec(name, shown, repeat, resolved.model_copy(update={"seed": resolved.seed + repeat}))

@@ -8,7 +8,7 @@ from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from .base import Spec, installed_kinds
 from .errors import InputError
-from .layers import FORMS, SWITCHES
+from .layers import SWITCHES
 from .messages import choose_from
 from .runs import value_label
 
@@ -69,7 +69,7 @@ def _rows(model: type[BaseModel], prefix: str, inherited: type[BaseModel] | None
         if inherited and name in inherited.model_fields:
             continue
         options = get_args(field.annotation)
-        if isinstance(field.default, BaseModel) and not set(field.default.model_dump()) & set(FORMS):
+        if isinstance(field.default, BaseModel) and not getattr(field.default, "is_one_value", False):
             chosen = [f"`{key}: {getattr(field.default, key)}`" for key in SWITCHES if hasattr(field.default, key)]
             yield f"| **`{prefix}{name}`** | {''.join(chosen)} | {field.description} |"
             # A section whose alternatives an earlier one has listed is not listed again.

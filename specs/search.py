@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from .merging import Holds
 from .section import Section, Seed
 
 
@@ -57,7 +58,7 @@ def _flattened(space: Any) -> Any:
 
 class Search(Section):
     trials: int = Field(default=20, ge=1, le=10_000, description="Trials in all, those of earlier commands included.")
-    space: Annotated[dict[str, Dimension], BeforeValidator(_flattened)] = Field(
+    space: Annotated[dict[str, Dimension], BeforeValidator(_flattened), Holds.DIMENSIONS] = Field(
         default={},
         description="Each searched field, with `choices`, or with `low`, `high` and perhaps `log` or `step`.",
     )

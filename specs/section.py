@@ -1,8 +1,10 @@
 """The base of every mapping in a spec."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from .merging import over_default
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -11,3 +13,12 @@ class Section(BaseModel):
     """Each field has a one-line description, which gives its unit."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    is_one_value: ClassVar[bool] = False  # if so, a later one replaces it, and the two never merge
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_sections(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: over_default(cls, name, value) for name, value in given.items()}

@@ -39,7 +39,7 @@ def load_slurm(path: Path) -> Slurm:
     problems: list[Problem] = []
     layers = file_layers(path, problems)
     try:
-        slurm = Slurm.model_validate(merge_layers(layers, {}))
+        slurm = Slurm.model_validate(merge_layers(layers, Slurm))
     except ValidationError as error:
         found = [Problem(locate(layers, one.location, one.at_key), one.message) for one in findings(error, Slurm)]
         raise SpecError(*problems, *found) from None
