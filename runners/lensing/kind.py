@@ -31,6 +31,7 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
         "catalogue": spec.skies.model_dump(include={"columns", "convention", "halos"}) if is_real else None,
     }
     inputs, checks, cost = {"skies": scored.skies} if is_real else {}, scored.checks, Cost(1)
+    search_checks = []
     if spec.fit.priors:
         training = (
             Source(scored.skies, None, scored.count) if spec.fit.skies is None else _source(spec, spec.fit.skies, 1)
@@ -40,6 +41,10 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
         params["fit"] = spec.fit.model_dump(exclude={"skies"})
         inputs = {"skies": training.skies} | ({"truth": training.truth} if training.truth else {})
         checks, cost = checks + training.checks, _cost(spec, training.count / 2)
+        if spec.fit.skies is None:
+            search_checks.append(Stage("check that the fit has its own skies", f"{STAGES}.check:refuse_fit_on_test"))
+        else:
+            search_checks.append(_apart("fit.skies", training, scored))
     name = f"{spec.method.type}, seed {seed}"
     fit = Stage(
         f"fit priors of {name}" if spec.fit.priors else f"set up {name}", f"{STAGES}.fit:run", params, inputs, cost
@@ -56,6 +61,8 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
 
     # Simulated skies say nothing about a real cluster, whose priors and noise differ.
     held_out = None if is_real else _source(spec, spec.validation, 2)
+    if held_out:
+        search_checks.append(_apart("validation", held_out, scored))
     return RunStages(
         fit,
         held_out and evaluation("validation", held_out),
@@ -64,7 +71,14 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
         validation_data=held_out and [held_out.skies, held_out.truth],
         stochastic=spec.method.type not in ("pires", "gridded_signal"),
         checks=checks + (held_out.checks if held_out else ()),
+        search_checks=tuple(search_checks),
     )
+
+
+def _apart(field: str, seen: Source, test: Source) -> Stage:
+    inputs = {"seen": seen.skies, "test": test.skies}
+    cost = Cost(1, 1e5 * (seen.count + test.count))
+    return Stage(f"check that {field} holds no test sky", f"{STAGES}.check:apart", {"field": field}, inputs, cost)
 
 
 def _cost(spec: LensingSpec, skies: float, steps: int | None = None) -> Cost:
