@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,9 +65,14 @@ def _source(
     ):
         raise InputError(f"{initial.name} states no cosmology, so its units are unsure. Give simulation.units.omega_m.")
     start = end = initial.name, box
+    unchecked = []
     if final:
         end = final.name, final.box
-        _require_alike(start, end, "n_particles", "size", "particle_mass", "omega_m", "h")
+        _require_alike(start, end, "n_particles", "size", "particle_mass", "omega_m")
+        if box.h is None or final.box.h is None:
+            unchecked.append("whether its two snapshots have the same h, since they do not both state it")
+        else:
+            _require_alike(start, end, "h")
     if catalogue:
         stated = {"redshift": catalogue.redshift} | ({"size": catalogue.size} if catalogue.size > 0 else {})
         halos = catalogue.name, replace(box, particle_mass=catalogue.particle_mass or box.particle_mass, **stated)
@@ -80,6 +86,7 @@ def _source(
         ):
             _require_alike(start, halos, "particle_mass")
         end = halos
+        unchecked += _unchecked_in(catalogue, spec.halos.mass)
     if end[1].redshift >= box.redshift:
         raise InputError(
             f"{end[0]} does not match {initial.name}: at redshift {end[1].redshift:g}, it must be later "
@@ -94,7 +101,16 @@ def _source(
         source = fof_source(spec, label, number, box, final.box.redshift, read, read_final)
     inputs = {"initial": read, "initial file": initial.parts[0].path} | outcome
     check = Stage(f"check {label}", f"{STAGES}.check:pair", {"redshift": end[1].redshift}, inputs, Cost(1, 5e8))
-    return source, check, (start, end)
+    return replace(source, pairing=check, unchecked=tuple(unchecked)), check, (start, end)
+
+
+def _unchecked_in(catalogue: Catalogue, mass: str | None) -> Iterator[str]:
+    """A catalogue that states no particle mass is checked by its groups' masses, when it is read."""
+    # Members that are rows of a snapshot are looked for at their groups' centres, which tests the size too.
+    if not catalogue.size > 0 and not catalogue.needs_snapshot:
+        yield "its catalogue's box size, since that file states no units"
+    if not catalogue.names_masses and mass not in (None, "vir", "vir_all", BY_MEMBERS):
+        yield f"whether the masses read as {mass} are so defined, since {catalogue.format}'s files do not name them"
 
 
 def _catalogue_source(
@@ -147,12 +163,12 @@ def _snapshot_of(catalogue: Catalogue | None, units: Units) -> SnapshotFile | No
 
 
 def _require_alike(reference: Named, other: Named, *fields: str) -> None:
+    """Both must state each field."""
     differing = [
         f"its {NAMES.get(field, field)} is {value:.8g}, not {expected:.8g}"
         for field in fields
         for expected, value in [(getattr(reference[1], field), getattr(other[1], field))]
-        if None not in (value, expected)
-        and not math.isclose(value, expected, **TOLERANCES.get(field, {"rel_tol": 2e-3}))
+        if not math.isclose(value, expected, **TOLERANCES.get(field, {"rel_tol": 1e-3}))
     ]
     if differing:
         raise InputError(f"{other[0]} does not match {reference[0]}: {'; '.join(differing)}.")

@@ -9,10 +9,12 @@ from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
 from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
 from ...specs.halo_mass import HaloMassSpec
+from ..listing import some_of
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
 from .sources import STAGES, Source, builtin_sources, power_stage
+from .unchecked import unchecked_notes
 
 CHUNK_BYTES = 4e8  # of a stage that goes through the particles
 
@@ -51,6 +53,9 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     if {"ncp", "speeds"} & set(spec.figures):
         seen, count = {str(number): source.seen for number, source in enumerate(test)}, _particles(test)
         further["flows"] = Stage("flows of the test boxes", f"{STAGES}.flows:run", {}, seen, Cost(6e-7 * count, 1e9))
+    if pairings := {source.label: source.pairing for source in chain(*sources.values()) if source.pairing}:
+        params = {"boxes": list(pairings)}
+        further["unpaired"] = Stage("list unchecked boxes", f"{STAGES}.check:unpaired", params, pairings)
     return RunStages(
         fit,
         _evaluation(spec, fit, "validation", validation or train, {"slab": not validation}, {}),
@@ -84,6 +89,9 @@ def _notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins,
         else:
             amplitude = "" if all(source.sigma_8 for source in sources["test"]) else f"A_s = {spec.cosmology.A_s:g}, "
             yield f"The theory curve assumes the spec's {amplitude}omega_b and n_s = {spec.cosmology.n_s:g}."
+            if without_h := [source.label for source in sources["test"] if source.box.h is None]:
+                yield f"It assumes the spec's h = {spec.cosmology.h:g} for {some_of(without_h)}, with none stated."
+        yield from unchecked_notes({source.label: source.unchecked for source in chain(*sources.values())})
     if has_theory and not all(source.theory_mass for source in sources["test"]):
         yield f"No theory curve: no fit holds for {sources['test'][0].mass}."
 

@@ -1,5 +1,6 @@
 """A trained model applied to a new box of initial conditions."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
@@ -22,7 +23,7 @@ from .fourier import cell_index
 from .model import Design, Prediction, Predictor, load_model
 from .named import channel_field
 from .tables import hmf_table
-from .validity import unlike_box, unlike_fields
+from .validity import unknown_in, unlike_box, unlike_fields
 
 POSITIONS, VELOCITIES = ["x", "y", "z"], ["vx", "vy", "vz"]
 
@@ -42,7 +43,11 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
         source = _file(particles, params)
     else:
         source = _snapshot(_box(model.design, len(particles), params), particles)
-    box, prediction = source.box, _prediction(model, source, strict=not params.get("allow_extrapolation"))
+    box = source.box
+    strict = not params.get("allow_extrapolation")
+    prediction = _prediction(model, source, strict)
+    if strict:
+        _warn_of_unknowns(model.design, box, particles, params)
     ids, voxel_of = _voxels_in_id_order(source, round(len(prediction.log_mass) ** (1 / 3)))
 
     def rows(which: slice | np.ndarray) -> pd.DataFrame:
@@ -138,6 +143,17 @@ def _snapshot(box: Box, particles: pd.DataFrame) -> Snapshot:
     if np.any(abs(np.ptp(positions, axis=0) - box.size) > 3 * box.spacing):
         raise InputError(f"The particles span {np.ptp(positions):.4g}, and do not fill a box of {box.size:g} Mpc/h.")
     return Snapshot.from_rows(box, particles["id"].to_numpy(), positions, velocities)
+
+
+def _warn_of_unknowns(design: Design, box: Box, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> None:
+    """A prediction is tables alone, so this goes to the log, which by default is the terminal."""
+    unknown = list(unknown_in(design, box))
+    if isinstance(particles, pd.DataFrame) and "omega_m" not in params:
+        unknown.append(f"omega_m, since it is not given, and is taken to be their {box.omega_m:.4g}")
+    if unknown:
+        name = particles if isinstance(particles, Path) else "this table"
+        message = "Not checked for %s: whether it is like the training boxes in %s."
+        logging.getLogger(__name__).warning(message, name, ", or in ".join(unknown))
 
 
 def _refuse(reasons: Iterator[str], strict: bool) -> None:

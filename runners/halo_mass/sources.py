@@ -25,6 +25,8 @@ class Source:
     mass: str  # its definition, in words
     theory_mass: str | None  # the definition of the fit that applies to it
     sigma_8: float | None = None
+    pairing: Stage | None = None  # checks that a user's files are of one simulation
+    unchecked: tuple[str, ...] = ()  # the checks that their headers give too little for
 
 
 Sources = dict[str, list[Source]]  # by split

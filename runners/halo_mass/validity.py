@@ -22,8 +22,16 @@ def valid_range(design: Design) -> str:
 
 def unlike_box(design: Design, box: Box) -> Iterator[str]:
     for name, (low, high), given in _spans(design, box):
-        if given and not low * (1 - TOLERANCE) <= given <= high * (1 + TOLERANCE):
+        if given is not None and not low * (1 - TOLERANCE) <= given <= high * (1 + TOLERANCE):
             yield f"{name} is {given:.4g}, not {_span(low, high)}"
+
+
+def unknown_in(design: Design, box: Box) -> Iterator[str]:
+    """What `unlike_box` cannot compare."""
+    if "h" not in design.ranges:
+        yield "h, since the training boxes state none"
+    elif box.h is None:
+        yield "h, since it is not given"
 
 
 def unlike_fields(design: Design, channels: Sequence[np.ndarray]) -> Iterator[str]:

@@ -5,9 +5,12 @@ import scipy.fft
 
 
 def mixing(chains: np.ndarray) -> tuple[float, float]:
-    """The largest split R-hat and the least effective sample size of `chains` (chain, draw, quantity)."""
+    """The largest split R-hat and the least effective sample size of `chains` (chain, draw, quantity).
+
+    Both are NaN where no quantity varies, or where one is not a number.
+    """
     half = chains.shape[1] // 2
-    chains = np.concatenate([chains[:, :half], chains[:, -half:]])[..., np.ptp(chains, axis=(0, 1)) > 0]
+    chains = np.concatenate([chains[:, :half], chains[:, -half:]])[..., np.ptp(chains, axis=(0, 1)) != 0]
     if not chains.size:
         return np.nan, np.nan
     within = np.maximum(chains.var(axis=1, ddof=1).mean(axis=0), 1e-30)

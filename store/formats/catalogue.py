@@ -20,7 +20,7 @@ class Hosts:
 
     masses: dict[str, np.ndarray]  # in Msun/h, by definition
     members: Callable[[], Members]
-    lists_baryons: bool = False  # among the members
+    listed_baryons: int = 0  # how many of the members are no dark matter
     overdensity: float | None = None  # over the mean, of the masses called vir, where the finder may mean another
 
     def __len__(self) -> int:
@@ -42,6 +42,7 @@ class Catalogue:
     definitions: tuple[str, ...]  # of mass; the first is the default
     needs_snapshot: bool  # whether its members are rows of a snapshot, not IDs
     hosts: Callable[[SnapshotFile | None], Hosts]
+    names_masses: bool = True  # whether its files say how each mass is defined
 
 
 def in_runs(pieces: Iterable[np.ndarray], lengths: np.ndarray, hosts: np.ndarray) -> Members:

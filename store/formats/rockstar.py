@@ -51,7 +51,20 @@ def open_rockstar(path: Path) -> Catalogue:
         )
     paths, count = [chunk.path for chunk in chunks], sum(chunk.halos for chunk in chunks)
     hosts = partial(_read_hosts, chunks)
-    return Catalogue(name, "Rockstar", paths, count, size, 1 / a - 1, particle_mass, 0, tuple(MASSES), False, hosts)
+    return Catalogue(
+        name,
+        "Rockstar",
+        paths,
+        count,
+        size,
+        1 / a - 1,
+        particle_mass,
+        0,
+        tuple(MASSES),
+        False,
+        hosts,
+        names_masses=False,
+    )
 
 
 def top_hosts(positions: np.ndarray, radii: np.ndarray, size: float) -> np.ndarray:

@@ -65,21 +65,28 @@ def _read_hosts(
     """Gadget-3 lists its members of all types. Later codes put the groups first in the snapshot, in their order."""
     unit = mass_unit or (snapshot and snapshot.units.mass_unit) or GADGET_MASS_UNIT
     lengths, masses, centres = [np.zeros(0, np.int64)], [np.zeros((len(definitions), 0))], []
+    baryons = 0
     for path in paths:
         with open_hdf5(path) as file:
             if attribute(file, "Ngroups_ThisFile"):
                 by_type = file["Group/GroupLenType"][:].astype(np.int64)
                 lengths.append(by_type.sum(axis=1) if lists_ids else by_type[:, DARK_MATTER])
+                baryons += int(lengths[-1].sum() - by_type[:, DARK_MATTER].sum())
                 columns = [file["Group"][MASSES[name]][:] for name in definitions]
                 masses.append(unit * np.array(columns, float).reshape(len(columns), len(by_type)))
                 centres += list(file["Group/GroupPos"][:CHECKED_GROUPS].reshape(-1, 3))
                 if not (np.isfinite(masses[-1]).all() and (by_type >= 0).all()):
                     raise InputError(f"{path} is corrupt: its groups hold impossible numbers.")
     length, by_definition = np.concatenate(lengths), dict(zip(definitions, np.hstack(masses), strict=True))
-    if snapshot and not lists_ids and not _holds_groups(snapshot, length, centres[:CHECKED_GROUPS]):
-        raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups are not where their members are.")
+    if snapshot and not lists_ids:
+        if not length[:CHECKED_GROUPS].any():
+            raise InputError(
+                f"{paths[0]} cannot be matched with {snapshot.name}: its first groups hold no dark matter."
+            )
+        if not _holds_groups(snapshot, length, centres[:CHECKED_GROUPS]):
+            raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups are not where their members are.")
     ids = partial(_listed_ids, paths) if lists_ids else snapshot.ids if snapshot else tuple
-    return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), lists_ids)
+    return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), baryons)
 
 
 def _listed_ids(paths: list[Path]) -> Iterator[np.ndarray]:

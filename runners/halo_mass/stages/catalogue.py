@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 
 from ....specs.errors import InputError
-from ....store.formats.catalogue import BY_MEMBERS
+from ....store.box import Box
+from ....store.formats.catalogue import BY_MEMBERS, FOF, Catalogue
 from ....store.formats.halos import open_catalogue
 from ....store.formats.header import Units
 from ....store.formats.particles import open_snapshot
@@ -14,6 +15,7 @@ from ..overdensity import over_mean
 from ..targets import count_members, label_particles
 
 MAX_SHARED = 0.01  # of the members: a finder's processes may each claim a particle on their border
+MASS_TOLERANCE = 1.2  # a factor: more than groups differ in their share of baryons, and less than 1 / h
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -21,15 +23,14 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     initial, catalogue = Snapshot.load(inputs["initial"]), open_catalogue(inputs["halos 0"])
     final = open_snapshot(inputs["final 0"], Units(**params["units"])) if catalogue.needs_snapshot else None
     box, hosts = initial.box, catalogue.hosts(final)
-    virial = over_mean("vir", box.omega_m, catalogue.redshift)
-    if params["mass"].startswith("vir") and not math.isclose(hosts.overdensity or virial, virial, rel_tol=0.05):
-        raise InputError(
-            f"{catalogue.name} was not made with MASS_DEFINITION = vir: its halos are {hosts.overdensity:.0f} times "
-            f"the mean density, not {virial:.0f}. Set halos.mass to 200m, 200c, 500c or members."
-        )
+    if params["mass"].startswith("vir") and not catalogue.names_masses:
+        _require_virial(catalogue, hosts.overdensity, box.omega_m)
     index, halo_of, listed = IdIndex(initial.ids), np.full(box.n_particles, -1, np.int32), 0
+    unknown = 0
     for ids, host in hosts.members():
-        if (rows := index.rows(ids)).min() < 0 and not hosts.lists_baryons:
+        rows = index.rows(ids)
+        unknown += np.count_nonzero(rows < 0)
+        if unknown > hosts.listed_baryons:
             raise InputError(
                 f"{catalogue.name} does not match its initial snapshot, which has no particle {ids[rows.argmin()]}."
             )
@@ -39,5 +40,31 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         raise InputError(f"{catalogue.name} does not match its initial snapshot: they share no particle IDs.")
     if listed - members.sum() > MAX_SHARED * listed:
         raise InputError(f"{catalogue.name} is corrupt: it lists {listed - members.sum():,} particles twice.")
+    if catalogue.particle_mass is None and params["mass"] != BY_MEMBERS:
+        _require_same_particles(catalogue, hosts.masses[FOF].sum() / members.sum(), box)
     masses = members * box.particle_mass if params["mass"] == BY_MEMBERS else hosts.masses[params["mass"]]
     label_particles(initial, halo_of, masses, (params["min_members"] - 0.5) * box.particle_mass).save(out)
+
+
+def _require_virial(catalogue: Catalogue, overdensity: float | None, omega_m: float) -> None:
+    virial = over_mean("vir", omega_m, catalogue.redshift)
+    advice = "Set halos.mass to 200m, 200c, 500c or members."
+    if overdensity is None:
+        raise InputError(
+            f"{catalogue.name} gives no halo a radius, so its masses cannot be shown to be virial. {advice}"
+        )
+    if not math.isclose(overdensity, virial, rel_tol=0.05):
+        raise InputError(
+            f"{catalogue.name} was not made with MASS_DEFINITION = vir: its halos are {overdensity:.0f} times "
+            f"the mean density, not {virial:.0f}. {advice}"
+        )
+
+
+def _require_same_particles(catalogue: Catalogue, per_member: float, box: Box) -> None:
+    """`per_member` is the groups' mass for each of their dark-matter particles. It includes any baryons."""
+    most = max(box.particle_mass, box.matter_per_particle)
+    if not box.particle_mass / MASS_TOLERANCE < per_member < most * MASS_TOLERANCE:
+        raise InputError(
+            f"{catalogue.name} does not match its initial snapshot: its groups weigh {per_member:.3g} Msun/h for each "
+            f"member, and a particle {box.particle_mass:.3g}. If only their units differ, set halos.mass to members."
+        )

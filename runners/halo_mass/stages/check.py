@@ -1,6 +1,7 @@
 """Checks of users' snapshots that need their particles. The files are inputs so that messages can name them."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from ....specs.errors import InputError
 from ....store.snapshot import Snapshot, pieces, take
 from ...pipeline.context import Context, Inputs, Params
-from ..pairing import are_unrelated, halos_are_unrelated
+from ..pairing import Pairing, pair_halos, pair_snapshots
 from ..targets import Targets
+from ..unchecked import unchecked_notes
 
 
 def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -17,20 +19,17 @@ def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     initial = Snapshot.load(inputs["initial"])
     mismatch = f"{inputs['final file']} does not match {inputs['initial file']}"
     if "halos" in inputs:
-        if halos_are_unrelated(initial, Targets.load(inputs["halos"]).log_mass, params["redshift"]):
-            raise InputError(
-                f"{mismatch}: its halos did not form where the initial velocities foretell. "
-                "They seem to be different simulations."
-            )
+        pairing = pair_halos(initial, Targets.load(inputs["halos"]).log_mass, params["redshift"])
+        fault = "its halos did not form where the initial velocities foretell"
     else:
         final = Snapshot.load(inputs["final"])
         if not all(np.array_equal(take(initial.ids, rows), take(final.ids, rows)) for rows in pieces(len(initial.ids))):
             raise InputError(f"{mismatch}: they hold different particle IDs.")
-        if are_unrelated(initial, final):
-            raise InputError(
-                f"{mismatch}: the particles did not move as their initial velocities foretell. "
-                "They seem to be different simulations."
-            )
+        pairing = pair_snapshots(initial, final)
+        fault = "the particles did not move as their initial velocities foretell"
+    if pairing is Pairing.UNRELATED:
+        raise InputError(f"{mismatch}: {fault}. They seem to be different simulations.")
+    (out / "pairing.txt").write_text(pairing.name)
     (out / "fingerprint.txt").write_text(hashlib.sha256(next(initial.chunks()).positions.data).hexdigest())
 
 
@@ -43,3 +42,14 @@ def distinct(params: Params, inputs: Inputs, out: Path, context: Context) -> Non
         if fingerprint in seen:
             raise InputError(f"{name} is the same box as {seen[fingerprint]}. Use each box once.")
         seen[fingerprint] = name
+
+
+def unpaired(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+    """Names the boxes of which `pair` could not tell. The inputs are its folders, by the label of their box."""
+    pairings = {label: Pairing[(inputs[label] / "pairing.txt").read_text()] for label in params["boxes"]}
+    gaps = {
+        label: [f"whether its files are of one simulation, since {pairing.value}"]
+        for label, pairing in pairings.items()
+        if pairing is not Pairing.RELATED
+    }
+    (out / "notes.json").write_text(json.dumps(unchecked_notes(gaps)))

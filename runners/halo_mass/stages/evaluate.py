@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -69,7 +70,8 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         tables |= {name: further[name] for name in params["figures"] if name in further}
         _example(model, Snapshot.load(inputs["test 0 seen"])).save(out)
     counts = {"parameters": sum(weight.numel() for weight in model.parameters())}
-    Evaluation(_merged(rows), _merged(baseline), tables, counts).save(out)
+    notes = json.loads((inputs["unpaired"] / "notes.json").read_bytes()) if "unpaired" in inputs else []
+    Evaluation(_merged(rows), _merged(baseline), tables, counts, notes).save(out)
 
 
 def _particles(

@@ -1,9 +1,11 @@
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from ...listing import some_of
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import Example
 from ...pipeline.tables import save_tables
@@ -24,16 +26,18 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
             "No halo is there with 99% probability."
         ]
         peak = peak_significance(skies[0])
-        has_skill = model.method["type"] != "random" and peak > SIGNIFICANT
-        notes.append(f"The peak S/N is {peak:.1f}" + ("." if peak > SIGNIFICANT else ": no halo is detected securely."))
+        has_skill = _has_skill(model.method["type"], len(tables["halos"]), peak)
+        if peak > SIGNIFICANT:
+            notes.append(f"The peak S/N is {peak:.1f}.")
+        else:
+            notes.append(f"The peak S/N is {peak:.1f}: no halo is detected securely.")
+            notes.append(f"Not checked for {skies[0].name}: its sign convention, which only a detection can show.")
     elif skies[0].halos is None:
         counts = tables["skies"]["n_halos"]
         chosen = ", ".join(f"{np.sum(counts == number)} with {number}" for number in range(4))
         notes.append(f"The data chose the number of halos. Skies: {chosen}.")
-    if unmixed := int(np.sum(tables["skies"]["r_hat"] > MAX_R_HAT)):
-        notes.append(
-            f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies, so their error radii are not reliable."
-        )
+    if "chains" in model.method:
+        notes += _mixing_notes(tables["skies"])
     if model.fold_of:
         fitted = {name: prior for name, prior in model.priors.items() if prior != model.fold_priors[0][name]}
         rows = [(name, *quantiles(prior, np.array([0.16, 0.5, 0.84]))) for name, prior in fitted.items()]
@@ -50,6 +54,25 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     Example(
         galaxies, {} if first.halos is None else {"halos": first.halos}, pd.DataFrame(places, columns=["x", "y"])
     ).save(out)
+
+
+def _has_skill(method: str, halos_found: int, peak: float) -> bool | None:
+    """On a real catalogue, where a significant peak stands in for the truth. None where nothing can show it."""
+    if method == "random":
+        return False
+    if peak <= SIGNIFICANT:
+        return None
+    if halos_found == 0:
+        return False
+    # A peak shows that the galaxies hold a halo, and not that this baseline's cell is near it.
+    return None if method == "gridded_signal" else True
+
+
+def _mixing_notes(skies: pd.DataFrame) -> Iterator[str]:
+    if unmixed := int(np.sum(skies["r_hat"] > MAX_R_HAT)):
+        yield f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies, so their error radii are not reliable."
+    if unknown := skies["sky"][skies["r_hat"].isna() & (skies["n_halos"] > 0)].tolist():
+        yield f"Not checked for {some_of(unknown)}: whether the chains agree, since R-hat is not defined there."
 
 
 def _describe(halo: pd.Series) -> str:

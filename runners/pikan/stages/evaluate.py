@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ...listing import some_of
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import WHOLE, Evaluation, Example, Rows
 from ..crossings import CORE, crossing_times
@@ -63,7 +64,7 @@ def test(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     coasting = solution.chunks[0].coasting(solution.initial.at(sheets), np.full(len(sheets), end))
     residual, untrained = _residuals(solution)
     baseline = _rows(**_errors(coasting, truth(end)), residual=untrained)
-    Evaluation(_rows(**found[end], residual=residual), baseline, tables).save(out)
+    Evaluation(_rows(**found[end], residual=residual), baseline, tables, notes=_unchecked(found)).save(out)
     some = tables["solution"].iloc[:: len(tau_column) // 2000 + 1]
     Example(some[["tau", "q"]], {}, some[list(COLUMNS)]).save(out)
 
@@ -82,11 +83,14 @@ def _residuals(solution: Solution) -> tuple[float, float]:
 
 
 def _errors(jet: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """A quantity that is zero everywhere, as the growing mode's acceleration is, has no relative error."""
+    """A quantity that is zero everywhere, as the growing mode's acceleration is, has no relative error: it gets NaN.
+
+    One that is not a finite number, in the solution or in the reference, gets infinity.
+    """
+    miss = abs(jet - truth).max(axis=1)
     size = abs(truth).max(axis=1)
-    return dict(
-        zip(ERRORS, abs(jet - truth).max(axis=1) / np.where(size > 1e-3 * size.max(), size, np.nan), strict=True)
-    )
+    relative = miss / np.where(size > 1e-3 * size.max(), size, np.nan)
+    return dict(zip(ERRORS, np.where(np.isfinite(miss), relative, np.inf), strict=True))
 
 
 def _require_close(edges: list[float], found: dict[float, dict[str, float]], limit: float) -> None:
@@ -95,7 +99,18 @@ def _require_close(edges: list[float], found: dict[float, dict[str, float]], lim
         if (error := found[tau]["zeta_error"]) > limit:
             number = int(np.searchsorted(forward * np.array(edges[1:-1]), forward * tau))
             finding = f"by τ = {tau:.4g}, ζ is {error:.1%} from the N-body run, over convergence.max_error"
+            if np.isinf(error):
+                finding = f"by τ = {tau:.4g}, its ζ or the N-body run's is not a finite number"
             raise NotConverged(edges, number, finding)
+
+
+def _unchecked(found: dict[float, dict[str, float]]) -> list[str]:
+    times = [f"{tau:.4g}" for tau in sorted(found) if np.isnan(found[tau]["zeta_error"])]
+    if not times:
+        return []
+    return [
+        f"Not checked at τ = {some_of(times)}: convergence.max_error, since the N-body run's ζ is about zero there."
+    ]
 
 
 def _density(tau: float, x: np.ndarray, reference_x: np.ndarray) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.fourier import wavevectors
 from dmreg.runners.halo_mass.initial_conditions import lagrangian
 from dmreg.runners.halo_mass.nbody_torch import TorchMesh
-from dmreg.runners.halo_mass.pairing import are_unrelated, halos_are_unrelated
+from dmreg.runners.halo_mass.pairing import Pairing, pair_halos, pair_snapshots
 from dmreg.runners.halo_mass.targets import label_particles
 from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
@@ -206,12 +206,14 @@ def test_snapshots_of_different_seeds_are_told_apart_and_of_one_never(initial_bo
         replace(initial, box=replace(initial.box, redshift=0), positions=nbody.evolve(initial, 64, 20))
         for initial in initials
     ]
-    found = [[are_unrelated(a, b) for b in finals] for a in initials]
-    np.testing.assert_array_equal(found, can_tell * (1 - np.eye(4)))
+    expected = np.where(np.eye(4), Pairing.RELATED, Pairing.UNRELATED)
+    found = [[pair_snapshots(a, b) for b in finals] for a in initials]
+    np.testing.assert_array_equal(found, np.where(can_tell, expected, Pairing.TOO_EVOLVED))
     in_halo = [friends_of_friends(final.positions, size, size / 160, 20)[0] + 1 for final in finals]
-    found = [[halos_are_unrelated(a, labels, 0) for labels in in_halo] for a in initials]
+    found = [[pair_halos(a, labels, 0) for labels in in_halo] for a in initials]
     has_enough = [np.mean(labels > 0) > 0.1 for labels in in_halo]
-    np.testing.assert_array_equal(found, can_tell * (1 - np.eye(4)) * has_enough)
+    expected = np.where(has_enough, expected, Pairing.ONE_SIDED)
+    np.testing.assert_array_equal(found, np.where(can_tell, expected, Pairing.TOO_EVOLVED))
 
 
 @given(st.floats(1e8, 1e12), st.integers(2, 100), st.floats(0, 2), st.floats(0.3, 2), st.floats(0.02, 2))
