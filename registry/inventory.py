@@ -43,7 +43,7 @@ def write_inventory(folder: Path) -> None:
 
 
 def is_whole(tracking_uri: str, location: str) -> bool:
-    """Files on this machine are held to their checksums. A server's are held to their sizes, which needs no download."""
+    """Files on this machine are held to their checksums. A server's are held to their sizes, to spare a download."""
     repository = get_artifact_repository(location, tracking_uri=tracking_uri)
     sizes = _sizes(repository)
     if INVENTORY not in sizes:

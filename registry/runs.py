@@ -107,5 +107,7 @@ def download(tracking: Tracking, run: Run, folder: Path, owner: str) -> None:
     if TEST_DATA_TAG in run.data.tags:
         required += ["rows.parquet", "baseline.parquet", "more.json"]
     shown_tables = json.loads(run.data.tags.get("mlflow.loggedArtifacts", "[]"))
-    required += [table["path"].replace(".json", ".parquet") for table in shown_tables if table["path"].startswith("tables/")]
+    required += [
+        table["path"].replace(".json", ".parquet") for table in shown_tables if table["path"].startswith("tables/")
+    ]
     fetch(tracking.uri, run.info.artifact_uri, folder, owner, required)

@@ -19,7 +19,9 @@ def promote(
     name: Annotated[str, typer.Option(help="The registered model's name.", show_default=False)],
     run: Annotated[str | None, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")] = None,
     alias: str = "champion",
-    force: Annotated[bool, typer.Option("--force", help="Go past gates that fail or cannot be checked, and record that.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go past gates that fail or cannot be checked, and record that.")
+    ] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Move the alias back instead.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -112,7 +112,9 @@ class Plan:
         if self.kind.overview and len(sections) > 1:
             overview = inputs["overview"] = self._overview([section.figures for section in sections])
         params = {"sections": [section.title for section in sections]}
-        return Summary(answer, sections, overview, Stage("report", f"{__package__}.report:write", params, inputs, Cost(0.5)))
+        return Summary(
+            answer, sections, overview, Stage("report", f"{__package__}.report:write", params, inputs, Cost(0.5))
+        )
 
     def _arm(self, runs: list[PlannedRun], sources: dict[PlannedRun, str]) -> Arm:
         repeats = [

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from functools import cache
-from pathlib import Path
 
 from ...registry.contents import RunContents, has_all_files
 from ...registry.models import ModelFiles

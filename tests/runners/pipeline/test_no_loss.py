@@ -90,7 +90,12 @@ def test_lost_files_are_named_and_then_restored_in_place(write, home, damage):
     promote("t", "m")
     expected = load_model("m").predict(X)
     damage(home)
-    for command in (lambda: compare(run_ids), lambda: export("t", "out"), lambda: reproduce("t"), lambda: load_model("m")):
+    for command in (
+        lambda: compare(run_ids),
+        lambda: export("t", "out"),
+        lambda: reproduce("t"),
+        lambda: load_model("m"),
+    ):
         with pytest.raises(RunError, match=r"missing or damaged.*`dmreg run` of its spec restores"):
             command()
     assert promote("t/1", "m", force=True).version is None

@@ -39,7 +39,9 @@ def synthetic_arms(rng, halo_noise, seed_noise):
 @pytest.mark.parametrize(("halo_noise", "seed_noise"), [(0.5, 0.001), (0.05, 0.1)], ids=["halos", "seeds"])
 def test_the_interval_covers_the_truth(halo_noise, seed_noise):
     rng, truth = np.random.default_rng(1), 0.21 * halo_noise**2
-    intervals = [estimate(difference_in("mse", score), *synthetic_arms(rng, halo_noise, seed_noise)) for _ in range(TRIALS)]
+    intervals = [
+        estimate(difference_in("mse", score), *synthetic_arms(rng, halo_noise, seed_noise)) for _ in range(TRIALS)
+    ]
     coverage = np.mean([interval.low <= truth <= interval.high for interval in intervals])
     print(f"coverage {coverage:.3f}")
     assert 0.90 <= coverage <= 0.985
