@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 import mlflow
 import sqlalchemy
@@ -16,6 +17,7 @@ from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from ..specs.errors import InputError
 from ..store.files import sync, write_atomically
 from ..store.home import Home
+from .damage import require_sound, require_whole
 
 # MLflow accepts only absolute artifact paths, and keeps them here.
 PATH_COLUMNS = (
@@ -28,12 +30,17 @@ PATH_COLUMNS = (
 
 
 def artifact_root(home: Home) -> str:
-    return (home.root / "mlflow" / "artifacts").as_uri()
+    # MLflow reads the escapes as UTF-8, and `as_uri` would write them in the locale's encoding.
+    return "file://" + quote(str(home.root / "mlflow" / "artifacts"), errors="surrogateescape")
+
+
+def database_path(home: Home) -> Path:
+    return home.root / "mlflow" / "mlflow.db"
 
 
 def open_local_store(home: Home) -> str:
     """The store's tracking URI."""
-    database, artifacts = home.root / "mlflow" / "mlflow.db", artifact_root(home)
+    database, artifacts = database_path(home), artifact_root(home)
     with home.lock("mlflow"):
         uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
         _follow_move(home, database, artifacts)
@@ -45,10 +52,13 @@ def open_local_store(home: Home) -> str:
 def open_database(database: Path, version: str, create: Callable[[str], sqlalchemy.Engine]) -> str:
     """The URI of a library's database, which `create` makes if it is not there. Call it under a lock."""
     stamp = database.with_name(f"{database.stem}-version")
-    last_version = stamp.read_text() if stamp.exists() else None
-    if not database.exists():
+    last_version = stamp.read_text(encoding="utf-8") if stamp.exists() else None
+    is_new = not database.exists()
+    if is_new:
         _create(database, create)
-    elif last_version not in (None, version):
+    require_whole(database)
+    if not is_new and last_version not in (None, version):
+        require_sound(database)  # a damaged copy would pass for the newest backup
         # Versions may take turns, and only the first backup is from before a migration.
         names = (f"{database.stem}-{last_version}.db.backup{f'.{n}' * bool(n)}" for n in count())
         _back_up(database, next(path for name in names if not (path := database.with_name(name)).exists()))

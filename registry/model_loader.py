@@ -66,7 +66,9 @@ class DmregModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self._source, self._fit = CarriedSource(context.artifacts["source"]), Path(context.artifacts["fit"])
         self._reader = context.model_config["read_input"]
-        self.predict_tables = self._source.resolve(context.model_config["predictor"])(self._fit)
+        # Building a network draws its first weights.
+        with self._source.resolve("dmreg.store.process_state:kept_random_state")():
+            self.predict_tables = self._source.resolve(context.model_config["predictor"])(self._fit)
 
     def read_input(self, path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
         return self._source.resolve(self._reader)(path, self._fit)

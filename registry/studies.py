@@ -12,6 +12,7 @@ from optuna.storages import RDBStorage
 from ..specs.errors import InputError
 from ..store.files import digest
 from ..store.home import Home
+from .damage import require_sound
 from .local_store import open_database
 from .tracking import require_database
 
@@ -30,7 +31,9 @@ def storage_url(home: Home) -> str:
                 raise InputError(f"DMREG_OPTUNA_STORAGE: {error}") from None
         return url
     with home.lock("optuna"):
-        url = open_database(home.root / "optuna" / "optuna.db", optuna.__version__, lambda url: RDBStorage(url).engine)
+        database = home.root / "optuna" / "optuna.db"
+        url = open_database(database, optuna.__version__, lambda url: RDBStorage(url).engine)
+        require_sound(database)
         storage = RDBStorage(url, skip_compatibility_check=True)
         if storage.get_current_version() != storage.get_head_version():
             storage.upgrade()
@@ -53,7 +56,6 @@ def _advisory_lock(url: str, name: str) -> Iterator[None]:
 
 def open_study(url: str, name: str, directions: Sequence[Any], fingerprint: Mapping[str, str]) -> optuna.Study:
     """Optuna itself would resume under a changed range or direction, and mix trials that cannot be compared."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     storage = RDBStorage(url)
     if name in optuna.get_all_study_names(storage):
         study = optuna.load_study(study_name=name, storage=storage)

@@ -1,14 +1,13 @@
 """The connection to MLflow: the home's own store, or the one that MLFLOW_TRACKING_URI names."""
 
-import logging
 import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import sqlalchemy
 from filelock import Timeout
@@ -22,16 +21,16 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from ..specs.errors import InputError, RunError
 from ..store.files import digest
 from ..store.home import Home
-from .local_store import artifact_root, open_local_store
+from .damage import is_corruption, require_sound
+from .local_store import artifact_root, database_path, open_local_store
+from .settings import credentials_in, library_settings
 
 URI_VARIABLES = ("MLFLOW_TRACKING_URI", "DMREG_OPTUNA_STORAGE")
 KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
+SPEC_NAME_TAG = "dmreg.spec_name"  # on an experiment that could not take its spec's name
 STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
 
 Item = TypeVar("Item")
-
-# It prints the traceback of each error that it then raises.
-logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 
 def without_credentials(text: str) -> str:
@@ -44,16 +43,26 @@ def without_credentials(text: str) -> str:
 
 
 @contextmanager
-def explained(store: str) -> Iterator[None]:
-    """Turns a fault of the store into a message that holds no password."""
+def explained(store: str, database: Path | None = None) -> Iterator[None]:
+    """Every call to MLflow or Optuna belongs in here, where dmreg's settings for them hold.
+
+    A fault of the store becomes a message that holds no password. `database` is the store's file, if it has one.
+    """
     try:
-        yield
+        with library_settings():
+            yield
     except STORE_ERRORS as error:
+        if database and database.exists():
+            with suppress(sqlite3.Error):  # whatever stops the check, such as a full disk, is reported below
+                require_sound(database)
         # The database's own words, such as that its disk is full, are the clearest.
         inner: BaseException | None = error
         while inner and not isinstance(inner, DBAPIError):
             inner = inner.__cause__ or inner.__context__
-        cause = without_credentials(str(inner.orig if inner else error)).strip().partition("\n")[0]
+        fault = inner.orig if isinstance(inner, DBAPIError) else error
+        cause = without_credentials(str(fault)).strip().partition("\n")[0]
+        if is_corruption(fault):
+            raise RunError(f"{store} is damaged: {cause}\nThe cache is not affected.") from None
         raise RunError(f"{store} failed: {cause}\nNothing is lost: the same command goes on from here.") from None
 
 
@@ -72,7 +81,11 @@ class Tracking:
         self.is_local = not self.uri
         self.name = "the home's MLflow store" if self.is_local else f"MLflow at {without_credentials(self.uri)}"
         with self.explained():
-            self.uri = open_local_store(home) if self.is_local else _credentials_to_environment(self.uri)
+            if self.is_local:
+                self.uri = open_local_store(home)
+            elif credentials_in(self.uri):
+                # MLflow prints a server's URI in its messages, so the password reaches it through the settings.
+                self.uri = without_credentials(self.uri)
             require_database(self.uri, "MLFLOW_TRACKING_URI")
             self.client = MlflowClient(self.uri, self.uri)
             # On a full disk this must not stop `cache gc`. The next command tries again.
@@ -80,7 +93,7 @@ class Tracking:
                 self._close_dead_runs()
 
     def explained(self) -> AbstractContextManager[None]:
-        return explained(self.name)
+        return explained(self.name, database_path(self.home) if self.is_local else None)
 
     @property
     def records(self) -> Path:
@@ -98,7 +111,7 @@ class Tracking:
         """A RUNNING run of this home whose lock is free has lost its process."""
         for marker in self.records.glob("running/[!.]*"):
             with suppress(Timeout, FileNotFoundError), self.home.lock(f"run-{marker.name}").acquire(blocking=False):
-                for run in self.runs_of(marker.name, marker.read_text()):
+                for run in self.runs_of(marker.name, marker.read_text(encoding="utf-8")):
                     if run.info.status == "RUNNING" and self.is_ours(run):
                         self.client.set_terminated(run.info.run_id, "KILLED")
                 marker.unlink()
@@ -108,24 +121,34 @@ class Tracking:
         return without_credentials(self.uri)
 
     def experiments(self) -> dict[str, str]:
-        """IDs by name."""
-        return {experiment.name: experiment.experiment_id for experiment in paged(self.client.search_experiments)}
+        """The IDs of those that are not deleted, by name. One that stands in for a deleted one goes by that name."""
+        found = sorted(paged(self.client.search_experiments), key=lambda experiment: experiment.name)
+        ids = {experiment.name: experiment.experiment_id for experiment in found}
+        for experiment in found:
+            spec_name = experiment.tags.get(SPEC_NAME_TAG)
+            if spec_name and spec_name not in ids:
+                ids[spec_name] = ids.pop(experiment.name)
+        return ids
 
     def experiment_id(self, name: str) -> str:
-        """Finds or creates an experiment."""
+        """Finds or creates the experiment for a spec's name."""
         experiment = self.client.get_experiment_by_name(name)
-        if experiment is None:
-            with self.home.lock("mlflow"):
-                experiment = self.client.get_experiment_by_name(name)
-                if experiment is None:
-                    location = f"{artifact_root(self.home)}/{digest(name)}" if self.is_local else None
-                    # The tag makes the UI open on runs rather than on traces.
-                    tags = {"mlflow.experimentKind": "custom_model_development"}
-                    return self.client.create_experiment(name, location, tags)
-        if experiment.lifecycle_stage == LifecycleStage.DELETED:
-            # A deleted experiment keeps its name, so no new one can take it.
-            self.client.restore_experiment(experiment.experiment_id)
-        return experiment.experiment_id
+        if experiment is not None and experiment.lifecycle_stage == LifecycleStage.ACTIVE:
+            return experiment.experiment_id
+        with self.home.lock("mlflow"):
+            return self.experiments().get(name) or self._create_experiment(name)
+
+    def _create_experiment(self, spec_name: str) -> str:
+        """A deleted experiment keeps its name, and cannot be renamed or restored without reviving all its runs."""
+        # The tag makes the UI open on runs rather than on traces.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        name = spec_name
+        restarts = count(1)
+        while self.client.get_experiment_by_name(name) is not None:
+            name = f"{spec_name} (restart {next(restarts)})"
+            tags[SPEC_NAME_TAG] = spec_name
+        location = f"{artifact_root(self.home)}/{digest(name)}" if self.is_local else None
+        return self.client.create_experiment(name, location, tags)
 
 
 def require_database(uri: str, variable: str) -> None:
@@ -136,12 +159,3 @@ def require_database(uri: str, variable: str) -> None:
         except (ImportError, ValueError) as error:
             raise InputError(f"{variable} cannot be used: {without_credentials(str(error))}.") from None
         engine.connect().close()
-
-
-def _credentials_to_environment(uri: str) -> str:
-    """MLflow prints a server's URI in its messages, password and all."""
-    if not (parts := re.fullmatch(r"https?://([^:/]*)(?::(.*))?@.*", uri, re.DOTALL)):
-        return uri
-    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts[1])
-    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts[2] or "")
-    return without_credentials(uri)

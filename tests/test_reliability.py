@@ -1,5 +1,6 @@
 """The promises of docs/reliability.md that the tests of single parts leave open."""
 
+import base64
 import json
 import os
 import re
@@ -138,12 +139,14 @@ def test_a_server_that_never_answers_gives_a_message_and_no_password(write, monk
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
     for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
         monkeypatch.setenv(name, "")
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        for secret in ("s3cret", "[s3cret]/ ?@x"):
+    for secret in ("s3cret", "[s3cret]/ ?@x"):
+        with socket.create_server(("127.0.0.1", 0)) as silent:
             monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:{secret}@127.0.0.1:{silent.getsockname()[1]}")
             with pytest.raises(RunError, match=r"MLflow at http://127\.0\.0\.1:\d+ failed") as caught:
                 run(write(TOY), quiet=True)
-            assert ("s3cret" in str(caught.value), os.environ["MLFLOW_TRACKING_PASSWORD"]) == (False, secret)
+            assert ("s3cret" in str(caught.value), os.environ["MLFLOW_TRACKING_PASSWORD"]) == (False, "")
+            with silent.accept()[0] as connection:
+                assert base64.b64encode(f"ann:{secret}".encode()) in connection.recv(10_000)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import shutil
 import sys
 from importlib.metadata import version
@@ -12,7 +13,7 @@ import typer
 from ...specs.errors import InputError, RunError, is_machines_fault
 from .. import interrupts
 from ..text import printable
-from . import cache, data, experiments, history, models, spec_tools
+from . import cache, data, experiments, history, models, spec_tools, ui
 
 app = typer.Typer(
     help="Dark-matter experiments from a YAML spec. Start with: dmreg init, then dmreg run specs/quickstart.yaml",
@@ -33,7 +34,7 @@ for command in (
     models.models,
     models.predict,
     models.serve,
-    experiments.ui,
+    ui.ui,
     data.inspect,
     data.score,
     spec_tools.init,
@@ -60,6 +61,9 @@ def _options(
 
 def main() -> None:
     interrupts.listen()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr, a character that the locale lacks is spelt out.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Importing MLflow or torch makes millions of objects that never die, and the collector would keep visiting them.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -1,6 +1,5 @@
-"""Commands that use the home: run, study, plan and ui."""
+"""Commands that use the home: run, study and plan."""
 
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -144,32 +143,3 @@ def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.0f} h"
-
-
-def ui(
-    experiment: Annotated[str | None, typer.Argument(help="A spec's name; by default the one run last.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
-    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
-) -> None:
-    """Open the MLflow UI on an experiment's runs."""
-    import webbrowser
-
-    from ...registry.tracking import Tracking
-    from ...registry.ui import HOST, runs_page, serving
-    from ...store.home import Home
-
-    def show(address: str) -> None:
-        typer.echo(address)
-        if browser:
-            webbrowser.open(address)
-
-    tracking = Tracking(Home())
-    with tracking.explained():
-        page = runs_page(tracking, experiment)
-    if tracking.uri.startswith(("http://", "https://")):
-        show(tracking.uri.rstrip("/") + page)
-        return
-    typer.echo("Starting the MLflow UI. Ctrl-C stops it.", err=True)
-    with serving(tracking, port) as server, suppress(KeyboardInterrupt):
-        show(f"http://{HOST}:{port}{page}")
-        server.wait()

@@ -1,7 +1,8 @@
 """A network with all that it needs to read a box: its channels and their scales, its loss and its mass bins."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from torch import nn
 
 from ...store.box import Box
+from ...store.process_state import shared_by_threads, using_attribute
 from ..background import growth_factor
 from ..checkpoints import tensor_bytes
 from .bins import MassBins
@@ -76,7 +78,7 @@ class Predictor(nn.Module):
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
-        (folder / "design.json").write_text(json.dumps(asdict(self.design), indent=1))
+        (folder / "design.json").write_text(json.dumps(asdict(self.design), indent=1), encoding="utf-8")
         (folder / "weights.safetensors").write_bytes(tensor_bytes(self.state_dict()))
 
 
@@ -151,6 +153,18 @@ def load_model(folder: Path) -> Predictor:
     return model
 
 
-def exact_convolutions() -> Any:
-    """On a GPU: the same numbers on every run, in full float32."""
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+@shared_by_threads
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """The same numbers on every run, in full float32, whatever the process has told torch."""
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    with ExitStack() as undo:
+        for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
+            undo.enter_context(using_attribute(cudnn, name, value))
+        # A precision that is not set follows the more general one, and reads as that. So the general ones come first,
+        # and only one that then differs is set: putting any other back would stop it from following.
+        for level in (backends, cudnn, cudnn.conv, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul):
+            if level.fp32_precision != "ieee":
+                undo.enter_context(using_attribute(level, "fp32_precision", "ieee"))
+        yield

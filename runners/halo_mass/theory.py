@@ -7,6 +7,7 @@ from colossus.lss import mass_function
 from scipy.integrate import cumulative_trapezoid
 
 from ...specs.units import CRITICAL_DENSITY
+from ...store.process_state import using_attribute
 from .excursion import ellipsoidal_barrier, lagrangian_radius
 from .fourier import top_hat
 from .overdensity import over_mean
@@ -31,19 +32,20 @@ def halo_densities(
     """
     # colossus takes only the densities from this; σ comes from `power`.
     only_matter = {"Om0": omega_m, "Ob0": 0.0, "relspecies": False, "persistence": ""}
-    cosmology.setCosmology("dmreg", flat=True, H0=70, sigma8=0.8, ns=1, **only_matter)
+    universe = cosmology.Cosmology(name="dmreg", flat=True, H0=70, sigma8=0.8, ns=1, **only_matter)
     log_mass = np.linspace(edges[0], edges[-1], 1000)
     rms = sigma(k, power, lagrangian_radius(log_mass, omega_m))
     overdensity = 200 if definition == "fof" else over_mean(definition, omega_m, redshift)
     nearest = f"{np.clip(round(overdensity), *TINKER_OVERDENSITY)}m"
-    fits = {
-        "theory": mass_function.modelWatson13(rms, 0, "fof")
-        if definition == "fof"
-        else mass_function.modelTinker08(rms, redshift, nearest),
-        "tinker": mass_function.modelTinker08(rms, redshift, "200m"),
-        "sheth_tormen": mass_function.modelSheth99(rms, redshift),
-        "press_schechter": mass_function.modelPress74(rms, redshift),
-    }
+    with using_attribute(cosmology, "current_cosmo", universe):
+        fits = {
+            "theory": mass_function.modelWatson13(rms, 0, "fof")
+            if definition == "fof"
+            else mass_function.modelTinker08(rms, redshift, nearest),
+            "tinker": mass_function.modelTinker08(rms, redshift, "200m"),
+            "sheth_tormen": mass_function.modelSheth99(rms, redshift),
+            "press_schechter": mass_function.modelPress74(rms, redshift),
+        }
     per_mass = omega_m * CRITICAL_DENSITY / 10**log_mass
     below = {name: cumulative_trapezoid(fit * per_mass, -np.log(rms), initial=0) for name, fit in fits.items()}
     at_centres = np.interp((edges[1:] + edges[:-1]) / 2, log_mass, rms)

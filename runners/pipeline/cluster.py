@@ -171,7 +171,7 @@ class ClusterExecutor(Executor):
         while not future.done():
             if self.site.closing.is_set():
                 raise KeyboardInterrupt
-            lines = post.read_text().split("\n")[:-1] if listener and post.exists() else []
+            lines = post.read_text(encoding="utf-8").split("\n")[:-1] if listener and post.exists() else []
             for line in filter(None, lines[heard:]):
                 step, metrics = json.loads(line)
                 if metrics and listener:

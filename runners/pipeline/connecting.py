@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ...specs.errors import InputError, RunError
 from ...specs.slurm import Slurm, load_slurm
 from ...store.home import Home
+from ...store.process_state import kept_variables, using_log_level, using_variables
 from ..threads import thread_count
 from .execute import Site
 from .job import resolve_device
@@ -78,8 +79,8 @@ def connect(where: Where, device: str, folder: Path, say: Say) -> Iterator["Clie
     import dask.config
     from distributed import Client
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    with dask.config.set(SETTINGS):
+    # A nanny sets that variable whenever it starts a worker.
+    with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL), kept_variables("PYTHONHASHSEED"):
         if where.scheduler:
             try:
                 client = Client(where.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -115,28 +116,29 @@ def _wait(client: "Client", count: int, failure: str, has_hope: Callable[[], boo
 
 
 def _local(count: int, device: str, folder: Path) -> Any:
-    """The workers share the cores evenly, unless OMP_NUM_THREADS is set. Each GPU goes to one of them."""
-    from distributed import Nanny, Scheduler, SpecCluster
+    """The workers share the cores evenly, unless OMP_NUM_THREADS is set. Each GPU goes to one of them.
+
+    Other users of the machine can reach loopback, so all traffic is under TLS, with keys made here.
+    """
+    from distributed import Nanny, Security, SpecCluster
+
+    from .without_http import SchedulerWithoutHttp, WorkerWithoutHttp
 
     threads = thread_count() if "OMP_NUM_THREADS" in os.environ else max(1, thread_count() // count)
-    quiet = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    security = Security.temporary()
+    private = {"host": LOOPBACK, "protocol": "tls", "security": security}
+    private |= {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     gpus, workers = _gpus(device), {}
     for number in range(count):
         has_gpu = number < len(gpus)
         environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
         environment |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if has_gpu and gpus[number] else {}
         options = {"nthreads": 1, "memory_limit": 0, "local_directory": str(folder), "silence_logs": logging.CRITICAL}
-        options |= {"env": environment, "resources": {"GPU": 1} if has_gpu else {}}
-        workers[number] = {"cls": Nanny, "options": quiet | options}
+        options |= {"env": environment, "resources": {"GPU": 1} if has_gpu else {}, "worker_class": WorkerWithoutHttp}
+        workers[number] = {"cls": Nanny, "options": private | options}
     # numpy sizes its threads as it is imported, before a worker applies its own `env`.
-    before = dict(os.environ)
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
-    try:
-        return SpecCluster(workers, {"cls": Scheduler, "options": quiet | {"port": 0}})
-    finally:
-        for name in (*THREAD_VARIABLES, "PYTHONHASHSEED"):
-            os.environ.pop(name, None)
-            os.environ.update({name: before[name]} if name in before else {})
+    with using_variables(dict.fromkeys(THREAD_VARIABLES, str(threads))):
+        return SpecCluster(workers, {"cls": SchedulerWithoutHttp, "options": private | {"port": 0}}, security=security)
 
 
 def _gpus(device: str) -> list[str]:
@@ -157,6 +159,8 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     from dask_jobqueue.slurm import SLURMCluster
 
+    from .without_http import SchedulerWithoutHttp, WorkerWithoutHttp
+
     # Importing it makes Ctrl-C a plain exit, with the status of success.
     if signal.getsignal(signal.SIGINT) is not on_ctrl_c:
         signal.signal(signal.SIGINT, on_ctrl_c)
@@ -167,6 +171,7 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
         else {"host": slurm.host or socket.gethostname()}
     )
     arguments = ["--lifetime", f"{slurm.lifetime}s", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+    arguments += ["--worker-class", f"{WorkerWithoutHttp.__module__}.{WorkerWithoutHttp.__name__}"]
     arguments += ["--resources", "GPU=1"] * slurm.gpu + ["--host", LOOPBACK] * (slurm.host == LOOPBACK)
     try:
         jobs = SLURMCluster(
@@ -189,6 +194,7 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
             log_directory=str(folder.parents[1] / "slurm"),
             security=True,
             shared_temp_directory=str(folder),
+            scheduler_cls=SchedulerWithoutHttp,
             scheduler_options=address | {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
             silence_logs="critical",
         )
@@ -213,6 +219,8 @@ async def _submitted(jobs: Any) -> None:
 
 def _are_queued(jobs: Any) -> bool:
     numbers = ",".join(str(job.job_id) for job in jobs.workers.values())
-    listed = subprocess.run(["squeue", "--noheader", "--jobs", numbers], capture_output=True, text=True, check=False)
+    listed = subprocess.run(
+        ["squeue", "--noheader", "--jobs", numbers], capture_output=True, errors="replace", check=False
+    )
     # Only a clear answer ends the wait: a busy controller may give none.
     return bool(listed.stdout.strip()) or (listed.returncode != 0 and "Invalid job id" not in listed.stderr)

@@ -7,7 +7,8 @@ import platform
 import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
@@ -17,6 +18,7 @@ from typing import Any
 from ...specs.errors import InputError, Stopped, is_machines_fault
 from ...store.cache import Cache, Entry
 from ...store.inputs import Seen, require_unchanged
+from ...store.process_state import kept_random_state, kept_variables, using_attribute, using_variables
 from .. import interrupts
 from ..threads import thread_count
 from .context import Context
@@ -47,6 +49,21 @@ def resolve_device(device: str) -> str:
     if int(number or 0) >= torch.cuda.device_count():
         raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
     return device
+
+
+@contextmanager
+def _numba_cache(folder: Path) -> Iterator[None]:
+    """Functions that are defined meanwhile keep their compiled code in `folder`. It does not import Numba."""
+    if numba := sys.modules.get("numba"):
+        with using_attribute(numba.config, "CACHE_DIR", str(folder)):
+            yield
+        return
+    try:
+        with using_variables({"NUMBA_CACHE_DIR": str(folder)}):
+            yield
+    finally:
+        if numba := sys.modules.get("numba"):
+            numba.config.reload_config()
 
 
 @dataclass(frozen=True)
@@ -99,7 +116,11 @@ class Job:
         device = resolve_device(self.device) if stage.cost.gpu else "cpu"
         started = time.perf_counter()
         self.checkpoint.mkdir(parents=True, exist_ok=True)
-        self._import(sources)(dict(stage.params), self.inputs, out, Context(report, self.checkpoint, device))
+        # Numba's cache misses edits in other files, so each version of the source has its own.
+        compiled = Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.code
+        # torch sets that variable when it first makes an optimiser.
+        with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
+            self._import(sources)(dict(stage.params), self.inputs, out, Context(report, self.checkpoint, device))
         interrupts.check()
         for path, seen in self.files.items():
             require_unchanged(path, seen)
@@ -121,8 +142,4 @@ class Job:
         if sources.digest(*functions) != self.code:
             raise InputError(f"{platform.node()} has other code for {self.stage.function} than this command has.")
         sources.require_current(*functions)
-        # Numba's cache misses edits in other files, so each version of the source has its own.
-        os.environ["NUMBA_CACHE_DIR"] = str(Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.code)
-        if "numba" in sys.modules:
-            sys.modules["numba"].core.config.reload_config()
         return pkgutil.resolve_name(self.stage.function)

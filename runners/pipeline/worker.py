@@ -33,12 +33,12 @@ def work(job: Job, post: Path, *_after: object) -> tuple[Entry, bool]:
     """Each step goes in `post` as a line. A file beside it that ends in .stop ends the stage."""
     if not post.parent.is_dir():
         raise RunError(f"A worker cannot see {post.parent}. Workers must share the home's file system.")
-    starts = post.read_text().splitlines().count("") if post.exists() else 0
+    starts = post.read_text(encoding="utf-8").splitlines().count("") if post.exists() else 0
     if starts >= MAX_FRESH_STARTS and not any(job.checkpoint.glob("*")) and not job.cache.has(job.key):
         raise RunError(
             f"The stage {job.stage.name!r} lost its worker {starts} times. Give workers more time or memory."
         )
-    with _one_at_a_time, post.open("a", buffering=1) as lines:
+    with _one_at_a_time, post.open("a", buffering=1, encoding="utf-8") as lines:
         lines.write("\n")
 
         def hear(step: int, metrics: Mapping[str, float]) -> None:

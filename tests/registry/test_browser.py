@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import client, finish, free_port, start
+from helpers import client, finish, free_port, start, wait_for
 from playwright.sync_api import expect, sync_playwright
 
 from dmreg.runners import promote, run
@@ -26,16 +27,21 @@ def test_the_ui_shows_two_arms_side_by_side(write):
     outcomes, port = run(write(SPEC), quiet=True).outcomes, free_port()
     assert promote(outcomes[1].run_id, "halos").version == 1
     server, experiment = f"http://127.0.0.1:{port}", client().get_run(outcomes[0].run_id).info.experiment_id
-    process = start("ui", "--no-browser", "--port", port)
+    opener = write('#!/bin/sh\necho "$1" >opening; mv opening opened\n', "browser")
+    opener.chmod(0o755)
+    process = start("ui", "--port", port, BROWSER=str(opener))
     try:
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-proxy-server"])
             page = browser.new_page(viewport={"width": 1400, "height": 800})
-            page.route(lambda url: not url.startswith(server), lambda route: route.abort())
+            page.route(lambda url: not url.startswith((server, "file:")), lambda route: route.abort())
             expect.set_options(timeout=60_000)
-            page.goto(process.stdout.readline().strip())
+            assert page.goto(server).status == 401
+            wait_for(Path("opened").exists)
+            page.goto(Path("opened").read_text().strip(), wait_until="commit")
             for name in ("velocity/density", "velocity/density+velocity"):
                 expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
+            assert "token" not in page.url + page.evaluate("document.cookie")
 
             runs = json.dumps([outcome.run_id for outcome in outcomes])
             page.goto(f'{server}/#/compare-runs?runs={runs}&experiments=["{experiment}"]')

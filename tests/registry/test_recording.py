@@ -1,11 +1,9 @@
 import json
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import mlflow
@@ -168,21 +166,3 @@ def test_an_unreachable_server_gives_a_message_without_the_password(write, home)
     assert "MLflow at http://127.0.0.1" in done.stderr
     assert "s3cret" not in done.stderr + done.stdout
     assert "Traceback" not in done.stderr
-
-
-def test_ui_serves_the_last_experiment_and_stops_with_its_command(write):
-    outcome, port = run(write(TOY), quiet=True).outcomes[0], free_port()
-    experiment = client().get_run(outcome.run_id).info.experiment_id
-    server, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    process = start("ui", "--no-browser", "--port", port)
-    try:
-        assert process.stdout.readline().startswith(f"{server}/#/experiments/{experiment}/runs")
-        with direct.open(f"{server}/get-artifact?run_uuid={outcome.run_id}&path=tables/line.json") as response:
-            assert json.load(response)["data"][0][-1] == 1.358e-12
-        remote = dmreg_json("run", write(TOY), MLFLOW_TRACKING_URI=server, DMREG_HOME="second")
-        assert remote["runs"][0]["run_id"] == outcome.run_id
-    finally:
-        process.terminate()
-        finish(process)
-    with socket.socket() as probe:
-        assert probe.connect_ex(("127.0.0.1", port)) != 0

@@ -88,4 +88,9 @@ def test_every_command_works_and_a_second_empty_home_predicts(write, monkeypatch
     assert ("Trial 1" in resumed, "Trial 2" in resumed) == (False, True)
     assert "line/trial-2" in dmreg("runs")
     assert all(run.info.artifact_uri.startswith("mlflow-artifacts:") for run in client().search_runs(["1", "2"]))
+    deleted = client().get_experiment_by_name("first").experiment_id
+    client().delete_experiment(deleted)
+    dmreg("run spec.yaml --set name=first")
+    assert client().search_runs([deleted]) == []
+    dmreg("export first --out again")
     assert not list(Path().glob("*/mlflow")) + list(Path().glob("*/optuna"))

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from mlflow import MlflowClient
 
 from dmreg.registry.tracking import Tracking
@@ -62,6 +63,18 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
     return found
+
+
+def family_of(process):
+    parent = psutil.Process(process.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def have_ended(processes):
+    try:
+        return not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in processes)
+    except psutil.NoSuchProcess:
+        return False  # it ended between the two questions, and the others are still to be asked
 
 
 def install(package, site):

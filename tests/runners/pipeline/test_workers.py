@@ -1,11 +1,12 @@
 import os
 import signal
+import socket
+import ssl
 from pathlib import Path
 
-import psutil
 import pytest
 from distributed import LocalCluster
-from helpers import SUPPORT, client, finish, mlflow_runs, start, wait_for
+from helpers import SUPPORT, client, family_of, finish, have_ended, mlflow_runs, start, wait_for
 
 from dmreg import specs
 from dmreg.runners import run, study
@@ -65,7 +66,7 @@ def test_a_killed_worker_costs_its_stage_alone_and_nothing_outlives_the_command(
     try:
         wait_for(lambda: sorted(record.info.status for record in mlflow_runs()) == ["FINISHED"] * 3 + ["RUNNING"])
         assert all("loss" in record.data.metrics for record in mlflow_runs())
-        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+        family = family_of(process)
         listening = {link.laddr.ip for one in family for link in one.net_connections() if link.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
         os.kill(int(Path("stalled").read_text().split()[0]), signal.SIGKILL)
@@ -77,7 +78,32 @@ def test_a_killed_worker_costs_its_stage_alone_and_nothing_outlives_the_command(
     assert len(Path("stalled").read_text().split()) == 5
     assert run(write(ARMS), quiet=True).runs["mse"].tolist() == expected
     assert len(mlflow_runs()) == 4
-    wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in family))
+    wait_for(lambda: have_ended(family))
+
+
+def test_every_port_of_workers_needs_the_commands_keys_and_a_hang_up_ends_them(write, home):
+    client()
+    process = start("run", write("kind: toy"), "--workers", 1, TOY_STALL="1")
+    try:
+        wait_for(lambda: [record for record in mlflow_runs() if "loss" in record.data.metrics])
+        family = family_of(process)
+        addresses = [link.laddr for one in family for link in one.net_connections() if link.status == "LISTEN"]
+        assert len(addresses) == 3  # the scheduler, the nanny and the worker
+        keyless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        keyless.check_hostname = False
+        keyless.verify_mode = ssl.CERT_NONE
+        for address in addresses:
+            with (
+                keyless.wrap_socket(socket.create_connection(address, timeout=20)) as connection,
+                pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
+            ):
+                connection.recv(1)
+    finally:
+        process.send_signal(signal.SIGHUP)
+    done = finish(process)
+    assert (done.returncode, "Traceback" in done.stderr) == (129, False), done.stderr
+    wait_for(lambda: have_ended(family))
+    assert [path for path in home.glob("drafts/*") if list(path.glob("dask-*"))] == []
 
 
 def test_a_shared_cache_serves_a_second_home_and_survives_its_gc(write, monkeypatch):
