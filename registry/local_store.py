@@ -11,6 +11,7 @@ from urllib.parse import quote
 import mlflow
 import sqlalchemy
 import sqlalchemy.event
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryStore
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
@@ -46,6 +47,10 @@ def open_local_store(home: Home) -> str:
         _follow_move(home, database, artifacts)
     # MLflow remembers where each run's files lie by its ID alone, which a copy of a home shares with the original.
     _artifact_repos_cache.clear()
+    # It also keeps its connections, which would go on with a file that has since been moved aside or replaced.
+    for store in (SqlAlchemyStore, RegistryStore):
+        if engine := store._engine_map.get(uri):
+            engine.dispose()
     return uri
 
 

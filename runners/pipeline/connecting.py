@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+SET_BY_DASK = ("PYTHONHASHSEED", "__DASK_PARENT_PID")  # whenever it starts a worker
 # A stage holds its worker's thread for long, and dmreg itself sees that it fits in memory.
 SETTINGS = {
     "distributed.scheduler.worker-ttl": None,
@@ -79,8 +80,7 @@ def connect(where: Where, device: str, folder: Path, say: Say) -> Iterator["Clie
     import dask.config
     from distributed import Client
 
-    # A nanny sets that variable whenever it starts a worker.
-    with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL), kept_variables("PYTHONHASHSEED"):
+    with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL), kept_variables(*SET_BY_DASK):
         if where.scheduler:
             try:
                 client = Client(where.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
