@@ -36,8 +36,8 @@ def test_the_ui_shows_two_arms_side_by_side(write):
             page = browser.new_page(viewport={"width": 1400, "height": 800})
             page.route(lambda url: not url.startswith((server, "file:")), lambda route: route.abort())
             expect.set_options(timeout=60_000)
-            assert page.goto(server).status == 401
             wait_for(Path("opened").exists)
+            assert page.goto(server).status == 401
             page.goto(Path("opened").read_text().strip(), wait_until="commit")
             for name in ("velocity/density", "velocity/density+velocity"):
                 expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
