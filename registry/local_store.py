@@ -85,8 +85,9 @@ def _create(database: Path, create: Callable[[str], sqlalchemy.Engine]) -> None:
 
     def without_syncing(connection: sqlite3.Connection, _record: object) -> None:
         if isinstance(connection, sqlite3.Connection):
-            opened = connection.execute("PRAGMA database_list").fetchone()[2]
-            if opened == str(draft):
+            # As bytes, since a path need not be UTF-8.
+            (opened,) = connection.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list").fetchone()
+            if opened == bytes(draft):
                 connection.executescript("PRAGMA synchronous=off; PRAGMA journal_mode=memory;")
 
     sqlalchemy.event.listen(sqlalchemy.Engine, "connect", without_syncing)
