@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from urllib.parse import quote
 
 import mlflow
 import sqlalchemy
@@ -31,8 +30,7 @@ PATH_COLUMNS = (
 
 
 def artifact_root(home: Home) -> str:
-    # MLflow reads the escapes as UTF-8, and `as_uri` would write them in the locale's encoding.
-    return "file://" + quote(str(home.root / "mlflow" / "artifacts"), errors="surrogateescape")
+    return (home.root / "mlflow" / "artifacts").as_uri()
 
 
 def database_path(home: Home) -> Path:
@@ -85,9 +83,8 @@ def _create(database: Path, create: Callable[[str], sqlalchemy.Engine]) -> None:
 
     def without_syncing(connection: sqlite3.Connection, _record: object) -> None:
         if isinstance(connection, sqlite3.Connection):
-            # As bytes, since a path need not be UTF-8.
-            (opened,) = connection.execute("SELECT CAST(file AS BLOB) FROM pragma_database_list").fetchone()
-            if opened == bytes(draft):
+            opened = connection.execute("PRAGMA database_list").fetchone()[2]
+            if opened == str(draft):
                 connection.executescript("PRAGMA synchronous=off; PRAGMA journal_mode=memory;")
 
     sqlalchemy.event.listen(sqlalchemy.Engine, "connect", without_syncing)

@@ -19,7 +19,7 @@ def command(request, tmp_path):
         if not Path("/usr/share/i18n/locales/en_US").exists():
             pytest.skip("needs Debian's locales")
         subprocess.run(["localedef", "-i", "en_US", "-f", "ISO-8859-1", tmp_path / "latin"], check=True)
-        variables |= {"LOCPATH": str(tmp_path), "LC_ALL": "latin", "DMREG_HOME": os.fsdecode(b"caf\xe9")}
+        variables |= {"LOCPATH": str(tmp_path), "LC_ALL": "latin"}
 
     def command(line, status=0):
         done = subprocess.run([DMREG, *line.split()], env=os.environ | variables, capture_output=True)

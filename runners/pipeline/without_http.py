@@ -6,16 +6,16 @@ from distributed import Scheduler, Worker
 from distributed.node import ServerNode
 
 
-class _WithoutHttp:
-    def start_http_server(self: Any, *arguments: Any, **options: Any) -> None:
+class _WithoutHttp(ServerNode):
+    def start_http_server(self, *arguments: Any, **options: Any) -> None:
         # Dask needs the server object. Its port closes before the event loop can answer anything.
-        ServerNode.start_http_server(self, *arguments, **options)
+        super().start_http_server(*arguments, **options)
         self.http_server.stop()
 
 
-class SchedulerWithoutHttp(_WithoutHttp, Scheduler):
+class SchedulerWithoutHttp(Scheduler, _WithoutHttp):
     pass
 
 
-class WorkerWithoutHttp(_WithoutHttp, Worker):
+class WorkerWithoutHttp(Worker, _WithoutHttp):
     pass
