@@ -10,12 +10,14 @@ from pathlib import Path
 import mlflow
 import sqlalchemy
 import sqlalchemy.event
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryStore
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from ..specs.errors import InputError
 from ..store.files import sync, write_atomically
 from ..store.home import Home
+from .damage import require_sound, require_whole
 
 # MLflow accepts only absolute artifact paths, and keeps them here.
 PATH_COLUMNS = (
@@ -31,24 +33,35 @@ def artifact_root(home: Home) -> str:
     return (home.root / "mlflow" / "artifacts").as_uri()
 
 
+def database_path(home: Home) -> Path:
+    return home.root / "mlflow" / "mlflow.db"
+
+
 def open_local_store(home: Home) -> str:
     """The store's tracking URI."""
-    database, artifacts = home.root / "mlflow" / "mlflow.db", artifact_root(home)
+    database, artifacts = database_path(home), artifact_root(home)
     with home.lock("mlflow"):
         uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
         _follow_move(home, database, artifacts)
     # MLflow remembers where each run's files lie by its ID alone, which a copy of a home shares with the original.
     _artifact_repos_cache.clear()
+    # It also keeps its connections, which would go on with a file that has since been moved aside or replaced.
+    for store in (SqlAlchemyStore, RegistryStore):
+        if engine := store._engine_map.get(uri):
+            engine.dispose()
     return uri
 
 
 def open_database(database: Path, version: str, create: Callable[[str], sqlalchemy.Engine]) -> str:
     """The URI of a library's database, which `create` makes if it is not there. Call it under a lock."""
     stamp = database.with_name(f"{database.stem}-version")
-    last_version = stamp.read_text() if stamp.exists() else None
-    if not database.exists():
+    last_version = stamp.read_text(encoding="utf-8") if stamp.exists() else None
+    is_new = not database.exists()
+    if is_new:
         _create(database, create)
-    elif last_version not in (None, version):
+    require_whole(database)
+    if not is_new and last_version not in (None, version):
+        require_sound(database)  # a damaged copy would pass for the newest backup
         # Versions may take turns, and only the first backup is from before a migration.
         names = (f"{database.stem}-{last_version}.db.backup{f'.{n}' * bool(n)}" for n in count())
         _back_up(database, next(path for name in names if not (path := database.with_name(name)).exists()))
