@@ -18,6 +18,7 @@ from ..specs.messages import choose_from
 from ..store.home import Home
 from ..store.inputs import was_input
 from ..store.outputs import drafts_for
+from ..store.process_state import kept_random_state
 from .tracking import Tracking
 from .versions import fetch_version, resolve
 
@@ -29,7 +30,8 @@ class LoadedModel:
 
     def __init__(self, home: Home, files: tempfile.TemporaryDirectory[str], card: str = "") -> None:
         self.card, self._home, self._files = card, home, files
-        self.pyfunc = mlflow.pyfunc.load_model(files.name, suppress_warnings=True)
+        with kept_random_state():  # a model logged by dmreg 0.1 does not see to that itself
+            self.pyfunc = mlflow.pyfunc.load_model(files.name, suppress_warnings=True)
         self._model = self.pyfunc.unwrap_python_model()
         schema = self.pyfunc.metadata.get_params_schema()
         self.params = {param.name: param.dtype.to_python() for param in (schema.params if schema else ())}

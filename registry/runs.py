@@ -107,7 +107,6 @@ def download(tracking: Tracking, run: Run, folder: Path, owner: str) -> None:
     if TEST_DATA_TAG in run.data.tags:
         required += ["rows.parquet", "baseline.parquet", "more.json"]
     shown_tables = json.loads(run.data.tags.get("mlflow.loggedArtifacts", "[]"))
-    required += [
-        table["path"].replace(".json", ".parquet") for table in shown_tables if table["path"].startswith("tables/")
-    ]
-    fetch(tracking.uri, run.info.artifact_uri, folder, owner, required)
+    shown_paths = [table["path"] for table in shown_tables]
+    required += [path.removesuffix(".json") + ".parquet" for path in shown_paths if path.startswith("tables/")]
+    fetch(tracking.uri, str(run.info.artifact_uri), folder, owner, required)

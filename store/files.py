@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,8 @@ def digest(value: Any) -> str:
 
 def file_name(text: str) -> str:
     """A user's name as a file's. One that had to be changed gets a hash, so that two never share a file."""
-    plain = re.sub(r"[^\w-]+", "_", text)[:40]
+    letters = re.UNICODE if sys.getfilesystemencoding() == "utf-8" else re.ASCII
+    plain = re.sub(r"[^\w-]+", "_", text, flags=letters)[:40]
     return plain if plain == text else f"{plain}-{digest(text)[:6]}"
 
 

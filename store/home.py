@@ -72,6 +72,9 @@ def _open(marker: Path, role: str, variable: str, shelf: Shelf | None = None) ->
     def refusal(reason: str) -> InputError:
         return InputError(f"{root} cannot be dmreg's {role}: {reason}. Set {variable}.")
 
+    # Arrow and MLflow take every path for UTF-8.
+    if bytes(root) != str(root).encode(errors="replace"):
+        raise refusal("a path with other than ASCII must be in UTF-8, under a UTF-8 locale")
     try:
         # The format comes first, so that a newer one is left untouched.
         known = marker.exists() and _read_identity(marker)

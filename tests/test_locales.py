@@ -56,3 +56,15 @@ def test_every_command_works(write, command):
     ):
         command(line)
     assert json.loads(command("schema"))
+
+
+def test_a_spec_may_have_a_name_that_the_locale_lacks(write, command):
+    write(SPEC.replace("NAME", "Δ星"))
+    assert b"worse" in command("run spec.yaml")
+    assert "Δ星" in str(json.loads(command("runs --json")))
+
+
+def test_a_home_that_the_locale_cannot_name_is_refused(write, command, monkeypatch):
+    monkeypatch.setenv("DMREG_HOME", "café")
+    write(SPEC)
+    command("plan spec.yaml", status=2)

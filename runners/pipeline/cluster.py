@@ -25,7 +25,7 @@ from .execute import Executor, Item, Result, Site
 from .graph import Graph
 from .job import Listener
 from .progress import Progress
-from .room import NoRoom, memory_limit
+from .room import NoMemory, memory_limit
 from .source import PROJECT
 from .stage import Stage
 
@@ -77,7 +77,7 @@ class Cluster(Site):
         """The workers that can take a stage. GPUs count only where some worker offers the resource GPU."""
         roomy = [address for address, about in self._workers.items() if about["memory"] >= stage.cost.memory]
         if not roomy:
-            raise NoRoom(
+            raise NoMemory(
                 f"The stage {stage.name!r} needs about {stage.cost.memory / 1e9:.3g} GB, and no worker has that."
             )
         wants_gpu = stage.cost.gpu and self.device != "cpu" and any(self._workers[one]["gpu"] for one in roomy)

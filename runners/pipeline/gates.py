@@ -37,7 +37,7 @@ def soundness(run: LoggedRun) -> list[Check]:
 
 
 def merit(run: LoggedRun, holder_id: str | None, alias: str) -> list[Check]:
-    """Whether it is good enough. `holder_id` is the run behind `alias`: None without a model, and empty without a run."""
+    """Whether it is good enough. `holder_id` is the run behind `alias`, or None if no model holds that."""
     checks = [_skill(run), *_thresholds(run)]
     if holder_id is None:
         return [*checks, Check(NOT_WORSE, Outcome.HELD, f"no model holds {alias}")]

@@ -71,7 +71,7 @@ class Scribe:
         return self.run_ids[run]
 
     def _refresh(self, run: PlannedRun, record: Run) -> None:
-        """A finished record, whoever made it, takes this spec's way of judging, and gets back any files that it lost."""
+        """A finished record, whoever made it, takes this spec's way of judging, and gets back any lost files."""
         client, run_id = self.tracking.client, record.info.run_id
         if record.data.tags.get(JUDGING_TAG) != self._judging:
             client.set_tag(run_id, JUDGING_TAG, self._judging)
@@ -82,7 +82,7 @@ class Scribe:
         metrics = json.loads(contents.files["metrics.json"].read_bytes())
         if not all(numbers_agree(value, record.data.metrics.get(name)) for name, value in metrics.items()):
             raise RunError(
-                f"The files of {run.spec.name} ({run_id[:8]}) are missing or damaged in MLflow, and cannot be restored: "
+                f"The files of {run.spec.name} ({run_id[:8]}) are lost in MLflow, and cannot be restored: "
                 "computing it again gave other metrics. Restore a backup, or delete that run in MLflow to record anew."
             )
         self._recorder.restore(self._keys[run], record, contents)

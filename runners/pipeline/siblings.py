@@ -20,7 +20,7 @@ class Siblings:
 
 
 def siblings_of(run: LoggedRun) -> Siblings:
-    """A seed is missing if it has no finished run, though the spec asked for it or a run of it failed or was deleted."""
+    """A seed with no finished run is missing if the spec asked for it, or if a run of it failed or was deleted."""
     family = [LoggedRun(record, run.archive) for record in logged_runs.family_of(run.archive.tracking, run.run)]
     finished = {one.seed: one for one in [*family, run] if one.is_finished and not one.is_deleted}
     absent = {seed: Repeat(f"seed {seed} of {run.run_name}", absence="has no run") for seed in run.planned_seeds}

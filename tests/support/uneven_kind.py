@@ -6,6 +6,8 @@ from typing import ClassVar
 import toy_kind
 from pydantic import Field
 
+from dmreg.runners.pipeline.stage import Cost
+
 
 class UnevenSpec(toy_kind.ToySpec):
     implementation: ClassVar[str] = "uneven_kind:KIND"
@@ -15,7 +17,9 @@ class UnevenSpec(toy_kind.ToySpec):
 
 def plan(spec, seed):
     stages = toy_kind.plan(spec.model_copy(update={"shrink": spec.by_seed.get(str(seed), spec.shrink)}), seed)
-    return replace(stages, validation=replace(stages.validation, cost=toy_kind.Cost(memory=spec.memory)))
+    return replace(
+        stages, validation=replace(stages.validation, params={"needs": spec.memory}, cost=Cost(memory=spec.memory))
+    )
 
 
 KIND = replace(toy_kind.KIND, plan=plan)

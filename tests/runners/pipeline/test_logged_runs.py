@@ -58,7 +58,7 @@ def test_compare_names_the_differences_and_judges_with_siblings():
     assert result.differences["shrink"] == ["1.0", "0.5", "1.0"]
     assert set(result.differences) == {"arm", "shrink", "noise", "seed"}
     poor, loud = result.as_json()["comparisons"]
-    own = run("spec.yaml", quiet=True).comparisons.iloc[0]
+    own = run("spec.yaml", ["arms.blind=null"], quiet=True).comparisons.iloc[0]
     assert (poor["verdict"], poor["low"], loud["verdict"]) == ("worse", pytest.approx(own["low"]), None)
     assert "worse" in dmreg("compare", good, "t/poor").stdout
     for names, expected in ((["t/good", "nobody"], "No run has"), (["t/good", good], "different runs")):

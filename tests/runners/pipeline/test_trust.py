@@ -86,7 +86,9 @@ def test_compare_scores_the_run_that_was_named(write):
 
 
 def test_one_test_sky_cannot_show_skill(write):
-    spec = write("kind: lensing\nname: sky\nrepeats: 6\nskies.count: 1\nvalidation.count: 2\nmethod.type: random")
+    spec = write(
+        "kind: lensing\nname: sky\nrepeats: 6\nskies: {count: 1, seed: 1}\nvalidation.count: 2\nmethod.type: random"
+    )
     runs = run(spec, quiet=True).runs
     lucky = runs[runs["F"] < runs["baseline_F"]]
     assert list(unpassed(promote(lucky["run_id"].iloc[0], "m"))) == ["skill"]
