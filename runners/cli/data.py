@@ -1,20 +1,14 @@
 """Commands on users' data files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ...specs.errors import InputError
 from ..text import printable
 from .options import Json
-from .printing import print_json
-
-if TYPE_CHECKING:
-    from ...store.formats.catalogue import Catalogue
-    from ...store.formats.header import Units
-
-Facts = dict[str, tuple[Any, str]]  # a value and its unit
+from .printing import Facts, print_json
 
 
 def _unstated(meaning: str) -> Any:
@@ -34,13 +28,14 @@ def inspect(
     from ...store.formats.halos import find_catalogue
     from ...store.formats.header import Units
     from ...store.formats.table import is_table
+    from .simulation_facts import halo_facts, snapshot_facts
 
     if catalogue := find_catalogue(file):
-        facts = _halo_facts(catalogue)
+        facts = halo_facts(catalogue)
     elif is_table(file):
         facts = _shear_facts(file)
     else:
-        facts = _snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h))
+        facts = snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h))
     _print_facts(facts, as_json)
 
 
@@ -71,46 +66,6 @@ def _print_facts(facts: Facts, as_json: bool) -> None:
     for name, (value, unit) in facts.items():
         shown = "" if value is None else format(value, ".6g" if isinstance(value, float) else "")
         typer.echo(printable(f"{name:15}{f'{shown} {unit}'.strip()}"))
-
-
-def _snapshot_facts(path: Path, given: "Units") -> Facts:
-    import numpy as np
-
-    from ...store.formats.particles import open_snapshot
-
-    file = open_snapshot(path, given)
-    box, header = file.box, file.parts[0].header
-    first_and_last = file.sorted_ids()[[0, -1]].tolist()
-    squares = sum(np.square(chunk.velocities).sum(dtype=float) for chunk in file.chunks())
-    is_stated = header.units.length_unit or given.length_unit
-    return {
-        "format": (header.format, ""),
-        "parts": (len(file.parts), ""),
-        "n_particles": (box.n_particles, "of dark matter"),
-        "ids": (first_and_last, "") if file.has_ids else (None, "(none, so rows are numbered)"),
-        "box_size": (box.size, "Mpc/h"),
-        "length_unit": (file.units.length_unit, "Mpc/h" + " (not stated; no other fits the density)" * (not is_stated)),
-        "redshift": (box.redshift, ""),
-        "particle_mass": (box.particle_mass, "Msun/h"),
-        "velocity_rms": (float(np.sqrt(squares / box.n_particles)), "km/s, peculiar, in three dimensions"),
-        "omega_m": (box.omega_m, "" if header.units.omega_m or given.omega_m else "(not stated; the particles' own)"),
-        "h": (box.h, "" if box.h else "(not stated)"),
-    }
-
-
-def _halo_facts(catalogue: "Catalogue") -> Facts:
-    hosts, default = catalogue.hosts(None), catalogue.definitions[0]
-    unit = "Msun/h" if catalogue.size > 0 else "Msun/h, if it is stored in 1e10 Msun/h"
-    return {
-        "format": (catalogue.format, ""),
-        "parts": (len(catalogue.paths), ""),
-        "n_halos": (catalogue.n_halos, ""),
-        "n_hosts": (len(hosts), "with subhalos folded in"),
-        "box_size": (catalogue.size, "Mpc/h") if catalogue.size > 0 else (None, "(its units are not stated)"),
-        "redshift": (catalogue.redshift, ""),
-        "masses": (list(catalogue.definitions), "for halos.mass; the first is the default"),
-        "largest_mass": (float(hosts.masses[default].max()), unit) if len(hosts) else (None, "(it is empty)"),
-    }
 
 
 def _shear_facts(file: Path) -> Facts:

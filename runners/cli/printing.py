@@ -12,6 +12,8 @@ from ..text import printable
 if TYPE_CHECKING:
     from ..analysis.answer import Answer
 
+Facts = dict[str, tuple[Any, str]]  # a value and its unit
+
 
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=1, default=str, allow_nan=False))
