@@ -68,7 +68,7 @@ def difference_text(comparison: Comparison) -> str:
     difference, low, high = comparison.difference, comparison.low, comparison.high
     if difference is None:
         return ""
-    if low is None or high is None:
+    if low is None or high is None or low == high:
         return f"{difference:+.3g}"
     decimals = _decimals((high - low) / 2)
     return f"{difference:+.{decimals}f} [{low:+.{decimals}f}, {high:+.{decimals}f}]"

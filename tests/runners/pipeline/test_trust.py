@@ -33,7 +33,10 @@ def run_id(name):
 
 
 def test_a_bad_seed_cannot_hide_behind_its_siblings(write):
-    result = run(write("kind: uneven\nname: t\nrepeats: 3\narms: {base: {}, cand: {by_seed: {'1': 0.3}}}"), quiet=True)
+    result = run(
+        write("kind: uneven\nname: t\nrepeats: 3\narms: {base: {}, cand: {shrink: 0.99, by_seed: {'1': 0.3}}}"),
+        quiet=True,
+    )
     assert result.comparisons["verdict"].tolist() == ["inconclusive"]
     assert promote("t/base", "m").version == 1
     assert list(unpassed(promote("t/cand/1", "m"))) == ["not worse"]
@@ -80,7 +83,7 @@ def test_a_repeat_that_never_began_is_missing(write, monkeypatch):
 
 def test_compare_scores_the_run_that_was_named(write):
     base = run(write("kind: uneven\nname: base"), quiet=True).runs["mse"]
-    cand = run(write("kind: uneven\nname: cand\nrepeats: 3\nby_seed: {'2': 0.5}"), quiet=True).runs["mse"]
+    cand = run(write("kind: uneven\nname: cand\nrepeats: 3\nshrink: 0.9\nby_seed: {'2': 0.5}"), quiet=True).runs["mse"]
     (comparison,) = compare(["base", "cand/2"]).as_json()["comparisons"]
     assert comparison["difference"] == pytest.approx(cand[2] - base[0])
 
