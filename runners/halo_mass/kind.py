@@ -1,7 +1,5 @@
 """How a `halo_mass` spec becomes stages."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 
@@ -9,12 +7,12 @@ from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
 from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
 from ...specs.halo_mass import HaloMassSpec
-from ..listing import some_of
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
-from .sources import STAGES, Source, builtin_sources, power_stage
-from .unchecked import unchecked_notes
+from .notes import run_notes
+from .sources import STAGES, Source, builtin_sources, coarsest_source
+from .theory_stages import theory_stage
 
 CHUNK_BYTES = 4e8  # of a stage that goes through the particles
 
@@ -27,7 +25,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
 
         sources, checks = file_sources(spec, spec.simulation)
     train, validation, test = sources["train"], sources["validation"], sources["test"]
-    bins, learns = _bins(spec, train, _coarsest(sources)), not isinstance(spec.model, PressSchechter)
+    bins, learns = _bins(spec, train, coarsest_source(sources)), not isinstance(spec.model, PressSchechter)
     functions = [CHANNELS[name] for name in spec.image.channels]
     fit = Stage(
         f"train {'+'.join(spec.image.channels)}, seed {seed}",
@@ -48,7 +46,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         libraries=("torch",),
         calls=(spec.model.implementation, spec.loss.implementation),
     )
-    theories = [_theory(spec, source, bins) for source in test]
+    theories = [theory_stage(spec, source, bins) for source in test]
     further = {f"theory {number}": stage for number, stage in enumerate(theories) if stage and all(theories)}
     if {"ncp", "speeds"} & set(spec.figures):
         seen, count = {str(number): source.seen for number, source in enumerate(test)}, _particles(test)
@@ -64,40 +62,12 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         validation_data=_scored(validation or train, bins),
         stochastic=learns,
         checks=checks,
-        notes=tuple(_notes(spec, sources, bins, has_theory=all(theories))),
+        notes=tuple(run_notes(spec, sources, bins, has_theory=all(theories))),
     )
 
 
 def _scored(sources: list[Source], bins: MassBins) -> list[object]:
     return [[source.halos for source in sources], bins.sample_low, bins.sample_high]
-
-
-def _notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins, has_theory: bool) -> Iterator[str]:
-    upper = f" < {bins.sample_high:.2f}" * (bins.sample_high < bins.edges[-1])
-    yield f"Scored: particles that end in halos of {bins.sample_low:.2f} < log M{upper}, with M in Msun/h."
-    coarsest = _coarsest(sources)
-    yield f"A halo weighs at least {coarsest.min_members} particles, of {coarsest.box.particle_mass:.3g} Msun/h each."
-    if not isinstance(spec.simulation, BuiltinSimulation):
-        masses = {source.mass: split for split, boxes in reversed(sources.items()) for source in boxes}
-        if len(masses) > 1:
-            listed = ", ".join(f"{mass} in {split}" for mass, split in reversed(masses.items()))
-            yield f"The boxes define a halo's mass differently ({listed}), and the scores include that difference."
-        else:
-            yield f"Masses: {coarsest.mass}."
-        if not has_theory:
-            yield "No theory curve: the test boxes' Ω_m or h is not the spec's, and they have no sigma_8."
-        else:
-            amplitude = "" if all(source.sigma_8 for source in sources["test"]) else f"A_s = {spec.cosmology.A_s:g}, "
-            yield f"The theory curve assumes the spec's {amplitude}omega_b and n_s = {spec.cosmology.n_s:g}."
-            if without_h := [source.label for source in sources["test"] if source.box.h is None]:
-                yield f"It assumes the spec's h = {spec.cosmology.h:g} for {some_of(without_h)}, with none stated."
-        yield from unchecked_notes({source.label: source.unchecked for source in chain(*sources.values())})
-    if has_theory and not all(source.theory_mass for source in sources["test"]):
-        yield f"No theory curve: no fit holds for {sources['test'][0].mass}."
-
-
-def _coarsest(sources: dict[str, list[Source]]) -> Source:
-    return max(chain(*sources.values()), key=lambda source: source.min_members * source.box.particle_mass)
 
 
 def _particles(sources: list[Source]) -> int:
@@ -178,35 +148,6 @@ def _evaluation(
         Cost(seconds + 1e-7 * _particles(sources), memory, gpu=True, steps=len(sources)),
         libraries=("torch",),
         calls=fit.calls,
-    )
-
-
-def _theory(spec: HaloMassSpec, source: Source, bins: MassBins) -> Stage | None:
-    """None where the box's cosmology is unknown."""
-    cosmology, box = spec.cosmology, source.box
-    if source.sigma_8:
-        h = box.h or cosmology.h
-        if (omega_cdm := box.omega_m * h**2 - cosmology.omega_b) <= 0:
-            raise InputError(f"cosmology.omega_b is more than all the matter of {source.label}.")
-        cosmology = cosmology.model_copy(update={"h": h, "omega_cdm": omega_cdm})
-    elif not all(
-        math.isclose(given or ours, ours, rel_tol=0.01)
-        for given, ours in ((box.omega_m, cosmology.omega_m), (box.h, cosmology.h))
-    ):
-        return None
-    return Stage(
-        f"theory {f'σ8={source.sigma_8:g}' if source.sigma_8 else f'A_s={cosmology.A_s:g}'}",
-        f"{STAGES}.theory:run",
-        {
-            "A_s": None if source.sigma_8 else cosmology.A_s,
-            "sigma_8": source.sigma_8,
-            "omega_m": cosmology.omega_m,
-            "redshift": source.final_redshift,
-            "edges": bins.edges,
-            "definition": source.theory_mass,
-        },
-        {"power": power_stage(cosmology)},
-        libraries=("colossus",),
     )
 
 

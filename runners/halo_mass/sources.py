@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 
 from ...specs.halo_boxes import SPLITS, BuiltinSimulation
 from ...specs.halo_mass import Cosmology, HaloMassSpec
@@ -30,6 +31,10 @@ class Source:
 
 
 Sources = dict[str, list[Source]]  # by split
+
+
+def coarsest_source(sources: Sources) -> Source:
+    return max(chain(*sources.values()), key=lambda source: source.min_members * source.box.particle_mass)
 
 
 def power_stage(cosmology: Cosmology) -> Stage:
