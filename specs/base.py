@@ -9,11 +9,12 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from .merging import Holds, UnlessGiven
-from .search import Search
+from .search import Search, flattened
 from .section import Section, Seed
+from .whole_numbers import with_integers
 
 MAX_RUNS = 10_000
 
@@ -34,6 +35,10 @@ def _absolute_path(value: Any) -> Any:
 
 
 UserPath = Annotated[str, BeforeValidator(_absolute_path)]
+
+
+def _blank_if_empty(text: Any) -> Any:
+    return "" if text is None else text
 
 
 def unless_given(**default: str) -> BeforeValidator:
@@ -72,7 +77,9 @@ class Spec(Section):
         max_length=200,
         description="The MLflow experiment; by default the file's name.",
     )
-    description: str = Field(default="", max_length=4000, description="Free text, shown in the report and in MLflow.")
+    description: Annotated[str, BeforeValidator(_blank_if_empty)] = Field(
+        default="", max_length=4000, description="Free text, shown in the report and in MLflow."
+    )
     seed: Seed = Field(default=0, description="The first repeat's seed; each further repeat adds 1.")
     repeats: int = Field(default=1, ge=1, le=MAX_RUNS, description="Fits of each arm, with seeds paired across arms.")
     arms: dict[str, Annotated[dict[str, Any], Holds.CHANGES]] = Field(
@@ -87,6 +94,37 @@ class Spec(Section):
         default={}, description="The worst value of each test metric that `dmreg promote` accepts."
     )
     search: Search = Field(default=Search(), description="What `dmreg study` searches.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_varied_integers(cls, given: Any) -> Any:
+        """The values in `arms`, `grid` and `search` take the types of the fields that they are for."""
+        if not isinstance(given, dict):
+            return given
+        given = dict(given)
+        if isinstance(arms := given.get("arms"), dict):
+            given["arms"] = {name: with_integers(arm, cls) for name, arm in arms.items()}
+        if isinstance(grid := given.get("grid"), dict):
+            given["grid"] = {field: cls._each_for(field, values) for field, values in grid.items()}
+        if isinstance(search := given.get("search"), dict) and isinstance(search.get("space"), dict):
+            space = {field: cls._dimension_for(field, values) for field, values in flattened(search["space"]).items()}
+            given["search"] = search | {"space": space}
+        return given
+
+    @classmethod
+    def _each_for(cls, field: str, values: Any) -> Any:
+        if not isinstance(values, list):
+            return values
+        return [with_integers(value, cls, str(field)) for value in values]
+
+    @classmethod
+    def _dimension_for(cls, field: str, dimension: Any) -> Any:
+        if not isinstance(dimension, dict):
+            return dimension
+        return {
+            key: cls._each_for(field, value) if key == "choices" else with_integers(value, cls, str(field))
+            for key, value in dimension.items()
+        }
 
     def conflicts(self) -> Iterator[Conflict]:
         """Checks between fields, made on each run. They read no data files."""

@@ -114,7 +114,9 @@ def _inner(shape: Shape, sections: tuple[type[BaseModel], ...], key: str) -> Sha
 @cache
 def _field_shape(model: type[BaseModel], name: str) -> Shape:
     field = model.model_fields[name]
-    return replace(_shape([*_parts(field.annotation), *field.metadata], model), default=_default_section(field))
+    return replace(
+        _shape([*annotation_parts(field.annotation), *field.metadata], model), default=_default_section(field)
+    )
 
 
 def _default_section(field: FieldInfo) -> BaseModel | None:
@@ -133,17 +135,17 @@ def _shape(parts: list[Any], owner: type[BaseModel]) -> Shape:
     usual = entries = None
     for part in parts:
         if get_origin(part) is dict:
-            entries = _shape(list(_parts(get_args(part)[1])), owner)
+            entries = _shape(list(annotation_parts(get_args(part)[1])), owner)
         elif switch and isinstance(part, BeforeValidator) and isinstance(part.func, UnlessGiven):
             usual = part.func.switch.get(switch)
     return Shape(sections, switch, usual, entries=entries, holds=holds)
 
 
-def _parts(annotation: Any) -> Iterator[Any]:
+def annotation_parts(annotation: Any) -> Iterator[Any]:
     """The members of a union, and all that they are annotated with."""
     if get_origin(annotation) in (Annotated, Union, UnionType):
         for argument in get_args(annotation):
-            yield from _parts(argument)
+            yield from annotation_parts(argument)
     else:
         yield annotation
 

@@ -41,6 +41,8 @@ def findings(error: ValidationError, model: type[BaseModel]) -> Iterator[Finding
                 yield _unknown_key(schema, location, parent)
             case "missing":
                 yield Finding(location, f"{name} is required.")
+            case _ if value is None:
+                yield Finding(location, f"{name} has no value. Give it one, or remove it.")
             case "union_tag_invalid" | "union_tag_not_found" if isinstance(value, dict):
                 switch, choices = node["discriminator"]["propertyName"], node["discriminator"]["mapping"]
                 given = value.get(switch)
@@ -53,8 +55,7 @@ def findings(error: ValidationError, model: type[BaseModel]) -> Iterator[Finding
                 hint = f" Write {{{switch}: {value}}}." if switch and isinstance(value, str) else ""
                 yield Finding(location, f"{name} must be a mapping, not {_show(value)}.{hint}")
             case "list_type":
-                hint = "" if value is None else f" Write [{_show(value)}]."
-                yield Finding(location, f"{name} must be a list.{hint}")
+                yield Finding(location, f"{name} must be a list. Write [{_show(value)}].")
             case "value_error":
                 yield Finding(location, f"{name} {detail['msg'].removeprefix('Value error, ')}.")
             case _:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,11 @@ TOO_LARGE = f"a spec may hold {MAX_VALUES:,} keys and values, aliases expanded, 
 YAML_TAG = "tag:yaml.org,2002:"
 
 
-def file_layers(path: Path, problems: list[Problem]) -> list[Layer]:
-    """The files that `path` extends, oldest first, and then `path` itself."""
+def file_layers(path: Path, problems: list[Problem], text_fields: Collection[str] = ()) -> list[Layer]:
+    """The files that `path` extends, oldest first, and then `path` itself.
+
+    The values of `text_fields` stay as they were written, even if they look like numbers, as 007 does.
+    """
     layers: list[Layer] = []
     seen: list[Path] = []
     named_at = Origin(str(path))
@@ -40,7 +44,7 @@ def file_layers(path: Path, problems: list[Problem]) -> list[Layer]:
         if len(text) > MAX_BYTES:
             raise SpecError(Problem(named_at, f"{path} is over the limit of {MAX_BYTES // 1024} KiB for a spec."))
         seen.append(path.resolve())
-        layer = _Reader(Origin(str(path)), path.absolute().parent.resolve(), problems).read(text, ())
+        layer = _Reader(Origin(str(path)), path.absolute().parent.resolve(), problems, text_fields).read(text, ())
         layers.insert(0, layer)
         parent = layer.data.pop("extends", None)
         if parent is None:
@@ -87,7 +91,10 @@ class _CountingComposer(Composer):
 class _Reader:
     """Builds plain values from YAML's node tree. No tag can construct an object, so a spec runs no code."""
 
-    def __init__(self, origin: Origin, folder: Path, problems: list[Problem]) -> None:
+    def __init__(
+        self, origin: Origin, folder: Path, problems: list[Problem], text_fields: Collection[str] = ()
+    ) -> None:
+        self.text_fields = text_fields
         self.origin, self.folder, self.problems = origin, folder, problems
         self.yaml = YAML(typ="safe", pure=True)
         self.keys: dict[Location, Origin] = {}
@@ -134,14 +141,19 @@ class _Reader:
             raise SpecError(Problem(origin, TOO_LARGE))
 
     def _value(self, node: Node, location: Location) -> Any:
-        origin = self.values[location] = self._at(node.start_mark, node.end_mark)
+        origin = self._at(node.start_mark, node.end_mark)
+        if isinstance(node, ScalarNode) and not node.value and not node.style:
+            # The parser places an empty value at whatever follows it, which may be lines further on.
+            origin = self.keys.get(location, origin)
+        self.values[location] = origin
         self._count(location, origin)
         tag = str(node.tag).removeprefix(YAML_TAG)
         if isinstance(node, MappingNode) and tag == "map":
             return self._mapping(node, location)
         if isinstance(node, SequenceNode) and tag == "seq":
             return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
-        if isinstance(node, ScalarNode) and tag in ("str", "timestamp"):
+        is_kept_as_text = tag in ("int", "float", "bool") and dotted(location) in self.text_fields
+        if isinstance(node, ScalarNode) and (tag in ("str", "timestamp") or is_kept_as_text):
             text = Written(node.value)
             text.folder = self.folder
             return text

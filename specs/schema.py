@@ -32,6 +32,7 @@ def json_schema(kind: str | None = None) -> dict[str, Any]:
         fields = schema["properties"]
         fields["kind"]["const"] = name
         fields["extends"] = {"type": "string", "description": EXTENDS}
+        fields["description"]["type"] = ["string", "null"]
         fields["arms"] |= {"type": ["object", "null"], "additionalProperties": {"type": ["object", "null"]}}
         fields["grid"] |= {"type": ["object", "null"], "additionalProperties": {"type": ["array", "null"]}}
         schema["$defs"]["Search"]["properties"]["objective"]["type"] = ["array", "string"]

@@ -39,7 +39,7 @@ class Dimension(Section):
         return [self.low, self.high, *([self.low + step] if step else [])]
 
 
-def _flattened(space: Any) -> Any:
+def flattened(space: Any) -> Any:
     """The reader nests `image.size: {…}` under `image`. A null drops an inherited field."""
     if not isinstance(space, dict):
         return space
@@ -50,7 +50,7 @@ def _flattened(space: Any) -> Any:
             and value
             and all(inner is None or isinstance(inner, dict) for inner in value.values())
         ):
-            flat |= {f"{key}.{rest}": dimension for rest, dimension in _flattened(value).items()}
+            flat |= {f"{key}.{rest}": dimension for rest, dimension in flattened(value).items()}
         elif value is not None:
             flat[key] = value
     return flat
@@ -58,7 +58,7 @@ def _flattened(space: Any) -> Any:
 
 class Search(Section):
     trials: int = Field(default=20, ge=1, le=10_000, description="Trials in all, those of earlier commands included.")
-    space: Annotated[dict[str, Dimension], BeforeValidator(_flattened), Holds.DIMENSIONS] = Field(
+    space: Annotated[dict[str, Dimension], BeforeValidator(flattened), Holds.DIMENSIONS] = Field(
         default={},
         description="Each searched field, with `choices`, or with `low`, `high` and perhaps `log` or `step`.",
     )

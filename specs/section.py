@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .merging import over_default
+from .whole_numbers import with_integers
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -21,4 +22,4 @@ class Section(BaseModel):
     def _complete_sections(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {name: over_default(cls, name, value) for name, value in given.items()}
+        return {name: over_default(cls, name, value) for name, value in with_integers(given, cls).items()}

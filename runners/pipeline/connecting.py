@@ -170,7 +170,9 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
         if slurm.interface and not slurm.host
         else {"host": slurm.host or socket.gethostname()}
     )
-    arguments = ["--lifetime", f"{slurm.lifetime}s", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+    arguments = ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+    if slurm.lifetime:
+        arguments += ["--lifetime", f"{slurm.lifetime}s"]
     arguments += ["--worker-class", f"{WorkerWithoutHttp.__module__}.{WorkerWithoutHttp.__name__}"]
     arguments += ["--resources", "GPU=1"] * slurm.gpu + ["--host", LOOPBACK] * (slurm.host == LOOPBACK)
     try:
@@ -179,7 +181,8 @@ def _slurm(slurm: Slurm, folder: Path) -> Iterator[Any]:
             cores=1,
             processes=1,
             job_cpu=slurm.cores,
-            memory=slurm.memory,
+            memory=slurm.worker_memory,
+            job_mem=slurm.sbatch_memory,
             walltime=slurm.walltime,
             queue=slurm.queue,
             account=slurm.account,

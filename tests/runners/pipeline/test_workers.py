@@ -133,11 +133,13 @@ def test_the_job_that_slurm_is_given(write, home, monkeypatch):
         write(f"#!/bin/sh\n{script}\n", f"bin/{name}").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
     settings = "jobs: 1\ncores: 8\nwalltime: '1-00:00:00'\ngpu: true\nqueue: long\nhost: 127.0.0.1\n"
+    settings += "memory: 64G\naccount: 0123\n"
     with pytest.raises(RunError, match="ended before a worker started"):
         run(write(ARMS), cluster=write(settings, "slurm.yaml"), quiet=True)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     script = Path("job.sh").read_text()
     expected = ["-p long", "--cpus-per-task=8", "--gres=gpu:1", "OMP_NUM_THREADS=8", "--lifetime 86280s", "GPU=1"]
+    expected += ["--mem=64G\n", "--memory-limit 64.00GiB", "-A 0123\n"]
     assert [part for part in [*expected, " tls://127.0.0.1:", "--tls-key"] if part not in script] == []
     assert Path("cancelled").read_text() == "7\n"
     assert not list(home.glob("drafts/*"))
