@@ -10,6 +10,7 @@ from .section import Section, Seed
 
 SPLITS = ("train", "validation", "test")
 MAX_BOXES = 10_000  # in a split
+FOR_EACH_BOX = ("sigma_8", "omega_b", "Omega_b", "n_s")
 TEMPLATE = re.compile(r"\{i(?::(0\d)d?)?\}")  # {i}, or {i:03} for three digits
 
 
@@ -40,13 +41,24 @@ class BoxFiles(Section):
     initial: UserPath = Field(description="The snapshot that the network sees. A split one needs no part number.")
     final: UserPath | None = Field(default=None, description="The same simulation's snapshot that holds the halos.")
     halos: UserPath | None = Field(
-        default=None, description="A Rockstar or FoF/Subfind catalogue; without one, dmreg runs FoF on `final`."
+        default=None,
+        description="A Rockstar, FoF/Subfind or group_tab catalogue; without one, dmreg runs FoF on `final`.",
     )
     i: Annotated[list[Seed], Field(min_length=2, max_length=2)] | None = Field(
         default=None, description="The first and last number that replaces {i} or {i:03} in the paths."
     )
     sigma_8: list[Annotated[float, Field(gt=0, le=100)]] | None = Field(
         default=None, description="One for each box. With its header's Ω_m and h, it sets the box's theory curve."
+    )
+
+    omega_b: list[Annotated[float, Field(ge=0.001, le=0.1)]] | None = Field(
+        default=None, description="Ω_b h² of each box, as in `cosmology.omega_b`, such as 0.022. For its theory curve."
+    )
+    Omega_b: list[Annotated[float, Field(ge=0.005, le=0.5)]] | None = Field(
+        default=None, description="In place of `omega_b`: Ω_b itself, as Quijote publishes it, such as 0.049."
+    )
+    n_s: list[Annotated[float, Field(ge=0.5, le=1.5)]] | None = Field(
+        default=None, description="The primordial spectral index of each box. For its theory curve."
     )
 
     @property
@@ -65,8 +77,11 @@ class BoxFiles(Section):
             raise ValueError("needs {i} in every path together with `i: [first, last]`, or neither")
         if not self.numbers:
             raise ValueError("has an `i` whose last number is below its first")
-        if self.sigma_8 is not None and len(self.sigma_8) != len(self.numbers):
-            raise ValueError(f"has {len(self.sigma_8)} values of sigma_8 for {len(self.numbers)} boxes")
+        for name in FOR_EACH_BOX:
+            if (values := getattr(self, name)) is not None and len(values) != len(self.numbers):
+                raise ValueError(f"has {len(values)} values of {name} for {len(self.numbers)} boxes")
+        if self.omega_b and self.Omega_b:
+            raise ValueError("has both omega_b, which is Ω_b h², and Omega_b, which is Ω_b. Give only one")
         return self
 
     def box(self, number: int) -> "BoxFiles":
@@ -74,8 +89,9 @@ class BoxFiles(Section):
         paths = {
             role: TEMPLATE.sub(lambda match: format(number, match[1] or ""), path) for role, path in self.paths.items()
         }
-        sigma_8 = self.sigma_8 and [self.sigma_8[self.numbers.index(number)]]
-        return self.model_copy(update=paths | {"i": self.i and [number, number], "sigma_8": sigma_8})
+        place = self.numbers.index(number)
+        own = {name: [values[place]] for name in FOR_EACH_BOX if (values := getattr(self, name))}
+        return self.model_copy(update=paths | own | {"i": self.i and [number, number]})
 
 
 class FileUnits(Section):
@@ -84,6 +100,8 @@ class FileUnits(Section):
     velocity_unit: float | None = Field(default=None, gt=1e-30, lt=1e30, description="km/s in a stored velocity.")
     omega_m: float | None = Field(default=None, gt=0, le=1, description="Ω_m.")
     h: float | None = Field(default=None, ge=0.2, le=1.5, description="H0 over 100 km/s/Mpc.")
+    redshift: float | None = Field(default=None, gt=0, le=10_000, description="Of the initial conditions.")
+    box_size: float | None = Field(default=None, gt=1e-30, lt=1e30, description="Side of a box, in Mpc/h.")
 
 
 class FileSimulation(Section):

@@ -15,6 +15,7 @@ from ...store.formats.halos import open_catalogue
 from ...store.formats.header import Units
 from ...store.formats.particles import SnapshotFile, open_snapshot
 from ..pipeline.stage import Cost, Stage
+from .box_spectrum import box_spectrum
 from .sources import LABEL_BYTES, SNAPSHOT_BYTES, STAGES, Source, Sources, fof_source
 
 NAMES = {
@@ -45,7 +46,7 @@ def file_sources(spec: HaloMassSpec, simulation: FileSimulation) -> tuple[Source
             _require_alike(first[1], ends[1], "redshift")
             inputs |= {f"pair {len(splits)}": check, f"file {len(splits)}": check.inputs["final file"]}
             splits.append(split)
-            sources[split].append(replace(source, sigma_8=files.sigma_8[0] if files.sigma_8 else None))
+            sources[split].append(source)
     return sources, (Stage("check that boxes differ", f"{STAGES}.check:distinct", {"splits": splits}, inputs),)
 
 
@@ -60,31 +61,26 @@ def _source(
     if conflicts := [conflict.message for conflict in spec.box_conflicts(box.size, box.n_particles, box.particle_mass)]:
         raise InputError("\n".join(f"{initial.name}: {message}" for message in conflicts))
     # With nothing to check the density against, lengths without h would pass for another Ω_m.
-    if not (
-        units.omega_m or units.length_unit or any(one.parts[0].header.units.omega_m for one in (initial, final) if one)
-    ):
+    headers = [file.parts[0].header for file in (initial, final) if file]
+    has_sure_lengths = units.length_unit or headers[0].size is None  # the particles then span the spec's box_size
+    if not (units.omega_m or has_sure_lengths or any(header.units.omega_m for header in headers)):
         raise InputError(f"{initial.name} states no cosmology, so its units are unsure. Give simulation.units.omega_m.")
     start = end = initial.name, box
     unchecked = []
+    has_split_gas = final is not None and _has_split_gas(initial, final)
     if final:
         end = final.name, final.box
-        _require_alike(start, end, "n_particles", "size", "particle_mass", "omega_m")
+        masses = () if has_split_gas else ("particle_mass",)
+        _require_alike(start, end, "n_particles", "size", *masses, "omega_m")
         if box.h is None or final.box.h is None:
             unchecked.append("whether its two snapshots have the same h, since they do not both state it")
         else:
             _require_alike(start, end, "h")
     if catalogue:
-        stated = {"redshift": catalogue.redshift} | ({"size": catalogue.size} if catalogue.size > 0 else {})
-        halos = catalogue.name, replace(box, particle_mass=catalogue.particle_mass or box.particle_mass, **stated)
+        halos = catalogue.name, _as_stated(catalogue, box, final)
         _require_alike(start, halos, "size")
         _require_alike(end if final else halos, halos, "redshift")
-        # A finder may add the baryons' share to the dark matter's.
-        if (
-            not 0.99 * box.particle_mass
-            < halos[1].particle_mass
-            < 1.01 * max(box.matter_per_particle, box.particle_mass)
-        ):
-            _require_alike(start, halos, "particle_mass")
+        _require_finders_mass(start, halos, final)
         end = halos
         unchecked += _unchecked_in(catalogue, spec.halos.mass)
     if end[1].redshift >= box.redshift:
@@ -93,7 +89,7 @@ def _source(
             f"than `initial`, at {box.redshift:g}. Are they swapped?"
         )
     if catalogue:
-        source = _catalogue_source(spec, label, number, box, read, catalogue, final, units)
+        source = _catalogue_source(spec, label, number, box, read, catalogue, end[1].redshift, final, units)
         outcome = {"halos": source.halos, "final file": catalogue.paths[0]}
     else:
         assert final
@@ -101,7 +97,39 @@ def _source(
         source = fof_source(spec, label, number, box, final.box.redshift, read, read_final)
     inputs = {"initial": read, "initial file": initial.parts[0].path} | outcome
     check = Stage(f"check {label}", f"{STAGES}.check:pair", {"redshift": end[1].redshift}, inputs, Cost(1, 5e8))
-    return replace(source, pairing=check, unchecked=tuple(unchecked)), check, (start, end)
+    baryons = next((header.baryons for header in headers if header.baryons), None)
+    spectrum = box_spectrum(files, baryons, box.h or spec.cosmology.h, label)
+    source = replace(source, spectrum=spectrum, has_split_gas=has_split_gas, pairing=check, unchecked=tuple(unchecked))
+    return source, check, (start, end)
+
+
+def _has_split_gas(initial: SnapshotFile, final: SnapshotFile) -> bool:
+    """AREPO and SWIFT can make their gas at start-up, from a share of each particle's mass."""
+    has_gained_gas = final.parts[0].header.has_gas and not initial.parts[0].header.has_gas
+    return has_gained_gas and final.box.particle_mass < 0.999 * initial.box.particle_mass
+
+
+def _as_stated(catalogue: Catalogue, box: Box, final: SnapshotFile | None) -> Box:
+    """The box as a catalogue describes it. The snapshots give what it leaves out."""
+    redshift = catalogue.redshift
+    if redshift is None:
+        if final is None:
+            raise InputError(f"{catalogue.name} states no redshift. Add `final: SNAPSHOT`, which it was made from.")
+        redshift = final.box.redshift
+    size = catalogue.size if catalogue.size > 0 else box.size
+    return replace(box, size=size, redshift=redshift, particle_mass=catalogue.particle_mass or box.particle_mass)
+
+
+def _require_finders_mass(start: Named, halos: Named, final: SnapshotFile | None) -> None:
+    """A finder may add the baryons' share to the dark matter's."""
+    box, mass = start[1], halos[1].particle_mass
+    least = final.box.particle_mass if final else box.particle_mass
+    if 0.99 * least < mass < 1.01 * max(box.matter_per_particle, box.particle_mass):
+        return
+    message = f"{halos[0]} does not match {start[0]}: its particle mass is {mass:.8g}, not {least:.8g}."
+    if final is None and mass < least:
+        message += " If the run split off its gas at start-up, add `final: SNAPSHOT`, which shows that."
+    raise InputError(message)
 
 
 def _unchecked_in(catalogue: Catalogue, mass: str | None) -> Iterator[str]:
@@ -109,6 +137,8 @@ def _unchecked_in(catalogue: Catalogue, mass: str | None) -> Iterator[str]:
     # Members that are rows of a snapshot are looked for at their groups' centres, which tests the size too.
     if not catalogue.size > 0 and not catalogue.needs_snapshot:
         yield "its catalogue's box size, since that file states no units"
+    if catalogue.redshift is None and not catalogue.needs_snapshot:
+        yield "whether its catalogue is at the redshift of `final`, since that file states none"
     if not catalogue.names_masses and mass not in (None, "vir", "vir_all", BY_MEMBERS):
         yield f"whether the masses read as {mass} are so defined, since {catalogue.format}'s files do not name them"
 
@@ -120,11 +150,12 @@ def _catalogue_source(
     box: Box,
     initial: Stage,
     catalogue: Catalogue,
+    redshift: float,
     final: SnapshotFile | None,
     units: Units,
 ) -> Source:
     if not catalogue.n_halos:
-        raise InputError(f"{catalogue.name} is empty: it holds no halos at z = {catalogue.redshift:g}.")
+        raise InputError(f"{catalogue.name} is empty: it holds no halos at z = {redshift:g}.")
     mass, known = spec.halos.mass or catalogue.definitions[0], (*catalogue.definitions, BY_MEMBERS)
     if mass not in known:
         raise InputError(f"{catalogue.name} has no halos.mass {mass}. Choose from {', '.join(known)}.")
@@ -132,17 +163,17 @@ def _catalogue_source(
     inputs = {"initial": initial} | {f"halos {place}": path for place, path in enumerate(catalogue.paths)}
     if catalogue.needs_snapshot and final:
         inputs |= {f"final {place}": part.path for place, part in enumerate(final.parts)}
+    dark_mass = final.box.particle_mass if final else box.particle_mass
     stage = Stage(
         f"read halos {label}",
         f"{STAGES}.catalogue:run",
-        {"mass": mass, "min_members": least, "units": vars(units)},
+        {"mass": mass, "min_members": least, "units": vars(units), "redshift": redshift, "dark_mass": dark_mass},
         inputs,
         Cost(1e-7 * count, 19 * count + 500 * catalogue.n_halos, LABEL_BYTES * count),
     )
     theory_mass = None if mass == BY_MEMBERS else mass.removesuffix("_all")
-    return Source(
-        label, number, box, catalogue.redshift, initial, stage, least, f"{catalogue.format}'s {mass}", theory_mass
-    )
+    name = f"{catalogue.format}'s {mass}"
+    return Source(label, number, box, redshift, initial, stage, least, name, theory_mass, catalogue.membership)
 
 
 def _snapshot(path: Path, units: Units) -> SnapshotFile:

@@ -8,10 +8,12 @@ from ...specs.halo_boxes import SPLITS, BuiltinSimulation
 from ...specs.halo_mass import Cosmology, HaloMassSpec
 from ...store.box import Box
 from ..pipeline.stage import Cost, Stage
+from .box_spectrum import BoxSpectrum
 
 STAGES = f"{__package__}.stages"
 SNAPSHOT_BYTES, LABEL_BYTES = 32, 7  # for each particle
 WATSON_LINKING_LENGTH = 0.2
+FOF_MEMBERSHIP = "all that friends-of-friends links into its group, bound or not"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class Source:
     min_members: int
     mass: str  # its definition, in words
     theory_mass: str | None  # the definition of the fit that applies to it
-    sigma_8: float | None = None
+    membership: str  # completes "A halo's particles are"
+    spectrum: BoxSpectrum = BoxSpectrum()  # noqa: RUF009 (frozen)
+    has_split_gas: bool = False  # whether gas was split off the particles of its initial conditions
     pairing: Stage | None = None  # checks that a user's files are of one simulation
     unchecked: tuple[str, ...] = ()  # the checks that their headers give too little for
 
@@ -57,7 +61,7 @@ def fof_source(
     mass = f"FoF with b = {halos.linking_length:g}"
     if box.particle_mass < 0.98 * box.matter_per_particle:
         mass, theory_mass = f"{mass}, of the dark matter alone", None
-    return Source(label, number, box, redshift, initial, stage, halos.min_members, mass, theory_mass)
+    return Source(label, number, box, redshift, initial, stage, halos.min_members, mass, theory_mass, FOF_MEMBERSHIP)
 
 
 def builtin_sources(spec: HaloMassSpec, simulation: BuiltinSimulation) -> Sources:

@@ -10,6 +10,7 @@ from .particles import SnapshotFile
 
 BY_MEMBERS = "members"  # the mass definition that counts particles, which every catalogue allows
 FOF = "fof"
+FOF_MEMBERSHIP = "its friends-of-friends group, bound or not, which may reach beyond a spherical halo's radius"
 
 Members = Iterator[tuple[np.ndarray, np.ndarray]]  # pieces of particle IDs, and of the host that holds each
 
@@ -36,12 +37,13 @@ class Catalogue:
     paths: list[Path]
     n_halos: int  # as its finder counts them
     size: float  # Mpc/h
-    redshift: float
+    redshift: float | None  # None if it does not say
     particle_mass: float | None
     min_members: int  # below which the finder keeps no halo; 0 if it does not say
     definitions: tuple[str, ...]  # of mass; the first is the default
     needs_snapshot: bool  # whether its members are rows of a snapshot, not IDs
     hosts: Callable[[SnapshotFile | None], Hosts]
+    membership: str  # completes "A halo's particles are"
     names_masses: bool = True  # whether its files say how each mass is defined
 
 

@@ -1,6 +1,7 @@
 """One file of a snapshot in Gadget's binary format 1 or 2, in either byte order."""
 
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ...specs.errors import InputError
-from .header import DARK_MATTER, Header, Part, Units, require_sane
+from .header import DARK_MATTER, GAS, SAMPLED_MASSES, Header, Part, Species, Units, lacks, require_sane, stated_redshift
 
 LABEL_BYTES = 8  # format 2 puts a record with a name before each block
 CLASSIC_BYTES = 256
@@ -21,8 +22,9 @@ LABELS = {b"POS ": "positions", b"VEL ": "velocities", b"ID  ": "ids", b"MASS": 
 
 @dataclass(frozen=True)
 class Block:
-    offset: int  # of the first dark-matter particle
+    start: int  # in the file
     dtype: np.dtype
+    counts: list[int]  # of the particles of each type in it
 
 
 def byte_order(start: bytes) -> str | None:
@@ -42,22 +44,48 @@ def read_part(path: Path, order: str) -> Part:
         header, scale_factor, counts, masses = _header(records.small("header"), order, name, path)
         # Only the types with no mass in the header are in the block of masses.
         weighed = [0 if mass else count for count, mass in zip(counts, masses, strict=True)]
-        wanted = [name for name in NUMBERS if name != "masses" or weighed[DARK_MATTER]] if sum(counts) else []
-        blocks: dict[str, Block] = {}
-        while len(blocks) < len(wanted):
-            block = LABELS.get(records.label()) if is_labelled else wanted[len(blocks)]
-            if block in wanted:
-                blocks[block] = records.numbers(block, weighed if block == "masses" else counts)
-            else:
-                records.skip()
-    read = partial(_read, path, blocks)
-    mass = float(read("masses", slice(0, 1))[0]) if "masses" in blocks else masses[DARK_MATTER] or None
-    return require_sane(Part(path, header, counts[DARK_MATTER], mass, frozenset(blocks), read), scale_factor)
+        blocks = _find_blocks(records, is_labelled, counts, weighed) if sum(counts) else {}
+    for kind, count in enumerate(weighed):
+        if count and "masses" in blocks:
+            rows = slice(0, 1 if kind == DARK_MATTER else min(count, SAMPLED_MASSES))
+            masses[kind] = float(_read(path, blocks, "masses", rows, kind).mean(dtype=float))
+    others = tuple(Species(kind, n, masses[kind]) for kind, n in enumerate(counts) if n and kind != DARK_MATTER)
+    held = frozenset(name for name, block in blocks.items() if block.counts[DARK_MATTER])
+    part = Part(
+        path, header, counts[DARK_MATTER], masses[DARK_MATTER] or None, held, partial(_read, path, blocks), others
+    )
+    return require_sane(part, scale_factor)
 
 
-def _read(path: Path, blocks: dict[str, Block], name: str, rows: slice) -> np.ndarray:
+def _find_blocks(records: "_Records", is_labelled: bool, counts: list[int], weighed: list[int]) -> dict[str, Block]:
+    """A file may leave out its IDs and its masses."""
+    wanted = [name for name in NUMBERS if name != "masses" or sum(weighed)]
+    blocks: dict[str, Block] = {}
+    while len(blocks) < len(wanted) and not records.have_ended():
+        name = LABELS.get(records.label()) if is_labelled else wanted[len(blocks)]
+        if name not in wanted:
+            records.skip()
+        elif name == "velocities" and not is_labelled and records.next_holds_one_number_each(sum(counts)):
+            raise lacks(records.path, name)
+        elif name == "masses" and not weighed[DARK_MATTER]:
+            # The other types' masses only help to tell the units, so the file is of use without them.
+            wanted.remove(name)
+            with suppress(InputError):
+                blocks[name] = records.numbers(name, weighed)
+                wanted.append(name)
+        else:
+            blocks[name] = records.numbers(name, weighed if name == "masses" else counts)
+    for name in ("positions", "velocities"):
+        if name not in blocks and is_labelled:
+            raise lacks(records.path, name)
+        if name not in blocks:
+            raise InputError(f"{records.path} is truncated, or was written with no {name}: it ends before them.")
+    return blocks
+
+
+def _read(path: Path, blocks: dict[str, Block], name: str, rows: slice, kind: int = DARK_MATTER) -> np.ndarray:
     block, numbers = blocks[name], NUMBERS[name]
-    offset = block.offset + rows.start * numbers * block.dtype.itemsize
+    offset = block.start + (sum(block.counts[:kind]) + rows.start) * numbers * block.dtype.itemsize
     values = np.fromfile(path, block.dtype, (rows.stop - rows.start) * numbers, offset=offset)
     return values.reshape(-1, 3) if numbers == 3 else values
 
@@ -74,12 +102,11 @@ def _header(raw: bytes, order: str, name: str, path: Path) -> tuple[Header, floa
         (a, redshift, size, parts), units = fields[3 * types :], Units()
     else:
         raise InputError(f"{path} is corrupt: no Gadget header has {len(raw)} bytes.")
-    return (
-        Header(name, totals[DARK_MATTER] % 2**32, parts, redshift, size, units, totals[0] > 0),
-        a,
-        list(counts),
-        list(masses),
-    )
+    if parts <= 1 and not any(totals):  # initial conditions in one file may leave them at 0
+        totals = counts
+    total = totals[DARK_MATTER] % 2**32
+    header = Header(name, total, parts, stated_redshift(redshift, a), size or None, units, totals[GAS] > 0)
+    return header, a, list(counts), list(masses)
 
 
 @dataclass(frozen=True)
@@ -97,6 +124,15 @@ class _Records:
         content = self.file.read(length)
         self._close(name, length)
         return content
+
+    def have_ended(self) -> bool:
+        return self.file.tell() == self.path.stat().st_size
+
+    def next_holds_one_number_each(self, count: int) -> bool:
+        """As IDs do, and no vectors."""
+        length = self._marker("blocks")
+        self.file.seek(-4, 1)
+        return length in (4 * count, 8 * count)
 
     def label(self) -> bytes:
         return self.small("list of blocks")[:4]
@@ -116,7 +152,7 @@ class _Records:
         self.file.seek(min(start + values * width, self.path.stat().st_size))
         self._close(name, length)
         dtype = np.dtype(f"{self.order}{'u' if name == 'ids' else 'f'}{width}")
-        return Block(start + sum(counts[:DARK_MATTER]) * NUMBERS[name] * width, dtype)
+        return Block(start, dtype, counts)
 
     def _marker(self, name: str) -> int:
         if len(raw := self.file.read(4)) < 4:

@@ -10,11 +10,17 @@ from typing import Any
 import numpy as np
 
 from ...specs.errors import InputError
-from .header import DARK_MATTER, Header, Part, Units, require_sane
+from .header import DARK_MATTER, GAS, SAMPLED_MASSES, Header, Part, Species, Units, lacks, require_sane, stated_redshift
 
 MAGIC = b"\x89HDF"
-GROUP = f"PartType{DARK_MATTER}"
-DATASETS = {"positions": "Coordinates", "velocities": "Velocities", "ids": "ParticleIDs", "masses": "Masses"}
+# The second names are EAGLE's.
+DATASETS = {
+    "positions": ("Coordinates",),
+    "velocities": ("Velocities", "Velocity"),
+    "ids": ("ParticleIDs",),
+    "masses": ("Masses", "Mass"),
+}
+MASS_TABLES = ("MassTable", "InitialMassTable")  # SWIFT leaves the first at 0
 MPC, SOLAR_MASS, KM = 3.085678e24, 1.989e33, 1e5  # in cm and g
 
 
@@ -36,6 +42,23 @@ def attribute(file: Any, name: str, groups: tuple[str, ...] = ("Header", "Parame
     """Codes differ in where they keep a number, and in whether it is an array of one."""
     found = (file[group].attrs[name] for group in groups if group in file and name in file[group].attrs)
     return next((float(np.ravel(value)[0]) for value in found), None)
+
+
+def required_attribute(file: Any, name: str) -> float:
+    if (value := attribute(file, name)) is None:
+        raise InputError(f"{file.filename} has no {name} in its header, which dmreg needs.")
+    return value
+
+
+def read_ids(dataset: Any, rows: slice) -> np.ndarray:
+    """HDF5 widens them, since they may be of a width that numpy lacks, such as 48 bits."""
+    from h5py import h5t
+
+    stored = dataset.id.get_type()
+    is_unsigned = stored.get_class() == h5t.INTEGER and stored.get_sign() == h5t.SGN_NONE
+    ids = np.empty(rows.stop - rows.start, np.uint64 if is_unsigned else np.int64)
+    dataset.read_direct(ids, rows)
+    return ids.view(np.int64)
 
 
 def gadget_units(file: Any) -> Units:
@@ -60,37 +83,70 @@ def gadget_units(file: Any) -> Units:
 
 def read_part(path: Path) -> Part:
     with open_hdf5(path) as file:
-        stored = file["Header"].attrs
-        if "NumPart_ThisFile" not in stored:
+        stored = file["Header"].attrs if "Header" in file else {}
+        # A snapshot that is not split needs only one of the two.
+        counts = stored.get("NumPart_ThisFile", stored.get("NumPart_Total"))
+        if counts is None:
             raise InputError(f"{path} is not a snapshot: its header counts no particles. Is it a halo catalogue?")
-        count, total = (int(stored[name][DARK_MATTER]) for name in ("NumPart_ThisFile", "NumPart_Total"))
-        if np.ptp(stored["BoxSize"]):
+        totals, count = stored.get("NumPart_Total", counts), int(counts[DARK_MATTER])
+        if np.ptp(stored.get("BoxSize", 0)):
             raise InputError(f"{path}: its box is not a cube.")
+        blocks = _blocks(file, count, path)
         is_swift = attribute(file, "Unit length in cgs (U_L)") is not None
-        blocks = frozenset(name for name, dataset in DATASETS.items() if count and f"{GROUP}/{dataset}" in file)
-        for name in blocks | ({"positions", "velocities"} if count else set()):
-            dataset = file[GROUP][DATASETS[name]]
-            if dataset.is_virtual:
-                raise InputError(f"{path} only points at its parts. Name one of them, such as {path.stem}.0.hdf5.")
-            if dataset.shape != ((count,) if name in ("ids", "masses") else (count, 3)):
-                raise InputError(f"{path} is corrupt: its {name} do not fit the header's {count:,} particles.")
-        mass = float(stored["MassTable"][DARK_MATTER]) if "MassTable" in stored else 0
-        mass = float(file[GROUP]["Masses"][0]) if "masses" in blocks else mass or None
-        parts, redshift, size = (
-            float(np.ravel(stored[name])[0]) for name in ("NumFilesPerSnapshot", "Redshift", "BoxSize")
-        )
-        units = _swift_units(file) if is_swift else gadget_units(file)
-        name = "SWIFT HDF5" if is_swift else "Gadget or AREPO HDF5"
-        header = Header(
-            name, total % 2**32, int(parts), redshift, size, units, bool(stored["NumPart_Total"][0]), is_swift
-        )
         scale_factor = attribute(file, "Scale-factor" if is_swift else "Time")
-    return require_sane(Part(path, header, count, mass, blocks, partial(_read, path)), scale_factor)
+        header = Header(
+            format="SWIFT HDF5" if is_swift else "Gadget or AREPO HDF5",
+            total=int(totals[DARK_MATTER]) % 2**32,
+            parts=int(attribute(file, "NumFilesPerSnapshot", ("Header",)) or 1),
+            redshift=stated_redshift(attribute(file, "Redshift"), scale_factor),
+            size=attribute(file, "BoxSize") or None,
+            units=_swift_units(file) if is_swift else gadget_units(file),
+            has_gas=bool(totals[GAS]),
+            is_swift=is_swift,
+            baryons=attribute(file, "Omega_b", ("Cosmology",)) or attribute(file, "OmegaBaryon") or None,
+        )
+        mass = _mass(file, DARK_MATTER, rows=1) or None
+        others = tuple(
+            Species(kind, int(number), _mass(file, kind, SAMPLED_MASSES))
+            for kind, number in enumerate(counts)
+            if number and kind != DARK_MATTER
+        )
+    return require_sane(Part(path, header, count, mass, blocks, partial(_read, path), others), scale_factor)
+
+
+def _dataset(file: Any, block: str, kind: int = DARK_MATTER) -> Any:
+    """None if the file has no such block."""
+    return next((file[place] for name in DATASETS[block] if (place := f"PartType{kind}/{name}") in file), None)
+
+
+def _blocks(file: Any, count: int, path: Path) -> frozenset[str]:
+    if not count:
+        return frozenset()
+    found = {name: dataset for name in DATASETS if (dataset := _dataset(file, name)) is not None}
+    for name in ("positions", "velocities"):
+        if name not in found:
+            raise lacks(path, name)
+    for name, dataset in found.items():
+        if dataset.is_virtual:
+            raise InputError(f"{path} only points at its parts. Name one of them, such as {path.stem}.0.hdf5.")
+        if dataset.shape != ((count,) if name in ("ids", "masses") else (count, 3)):
+            raise InputError(f"{path} is corrupt: its {name} do not fit the header's {count:,} particles.")
+    return frozenset(found)
+
+
+def _mass(file: Any, kind: int, rows: int) -> float:
+    """The mean of a type's first rows, or else the header's. It is 0 if the file has neither."""
+    dataset = _dataset(file, "masses", kind)
+    if dataset is not None and len(dataset):
+        return float(dataset[:rows].mean(dtype=float))
+    tables = (np.ravel(file["Header"].attrs.get(name, [])) for name in MASS_TABLES)
+    return next((float(table[kind]) for table in tables if kind < len(table) and table[kind]), 0)
 
 
 def _read(path: Path, name: str, rows: slice) -> np.ndarray:
     with open_hdf5(path) as file:
-        return file[GROUP][DATASETS[name]][rows]
+        dataset = _dataset(file, name)
+        return read_ids(dataset, rows) if name == "ids" else dataset[rows]
 
 
 def _swift_units(file: Any) -> Units:

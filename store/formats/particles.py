@@ -21,12 +21,17 @@ UNSTATED = Units()
 class SnapshotFile:
     name: Path  # without a part's number
     box: Box
-    units: Units  # none is None but h
+    units: Units  # its three units and omega_m are never None
     parts: list[Part]
 
     @property
     def has_ids(self) -> bool:
         return all("ids" in part.blocks for part in self.parts if part.count)
+
+    @property
+    def stored_size(self) -> float:
+        """The box's side, in the file's unit."""
+        return self.box.size / (self.units.length_unit or 1)
 
     def ids(self) -> Iterator[np.ndarray]:
         """In the file's order. Without IDs, rows are numbered."""
@@ -41,7 +46,7 @@ class SnapshotFile:
             if "masses" in part.blocks and not np.allclose(part.read("masses", rows), self._mass, 1e-4, 0):
                 raise InputError(f"{part.path}: its dark-matter particles differ in mass, as in a zoom simulation.")
             # Some codes leave positions a little outside the box, to be wrapped.
-            stored = _vectors(part, rows, "positions", 2 * part.header.size)
+            stored = _vectors(part, rows, "positions", 2 * self.stored_size)
             yield wrap(np.multiply(stored, self.units.length_unit or 1, dtype=np.float64), self.box.size)
 
     def velocities(self) -> Iterator[np.ndarray]:
@@ -106,11 +111,11 @@ def open_snapshot(path: Path, given: Units = UNSTATED) -> SnapshotFile:
                 f"{part.path} does not match {first.path.name}: their headers differ in {', '.join(differing)}."
             )
     found = sum(part.count for part in parts)
-    if found % 2**32 != header.total:
+    if not found or found % 2**32 != header.total:
         raise InputError(
             f"{name} holds {found:,} particles, but its header says {header.total:,}: a part is missing or mismatched."
         )
-    return SnapshotFile(name, *resolve_units(header, found, masses[0], given, name), parts)
+    return SnapshotFile(name, *resolve_units(parts, given, name), parts)
 
 
 def read_snapshot(path: Path, given: Units = UNSTATED) -> Snapshot:

@@ -48,10 +48,10 @@ def all_parts(part: Path, count: int) -> list[Path]:
     return paths
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, count: int = 8) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(8)
+            return file.read(count)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
 

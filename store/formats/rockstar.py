@@ -12,11 +12,16 @@ from ...specs.errors import InputError
 from ...specs.units import CRITICAL_DENSITY
 from ..snapshot import pieces
 from .catalogue import Catalogue, Hosts, Members, in_runs
-from .parts import present_parts, shared_name
+from .parts import first_bytes, present_parts, shared_name
 
 MAGIC = struct.pack("<Q", 0xFADEDACEC0C0D0D0)
 HEADER = struct.Struct("<8xqq4f6fqqff168x")
-RECORD_BYTES = (264, 288)  # of Rockstar, and of its build for galaxies
+# Rockstar's own, then those of its build for galaxies and of MPI-Rockstar, whose further fields come last.
+RECORD_BYTES = (264, 288, 312, 336)
+MEMBERSHIP = (
+    "all that Rockstar lists for it and its subhalos, bound or not. Those lists reach well beyond the virial radius, "
+    "so many labelled particles lie outside the sphere whose mass they are given"
+)
 # The offset of each mass in a record. All but vir_all count bound particles only.
 MASSES = {"vir": 72, "vir_all": 56, "200m": 116, "200c": 120, "500c": 124}
 FIELDS = {"position": ("3<f4", 8), "radius": ("<f4", 60), "count": ("<i8", 200), "start": ("<i8", 216)} | {
@@ -63,8 +68,15 @@ def open_rockstar(path: Path) -> Catalogue:
         tuple(MASSES),
         False,
         hosts,
+        MEMBERSHIP,
         names_masses=False,
     )
+
+
+def scale_factor(path: Path) -> float | None:
+    """None if the file has no Rockstar header."""
+    raw = first_bytes(path, HEADER.size)
+    return HEADER.unpack(raw)[2] if len(raw) == HEADER.size and raw.startswith(MAGIC) else None
 
 
 def top_hosts(positions: np.ndarray, radii: np.ndarray, size: float) -> np.ndarray:
@@ -89,8 +101,7 @@ def top_hosts(positions: np.ndarray, radii: np.ndarray, size: float) -> np.ndarr
 
 
 def _read_chunk(path: Path) -> Chunk:
-    with path.open("rb") as file:
-        raw = file.read(HEADER.size)
+    raw = first_bytes(path, HEADER.size)
     if len(raw) < HEADER.size or not raw.startswith(MAGIC):
         raise InputError(f"{path} is truncated or corrupt: it has no Rockstar header.")
     _, number, a, omega_m, _, _, *bounds, halos, particles, size, particle_mass = HEADER.unpack(raw)
@@ -98,10 +109,15 @@ def _read_chunk(path: Path) -> Chunk:
         raise InputError(f"{path} is corrupt: its header holds impossible numbers.")
     body = path.stat().st_size - HEADER.size
     width = next((width for width in RECORD_BYTES if body == halos * width + 8 * particles), None)
-    if width is None or (halos and not particles):
+    if halos and (not particles or body in [halos * width for width in RECORD_BYTES]):
         raise InputError(
-            f"{path} is truncated, or holds no particle IDs: {halos:,} halos with {particles:,} particles do not "
-            f"fill its {body:,} bytes."
+            f"{path} holds no particle IDs, so it cannot say which halo a particle ends in. "
+            "Give `final: SNAPSHOT` in place of `halos`, and dmreg will find the halos itself."
+        )
+    if width is None:
+        raise InputError(
+            f"{path} is truncated, or from a build of Rockstar that dmreg does not know: {halos:,} halos with "
+            f"{particles:,} particles do not fill its {body:,} bytes."
         )
     volume = math.prod((high - low) / size for low, high in zip(bounds[:3], bounds[3:], strict=True))
     return Chunk(path, number, (a, size, particle_mass), omega_m, volume, halos, particles, width)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...specs.errors import InputError
 from ..snapshot import pieces
-from .catalogue import FOF, Catalogue, Hosts, in_runs
-from .gadget_hdf5 import attribute, gadget_units, open_hdf5
+from .catalogue import FOF, FOF_MEMBERSHIP, Catalogue, Hosts, in_runs
+from .gadget_hdf5 import attribute, gadget_units, open_hdf5, read_ids, required_attribute
 from .header import DARK_MATTER, GADGET_MASS_UNIT
 from .particles import SnapshotFile
 from .parts import all_parts, shared_name
@@ -21,6 +21,7 @@ MASSES = {
     "200c": "Group_M_Crit200",
     "500c": "Group_M_Crit500",
 }
+REQUIRED = ("GroupLenType", MASSES[FOF], "GroupPos")
 CHECKED_GROUPS = 20
 DEFAULT_MIN_MEMBERS = 32  # of both codes
 
@@ -32,8 +33,8 @@ def is_subfind(path: Path) -> bool:
 
 def open_subfind(path: Path) -> Catalogue:
     with open_hdf5(path) as file:
-        count, parts = (int(np.ravel(file["Header"].attrs[name])[0]) for name in ("Ngroups_Total", "NumFiles"))
-        size, redshift = (float(np.ravel(file["Header"].attrs[name])[0]) for name in ("BoxSize", "Redshift"))
+        count, parts = (int(required_attribute(file, name)) for name in ("Ngroups_Total", "NumFiles"))
+        size, redshift = attribute(file, "BoxSize"), attribute(file, "Redshift")
         units = gadget_units(file)
         least = int(attribute(file, "FOF_GROUP_MIN_LEN", ("Config",)) or DEFAULT_MIN_MEMBERS)
     paths, found, definitions, lists_ids = all_parts(path, parts), 0, tuple(MASSES), False
@@ -44,15 +45,30 @@ def open_subfind(path: Path) -> Catalogue:
                 raise InputError(f"{part} does not match {path.name}: they are of different snapshots.")
             lists_ids = lists_ids or ("IDs/ID" in file and len(file["IDs/ID"]) > 0)
             if attribute(file, "Ngroups_ThisFile"):
+                if missing := [name for name in REQUIRED if f"Group/{name}" not in file]:
+                    raise InputError(f"{part} has no Group/{missing[0]}, which dmreg needs.")
                 found += len(file["Group/GroupLenType"])
                 definitions = tuple(mass for mass in definitions if MASSES[mass] in file["Group"])
-    if found != count or FOF not in definitions:
-        raise InputError(f"{name} is corrupt: it holds {found:,} groups with masses, but its header says {count:,}.")
-    redshift = 0.0 if abs(redshift) < 1e-12 else redshift
+    if found != count:
+        raise InputError(f"{name} is corrupt: it holds {found:,} groups, but its header says {count:,}.")
+    redshift = 0.0 if redshift and abs(redshift) < 1e-12 else redshift
     # Without units, the box size is of no use. The snapshot then has the last word.
-    size = size * units.length_unit if units.length_unit else float("nan")
+    size = size * units.length_unit if size and units.length_unit else float("nan")
     hosts = partial(_read_hosts, paths, definitions, units.mass_unit, lists_ids)
-    return Catalogue(name, "FoF/Subfind", paths, count, size, redshift, None, least, definitions, not lists_ids, hosts)
+    return Catalogue(
+        name,
+        "FoF/Subfind",
+        paths,
+        count,
+        size,
+        redshift,
+        None,
+        least,
+        definitions,
+        not lists_ids,
+        hosts,
+        FOF_MEMBERSHIP,
+    )
 
 
 def _read_hosts(
@@ -93,14 +109,14 @@ def _listed_ids(paths: list[Path]) -> Iterator[np.ndarray]:
     for path in paths:
         with open_hdf5(path) as file:
             for rows in pieces(len(file["IDs/ID"]) if "IDs/ID" in file else 0):
-                yield file["IDs/ID"][rows].astype(np.int64)
+                yield read_ids(file["IDs/ID"], rows)
 
 
 def _holds_groups(snapshot: SnapshotFile, lengths: np.ndarray, centres: list[np.ndarray]) -> bool:
     """Whether most of the first groups' middle members lie nearer their centres than they can have started."""
     if lengths.sum(dtype=float) > snapshot.box.n_particles:
         return False
-    size, starts = snapshot.parts[0].header.size, np.cumsum(lengths) - lengths
+    size, starts = snapshot.stored_size, np.cumsum(lengths) - lengths
     is_near = [
         np.linalg.norm((snapshot.stored_position(start + length // 2) - centre + size / 2) % size - size / 2)
         < 0.62 * size * (length / snapshot.box.n_particles) ** (1 / 3)

@@ -17,7 +17,11 @@ from dmreg.specs.layers import SWITCHES
 from dmreg.store.home import Home
 
 BOXES = [{"initial": f"{name}0", "final": f"{name}1.hdf5", "halos": f"{name}h.hdf5"} for name in "ab"]
-FILES = {"source": "files", "train": BOXES[:1], "test": [BOXES[1] | {"sigma_8": [0.8]}]}
+FILES = {
+    "source": "files",
+    "train": BOXES[:1],
+    "test": [BOXES[1] | {"sigma_8": [0.8], "omega_b": [0.02], "n_s": [0.96]}],
+}
 SKIES = {"source": "dark_worlds", "path": "a.csv", "halo_counts": "b.csv", "truth": "c.csv"}
 # Between them, these hold every section, and use every field.
 BASES = {
@@ -27,6 +31,7 @@ BASES = {
         {"model": {"type": "image_cnn"}, "loss": {"type": "mse"}},
         *({"model": {"type": name}} for name in ("paper_cnn", "press_schechter")),
         {"simulation": FILES},
+        {"simulation": FILES | {"test": [BOXES[1] | {"sigma_8": [0.8], "Omega_b": [0.05]}]}},
     ],
     "pikan": [
         {},
@@ -50,6 +55,7 @@ READERS = {
         r"simulation.(units|\w+.0.initial)": "read:run",
         r"simulation.\w+.0.(final|halos)|halos.mass": "catalogue:run",
         "simulation.test.0.sigma_8": "theory:run",
+        "simulation.test.0.(omega_b|Omega_b|n_s)": "power:run",
         "simulation": "initial:run",
         "halos": "halos:run",
         "image.(resolution|window|channels)": "channel:run",

@@ -108,15 +108,37 @@ def write_subfind(path, lengths, masses, size, cuts=(), centres=1, ids=None):
                 file["IDs/ID"] = np.array_split(ids, len(parts))[number]
 
 
-def write_rockstar(path, centres, radii, masses, counts, ids, size, mass):
-    """One chunk, at z = 0. `ids` yields the members' IDs, halo by halo. Radii are in Mpc/h."""
-    words = np.zeros((len(counts), 66), "<f4")
+def write_rockstar(path, centres, radii, masses, counts, ids, size, mass, record_bytes=264, a=1):
+    """One chunk. `ids` yields the members' IDs, halo by halo. Radii are in Mpc/h."""
+    words = np.zeros((len(counts), record_bytes // 4), "<f4")
     words[:, 2:5], words[:, 14], words[:, 15], words[:, 18] = centres, masses, 1000 * radii, masses
     words.view("<i8")[:, 25], words.view("<i8")[:, 27] = counts, np.cumsum(counts) - counts
-    head = struct.pack("<Qqq4f6f", 0xFADEDACEC0C0D0D0, 0, 0, 1, OMEGA_M, 1 - OMEGA_M, H, 0, 0, 0, size, size, size)
+    head = struct.pack("<Qqq4f6f", 0xFADEDACEC0C0D0D0, 0, 0, a, OMEGA_M, 1 - OMEGA_M, H, 0, 0, 0, size, size, size)
     with Path(path).open("wb") as file:
         file.write((head + struct.pack("<qqff", len(counts), np.sum(counts), size, mass)).ljust(256, b"\0"))
         words.tofile(file)
         for piece in ids:
             piece.astype("<i8").tofile(file)
     return Path(path)
+
+
+def write_group_tab(folder, lengths, masses, ids=None, id_type="<u4"):
+    """As Gadget-3 writes it, in two parts, whose members are not split where their groups are."""
+    (folder := Path(folder)).mkdir()
+    for number, rows in enumerate(np.array_split(np.arange(len(lengths)), 2)):
+        by_type = np.zeros((len(rows), 6))
+        by_type[:, 1] = lengths[rows]
+        columns = [np.int32(lengths[rows]), np.int32((np.cumsum(lengths) - lengths)[rows])]
+        columns += [
+            np.float32(masses[rows] / 1e10),
+            np.ones((len(rows), 6), "f4"),
+            np.int32(by_type),
+            np.float32(by_type),
+        ]
+        listed = np.array_split(np.arange(lengths.sum()), 2)[number]
+        head = struct.pack("<iiiqi", len(rows), len(lengths), len(listed), lengths.sum(), 2)
+        (folder / f"group_tab_004.{number}").write_bytes(head + b"".join(column.tobytes() for column in columns))
+        if ids is not None:
+            members = struct.pack("<i", listed[0]) + ids[listed].astype(id_type).tobytes()
+            (folder / f"group_ids_004.{number}").write_bytes(head + members)
+    return folder

@@ -23,7 +23,9 @@ def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         fault = "its halos did not form where the initial velocities foretell"
     else:
         final = Snapshot.load(inputs["final"])
-        if not all(np.array_equal(take(initial.ids, rows), take(final.ids, rows)) for rows in pieces(len(initial.ids))):
+        # SWIFT doubles the IDs when it splits off gas. That keeps their order, so the rows still line up.
+        factors = (1, 2) if final.box.particle_mass < 0.999 * initial.box.particle_mass else (1,)
+        if not any(_have_same_ids(initial, final, factor) for factor in factors):
             raise InputError(f"{mismatch}: they hold different particle IDs.")
         pairing = pair_snapshots(initial, final)
         fault = "the particles did not move as their initial velocities foretell"
@@ -31,6 +33,11 @@ def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         raise InputError(f"{mismatch}: {fault}. They seem to be different simulations.")
     (out / "pairing.txt").write_text(pairing.name)
     (out / "fingerprint.txt").write_text(hashlib.sha256(next(initial.chunks()).positions.data).hexdigest())
+
+
+def _have_same_ids(initial: Snapshot, final: Snapshot, factor: int) -> bool:
+    chunks = pieces(len(initial.ids))
+    return all(np.array_equal(factor * take(initial.ids, rows), take(final.ids, rows)) for rows in chunks)
 
 
 def distinct(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
