@@ -12,6 +12,7 @@ from .halo_learning import IMAGE_POISSON, AnyChannel, AnyLoss, AnyNetwork, Field
 from .section import Section
 from .units import CRITICAL_DENSITY, MAX_VOXELS
 
+MIN_IMAGE_SIZE = 3
 PAPER_CNN_MIN_SIZE = 11
 
 
@@ -55,7 +56,10 @@ class Sample(Section):
 
 class Image(Section):
     size: int = Field(
-        default=15, ge=3, le=127, description="Side of what the network sees round a particle, in voxels; odd."
+        default=15,
+        ge=MIN_IMAGE_SIZE,
+        le=127,
+        description="Side of what the network sees round a particle, in voxels; odd.",
     )
     resolution: float = Field(
         default=0.667, gt=1e-4, description="Side of a voxel in Mpc/h, rounded to whole voxels a box."

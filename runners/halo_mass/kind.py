@@ -6,7 +6,7 @@ from itertools import chain
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
 from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
-from ...specs.halo_mass import HaloMassSpec
+from ...specs.halo_mass import MIN_IMAGE_SIZE, PAPER_CNN_MIN_SIZE, HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
@@ -54,6 +54,9 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     if pairings := {source.label: source.pairing for source in chain(*sources.values()) if source.pairing}:
         params = {"boxes": list(pairings)}
         further["unpaired"] = Stage("list unchecked boxes", f"{STAGES}.check:unpaired", params, pairings)
+    if not isinstance(spec.simulation, BuiltinSimulation):
+        further["loads"] = _load_check(spec, train + validation + test)
+        checks = (*checks, further["loads"])
     return RunStages(
         fit,
         _evaluation(spec, fit, "validation", validation or train, {"slab": not validation}, {}),
@@ -64,6 +67,27 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         checks=checks,
         notes=tuple(run_notes(spec, sources, bins, has_theory=all(theories))),
     )
+
+
+def _load_check(spec: HaloMassSpec, sources: list[Source]) -> Stage:
+    measured = {
+        source.label: Stage(
+            f"measure the load of {source.label}",
+            f"{STAGES}.loads:measure",
+            inputs={"seen": source.seen},
+            cost=Cost(0.3 + 2e-8 * source.box.n_particles, CHUNK_BYTES),
+        )
+        for source in sources
+    }
+    params = {
+        "boxes": list(measured),
+        "resolution": spec.image.resolution,
+        "image_size": spec.image.size,
+        "least_image_size": PAPER_CNN_MIN_SIZE if isinstance(spec.model, PaperCnn) else MIN_IMAGE_SIZE,
+        "channels": spec.image.channels,
+        "narrowest_box": min(source.box.size for source in sources),
+    }
+    return Stage("check the particle loads", f"{STAGES}.loads:judge", params, measured)
 
 
 def _scored(sources: list[Source], bins: MassBins) -> list[object]:

@@ -19,7 +19,9 @@ from ...store.formats.particles import SnapshotFile, open_snapshot
 from ...store.formats.table import is_table, read_numbers
 from ...store.snapshot import IdIndex, Particles, Snapshot, pieces
 from .channels import Grid
+from .clean_band import is_noisy, noise_in_words, unchecked_in
 from .fourier import cell_index
+from .load_noise import LoadNoise, measure_load_noise
 from .model import Design, Prediction, Predictor, load_model
 from .named import channel_field
 from .tables import hmf_table
@@ -91,12 +93,22 @@ def _prediction(model: Predictor, particles: Particles, strict: bool) -> Predict
             f"A box of {box.size:g} Mpc/h has {grid.voxels:,} voxels a side, over the limit of {MAX_VOXELS}."
         )
     _refuse(unlike_box(design, box), strict)
+    if strict:
+        _check_load(design, particles)
     channels = [channel_field(function, particles, grid) for function in design.image["functions"]]
     _refuse(unlike_fields(design, channels), strict)
     counts = occupancy(
         (cell_index(chunk.positions, box.size, grid.voxels) for chunk in particles.chunks()), grid.voxels
     )
     return model.predict(model.stack(channels), counts, box)
+
+
+def _check_load(design: Design, particles: Particles) -> None:
+    load, resolution = measure_load_noise(particles), design.image["resolution"]
+    if isinstance(load, LoadNoise) and is_noisy(load, resolution):
+        _refuse([noise_in_words(load, resolution)], strict=True)
+    for gap in unchecked_in(load, resolution, design.image["channels"]):
+        logging.getLogger(__name__).warning("Not checked for this box: %s.", gap)
 
 
 def _voxels_in_id_order(source: Snapshot | SnapshotFile, voxels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +168,7 @@ def _warn_of_unknowns(design: Design, box: Box, particles: pd.DataFrame | Path, 
         logging.getLogger(__name__).warning(message, name, ", or in ".join(unknown))
 
 
-def _refuse(reasons: Iterator[str], strict: bool) -> None:
+def _refuse(reasons: Iterable[str], strict: bool) -> None:
     if strict and (listed := "; ".join(reasons)):
         raise InputError(
             f"This box is unlike the model's training boxes: {listed}. To go on, pass --allow-extrapolation."

@@ -70,7 +70,8 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         tables |= {name: further[name] for name in params["figures"] if name in further}
         _example(model, Snapshot.load(inputs["test 0 seen"])).save(out)
     counts = {"parameters": sum(weight.numel() for weight in model.parameters())}
-    notes = json.loads((inputs["unpaired"] / "notes.json").read_bytes()) if "unpaired" in inputs else []
+    noted = [inputs[name] / "notes.json" for name in ("unpaired", "loads") if name in inputs]
+    notes = [note for path in noted for note in json.loads(path.read_bytes())]
     Evaluation(_merged(rows), _merged(baseline), tables, counts, notes).save(out)
 
 

@@ -52,7 +52,9 @@ def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
     answer = run(spec, quiet=True).answer
     boxes = "Not checked for train box 0, test box 0: "
     unpaired = f"{boxes}whether its files are of one simulation, since the box has too few particles."
-    assert answer.conditions[0]["arms"][0]["notes"] == [unpaired]
+    load = "whether the particle load, such as a glass, adds noise to the density"
+    no_flow = f"{load}, since the initial velocities are no coherent flow."
+    assert answer.conditions[0]["arms"][0]["notes"] == [unpaired, boxes + no_flow]
     assert f"{boxes}its catalogue's box size, since that file states no units." in answer.notes
     assert "since the box has too few particles" in answer.report.read_text()
 
@@ -61,7 +63,7 @@ def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
     table, params = as_input(read_snapshot(Path("a")))
     caplog.clear()
     predict(model, table, params)
-    assert not caplog.messages
+    assert caplog.messages == [f"Not checked for this box: {no_flow}"]
     predict(model, table, {name: params[name] for name in ("box_size", "redshift")})
     assert "in h, since it is not given, or in omega_m, since it is not given" in caplog.text
 
