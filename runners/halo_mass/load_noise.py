@@ -154,7 +154,7 @@ def _split(density: np.ndarray, inflow: np.ndarray) -> tuple[np.ndarray, np.ndar
     )
 
     def sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.bincount(family, (first * second.conj()).real.ravel())
+        return np.bincount(family, np.real(first * second.conj()).ravel())
 
     total, cross = sums(density, density), sums(density, inflow)
     flow = np.maximum(sums(inflow, inflow), 1e-100)

@@ -135,7 +135,7 @@ def test_plan_run_and_predict_refuse_a_glass_and_the_advice_is_accepted(glass, p
     with pytest.raises(specs.InputError, match="false reason"):
         run(spec, quiet=True)
     spec.write_text(spec.read_text() + "\n".join(advice(refused.stderr)))
-    assert "particle load" not in str(run(spec, quiet=True).answer.conditions)
+    assert "particle load" not in " ".join(run(spec, quiet=True).answer.notes)
 
     plan = Plan(specs.load(spec), Home())
     model = load_model(Home().root / "cache" / plan.graph.key(plan.runs[0].stages.fit))
@@ -170,3 +170,4 @@ def test_a_glass_at_the_advised_resolution_gives_the_lattices_verdict(glass, pow
     print(refusal.value, glassy, regular, sep="\n")
     assert glassy.verdict is not None
     assert glassy.verdict == regular.verdict
+    assert glassy.difference == pytest.approx(regular.difference, abs=0.01)  # the margin
