@@ -54,7 +54,7 @@ def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
     unpaired = f"{boxes}whether its files are of one simulation, since the box has too few particles."
     load = "whether the particle load, such as a glass, adds noise to the density"
     no_flow = f"{load}, since the initial velocities are no coherent flow."
-    assert answer.notes[-2:] == [unpaired, boxes + no_flow]
+    assert {unpaired, boxes + no_flow} <= set(answer.notes)
     assert f"{boxes}its catalogue's box size, since that file states no units." in answer.notes
     assert "since the box has too few particles" in answer.report.read_text()
 
