@@ -49,14 +49,15 @@ def rockstar(name, radius, mass=1e13):
 
 
 def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
-    answer = run(spec, quiet=True).answer
+    result = run(spec, quiet=True)
+    answer = result.answer
     boxes = "Not checked for train box 0, test box 0: "
     unpaired = f"{boxes}whether its files are of one simulation, since the box has too few particles."
     load = "whether the particle load, such as a glass, adds noise to the density"
     no_flow = f"{load}, since the initial velocities are no coherent flow."
     assert {unpaired, boxes + no_flow} <= set(answer.notes)
     assert f"{boxes}its catalogue's box size, since that file states no units." in answer.notes
-    assert "since the box has too few particles" in answer.report.read_text()
+    assert "since the box has too few particles" in result.report.read_text()
 
     plan = Plan(specs.load(spec), Home())
     model = load_model(Home().root / "cache" / plan.graph.key(plan.runs[0].stages.fit))
