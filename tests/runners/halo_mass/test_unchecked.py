@@ -40,7 +40,7 @@ def spec(write):
 
 
 def planned_notes(spec, *overrides):
-    return "\n".join(Plan(specs.load(spec, overrides), Home()).runs[0].stages.notes)
+    return "\n".join(Plan(specs.load(spec, overrides), Home()).notes)
 
 
 def rockstar(name, radius, mass=1e13):
@@ -53,7 +53,9 @@ def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
     answer = result.answer
     boxes = "Not checked for train box 0, test box 0: "
     unpaired = f"{boxes}whether its files are of one simulation, since the box has too few particles."
-    assert unpaired in answer.notes
+    load = "whether the particle load, such as a glass, adds noise to the density"
+    no_flow = f"{load}, since the initial velocities are no coherent flow."
+    assert {unpaired, boxes + no_flow} <= set(answer.notes)
     assert f"{boxes}its catalogue's box size, since that file states no units." in answer.notes
     assert "since the box has too few particles" in result.report.read_text()
 
@@ -62,7 +64,7 @@ def test_the_answer_and_a_prediction_name_what_was_not_checked(spec, caplog):
     table, params = as_input(read_snapshot(Path("a")))
     caplog.clear()
     predict(model, table, params)
-    assert not caplog.messages
+    assert caplog.messages == [f"Not checked for this box: {no_flow}"]
     predict(model, table, {name: params[name] for name in ("box_size", "redshift")})
     assert "in h, since it is not given, or in omega_m, since it is not given" in caplog.text
 
