@@ -169,10 +169,10 @@ FIELDS = {
     "training.steps": (81, "train"),
     "training.batch_size": (512, "train"),
     "training.learning_rate": (0.1, "train"),
-    "compare.metric": ("r2", "compare"),
-    "compare.margin": (0.5, "compare"),
-    "name": ("other", "report"),
-    "description": ("other", "report"),
+    "compare.metric": ("r2", "judge"),
+    "compare.margin": (0.5, "judge"),
+    "name": ("other", "judge"),
+    "description": ("other", "judge"),
 }
 
 

@@ -11,9 +11,8 @@ from helpers import NBODY_DATA, REPOSITORY, client, dmreg, dmreg_json, install
 from writers import particle_mass, write_gadget, write_hdf5, write_rockstar, write_subfind
 
 from dmreg import specs
-from dmreg.registry.loading import LoadedModel
-from dmreg.registry.tracking import Tracking
-from dmreg.runners import run
+from dmreg.registry import load_model
+from dmreg.runners import promote, run
 from dmreg.runners.halo_mass import nbody
 from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
@@ -69,7 +68,8 @@ def suite(tmp_path_factory, power):
 
 
 def logged_model(run_id):
-    return client().get_logged_model(client().get_run(run_id).outputs.model_outputs[0].model_id).artifact_location
+    assert promote(run_id, "m", force=True).version
+    return load_model("m")
 
 
 def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chunks(suite, monkeypatch):
@@ -82,7 +82,7 @@ def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chu
     for column in ("n_pred", "n_theory"):
         assert hmf[column].sum() == pytest.approx(hmf["n_true"].sum(), rel=0.5)
 
-    model, snapshot = LoadedModel(Tracking(Home()), logged_model(whole.run_id)), folder / "LH_2" / "ICs" / "ics"
+    model, snapshot = logged_model(whole.run_id), folder / "LH_2" / "ICs" / "ics"
     in_memory = model.predict_tables(snapshot)
     np.testing.assert_allclose(in_memory["hmf"]["n_pred"], hmf["n_pred"][: len(in_memory["hmf"])], rtol=1e-4)
     assert pd.read_parquet(model.write_tables(snapshot, "out")["particles"]).equals(in_memory["particles"])
@@ -179,8 +179,8 @@ def test_the_further_channels_models_and_figures(write):
         pd.read_parquet(executor.ensure(plan.runs[n].stages.test).folder / "tables/ncp.parquet") for n in (0, 2)
     )
     assert late["ncp"].iloc[-1] < 0.9 < early["ncp"].iloc[-1]
-    answer = json.loads((executor.ensure(plan.summary.comparisons[0]).folder / "answer.json").read_bytes())
-    assert all(comparison["difference"] is not None for comparison in answer["comparisons"])
+    answer = json.loads((executor.ensure(plan.summary.answer).folder / "answer.json").read_bytes())
+    assert all(comparison["difference"] is not None for comparison in answer["conditions"][0]["comparisons"])
 
 
 def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
@@ -197,7 +197,7 @@ def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
     assert not {"density", "simulate"} & stale
     assert "model.type" in dmreg("validate", spec).stderr
     example = Path(client().download_artifacts(outcome["run_id"], "example", "."))
-    model = LoadedModel(Tracking(Home()), logged_model(outcome["run_id"]))
+    model = logged_model(outcome["run_id"])
     found = model.predict(pd.read_parquet(example / "input.parquet"), json.loads((example / "params.json").read_text()))
     pd.testing.assert_frame_equal(found, pd.read_parquet(example / "output.parquet"))
     assert "dmreg_unet" not in sys.modules

@@ -20,8 +20,8 @@ reference: {sheets: 512, step: 1e-3}
 def test_a_time_with_no_displacement_is_named_as_unchecked(write):
     q = np.linspace(-0.5, 0.5, 65)
     pd.DataFrame({"q": q, "zeta": 0, "dzeta_dtau": -0.1 * np.sin(2 * np.pi * q)}).to_csv("still.csv", index=False)
-    arm = run(write(SHORT), ["initial.table=still.csv"], quiet=True).answer.conditions[0]["arms"][0]
-    assert [note.split(":")[0] for note in arm["notes"]] == ["Not checked at τ = 0.5"]
+    notes = run(write(SHORT), ["initial.table=still.csv"], quiet=True).answer.notes
+    assert [note.split(":")[0] for note in notes if "checked" in note] == ["Not checked at τ = 0.5"]
 
 
 def test_a_solution_that_is_no_number_on_the_way_fails(write, monkeypatch):
