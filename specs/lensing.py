@@ -3,19 +3,30 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from .base import Conflict, Spec, UserPath, unless_given
+from .conditions import Condition
+from .errors import InputError
 from .section import Section, Seed
 
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 HaloCount = Annotated[int, Field(ge=0, le=3)]
 Redshift = Annotated[float, Field(gt=0, le=20)]
-Role = Literal["ra", "dec", "g1", "g2", "weight"]
+Role = Literal["ra", "dec", "g1", "g2", "weight", "m"]
+Convention = Literal["west_north", "east_north", "north_east", "north_west"]
 
 EMPIRICAL_PRIORS = ("main_mass", "sub_mass", "main_core", "sub_core")
 PHYSICAL_PRIORS = ("main_m200", "sub_m200", "concentration", "axis_ratio", "nfw_share")
 POSITION_PRIORS = ("main_x", "main_y", "sub_x", "sub_y")
+
+
+def _condition(written: str) -> str:
+    try:
+        Condition.parse(written)
+    except InputError:
+        raise ValueError("must be a column, one of == != < <= > >=, and a value, such as `flags == 0`") from None
+    return written
 
 
 class Distribution(Section):
@@ -75,16 +86,40 @@ class DarkWorlds(Section):
         default=None, description="A table of SkyId and numberHalos; without it, the data choose from 0 to 3."
     )
     truth: UserPath | None = Field(default=None, description="The true positions, which only the scorer sees.")
+    units: dict[Literal["x", "y"], str] = Field(
+        default={}, description="Of x and y in skies that state none, such as arcsec; by default px."
+    )
+    convention: Convention = Field(
+        default="west_north", description="As for a catalogue, with x taken as west: east_north flips e2."
+    )
 
 
 class Catalogue(Section):
-    source: Literal["catalogue"] = Field(default="catalogue", description="A real shear catalogue, in degrees.")
-    path: UserPath = Field(description="Text, CSV, Parquet or FITS.")
+    source: Literal["catalogue"] = Field(default="catalogue", description="A real shear catalogue.")
+    path: UserPath = Field(description="Text, FITS, HDF5, VOTable or Parquet, perhaps gzipped.")
+    table: str | int | None = Field(
+        default=None, description="A FITS extension or a path in HDF5; by default the only one that holds galaxies."
+    )
     columns: list[str] | dict[Role, str] | None = Field(
         default=None,
-        description="What each column is, in order, or a header's name for each of ra, dec, g1, g2 and weight.",
+        description="What each column is, in order, or a header's name for each of ra, dec, g1, g2, weight and m.",
     )
-    convention: Literal["west_north", "east_north", "north_east", "north_west"] = Field(
+    units: dict[Literal["ra", "dec"], str] = Field(
+        default={}, description="Of ra and dec in a file that states none, such as rad; by default degrees."
+    )
+    shapes: Literal["shear", "ellipticity", "distortion"] | None = Field(
+        default=None, description="What g1 and g2 hold. It is needed unless their columns are named as shear."
+    )
+    response: Annotated[float, Field(gt=0)] | str | None = Field(
+        default=None, description="A number or a column: ⟨shape⟩ = response × (1 + m) × g. 1, or 2R for distortions."
+    )
+    where: list[Annotated[str, AfterValidator(_condition)]] = Field(
+        default=[], description="Conditions that a row must all meet, such as `flags == 0`."
+    )
+    ignore: list[str] = Field(
+        default=[], description="Columns to leave unused, though they look like a weight, a flag or a calibration."
+    )
+    convention: Convention = Field(
         default="west_north", description="The directions of the +x and +y axes that define g1 and g2."
     )
     halos: HaloCount | None = Field(default=None, description="Halos in the field; by default the data choose.")

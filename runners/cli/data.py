@@ -15,6 +15,10 @@ def _unstated(meaning: str) -> Any:
     return typer.Option(min=1e-30, max=1e30, help=f"{meaning}, for a snapshot that does not state it.")
 
 
+def _setting(meaning: str) -> Any:
+    return typer.Option(help=f"For a shear catalogue, as in a spec: {meaning}.")
+
+
 def inspect(
     file: Annotated[Path, typer.Argument(help="A snapshot, a halo catalogue, any part of one, or a shear catalogue.")],
     length_unit: Annotated[float | None, _unstated("Mpc/h in a stored length")] = None,
@@ -22,6 +26,14 @@ def inspect(
     velocity_unit: Annotated[float | None, _unstated("km/s in a stored velocity")] = None,
     omega_m: Annotated[float | None, _unstated("Ω_m")] = None,
     h: Annotated[float | None, _unstated("H0 over 100 km/s/Mpc")] = None,
+    box_size: Annotated[float | None, _unstated("The box's side in Mpc/h")] = None,
+    table: Annotated[str | None, _setting("a FITS extension, or a path in HDF5")] = None,
+    columns: Annotated[list[str] | None, _setting("such as ra,dec,g1,g2 or g1=e1,g2=e2")] = None,
+    units: Annotated[list[str] | None, _setting("such as ra=rad,dec=rad")] = None,
+    shapes: Annotated[str | None, _setting("shear, ellipticity or distortion")] = None,
+    response: Annotated[str | None, _setting("a number or a column")] = None,
+    where: Annotated[list[str] | None, _setting("a condition such as 'flags == 0'. May be repeated")] = None,
+    ignore: Annotated[list[str] | None, _setting("a column to leave unused. May be repeated")] = None,
     as_json: Json = False,
 ) -> None:
     """Say how a snapshot, a halo catalogue or a shear catalogue is understood."""
@@ -30,12 +42,21 @@ def inspect(
     from ...store.formats.table import is_table
     from .simulation_facts import halo_facts, snapshot_facts
 
-    if catalogue := find_catalogue(file):
+    lists = {"columns": columns, "units": units, "where": where, "ignore": ignore}
+    options = {name: ",".join(values) for name, values in lists.items() if values}
+    options |= {name: text for name, text in {"table": table, "shapes": shapes, "response": response}.items() if text}
+    catalogue = find_catalogue(file)
+    if not catalogue and is_table(file):
+        from .shear_facts import shear_facts
+
+        facts = shear_facts(file, options)
+    elif options and file.exists():
+        raise InputError(f"--{next(iter(options))} is for a table of galaxies, and {file} is none.")
+    elif catalogue:
         facts = halo_facts(catalogue)
-    elif is_table(file):
-        facts = _shear_facts(file)
     else:
-        facts = snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h))
+        box: dict[str, Any] = {} if box_size is None else {"box_size": box_size}
+        facts = snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h, **box))
     _print_facts(facts, as_json)
 
 
@@ -56,7 +77,7 @@ def score(
         if len(predicted[sky]) < len(true.halos):
             raise InputError(f"{predictions} is missing a halo of {sky}, which has {len(true.halos)}.")
     scores = metric.score(metric.halo_rows(predicted, truths))
-    _print_facts({name: (value, "px" * (name == "F")) for name, value in scores.items()}, as_json)
+    _print_facts({name: (value, "px" if name == "F" else "") for name, value in scores.items()}, as_json)
 
 
 def _print_facts(facts: Facts, as_json: bool) -> None:
@@ -66,22 +87,3 @@ def _print_facts(facts: Facts, as_json: bool) -> None:
     for name, (value, unit) in facts.items():
         shown = "" if value is None else format(value, ".6g" if isinstance(value, float) else "")
         typer.echo(printable(f"{name:15}{f'{shown} {unit}'.strip()}"))
-
-
-def _shear_facts(file: Path) -> Facts:
-    from ...store.formats.dark_worlds import galaxies_of
-    from ...store.formats.shear import ALIASES, catalogue_of, column_numbers
-    from ...store.formats.table import read_table
-
-    table = read_table(file)
-    facts: Facts = {"format": ("shear catalogue", ""), "n_galaxies": (len(table.places), "")}
-    if table.find(*ALIASES["ra"]) is None and table.find("x") is not None:
-        facts["format"] = ("Dark Worlds sky", "")
-        columns = dict(zip(("x", "y", "e1", "e2"), galaxies_of(table), strict=True))
-    elif table.names:
-        columns = catalogue_of(table)
-        facts["columns"] = ({role: table.names[at] for role, at in column_numbers(table, None).items()}, "")
-    else:
-        columns = {f"column_{number + 1}": table.numbers(number) for number in range(len(table.columns))}
-        facts["columns"] = (None, "(there is no header, so a spec must list them)")
-    return facts | {name: ([float(values.min()), float(values.max())], "") for name, values in columns.items()}

@@ -1,6 +1,7 @@
 """How a `lensing` spec becomes stages."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 
 STAGES = f"{__package__}.stages"
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".fits")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".fits", ".ecsv", ".vot", ".hdf5", ".h5")
 STEP_SECONDS = {"salimans": 6e-7, "murray": 3e-6, "physical": 5e-6}  # of one chain, on a sky of 500 galaxies
 
 
@@ -28,7 +29,7 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
     params = spec.model_dump(include={"method", "lens", "decision"}) | {
         "priors": spec.priors.model_dump(exclude=unused),
         "seed": seed,
-        "catalogue": spec.skies.model_dump(include={"columns", "convention", "halos"}) if is_real else None,
+        "catalogue": spec.skies.model_dump(exclude={"source", "path"}) if is_real else None,
     }
     inputs, checks, cost = {"skies": scored.skies} if is_real else {}, scored.checks, Cost(1)
     search_checks = []
@@ -97,27 +98,38 @@ def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream
         return Source(stage, stage, skies.count)
     path = Path(skies.path)
     if isinstance(skies, Catalogue):
-        params = skies.model_dump(include={"columns", "convention", "halos"}) | {"name": path.stem}
+        params = skies.model_dump(exclude={"source", "path"}) | {"name": _stem(path)}
         stage = Stage(f"read {path.name}", f"{STAGES}.skies:catalogue", params, {"catalogue": path}, Cost(1))
         return Source(stage, None, 1, (stage,))
     files = _sky_files(path, skip=[Path(name) for name in (skies.halo_counts, skies.truth) if name])
-    inputs = {f"sky {file.stem}": file for file in files} | (
+    inputs = {f"sky {_stem(file)}": file for file in files} | (
         {"counts": Path(skies.halo_counts)} if skies.halo_counts else {}
     )
-    stage = Stage(
-        f"read {len(files)} skies", f"{STAGES}.skies:dark_worlds", {"files": [file.stem for file in files]}, inputs
-    )
+    params = skies.model_dump(include={"units", "convention"}) | {"files": [_stem(file) for file in files]}
+    stage = Stage(f"read {len(files)} skies", f"{STAGES}.skies:dark_worlds", params, inputs)
     if skies.truth is None:
         return Source(stage, None, len(files), (stage,))
     truth = Stage("read the truth", f"{STAGES}.skies:truth", {}, {"skies": stage, "truth": Path(skies.truth)})
     return Source(stage, truth, len(files), (stage, truth))
 
 
+def _unzipped(path: Path) -> Path:
+    return Path(path.name.removesuffix(".gz"))
+
+
+def _stem(path: Path) -> str:
+    return _unzipped(path).stem
+
+
 def _sky_files(path: Path, skip: list[Path]) -> list[Path]:
     """In the order of their numbers."""
     if not path.is_dir():
         return [path]
-    files = [file for file in path.glob("[!.]*") if file.suffix.lower() in TABLE_SUFFIXES and file not in skip]
+    files = [
+        file for file in path.glob("[!.]*") if _unzipped(file).suffix.lower() in TABLE_SUFFIXES and file not in skip
+    ]
+    if repeated := [stem for stem, count in Counter(map(_stem, files)).items() if count > 1]:
+        raise InputError(f"{path} has two files for {repeated[0]}.")
     if not files:
         raise InputError(f"{path} holds no skies: no file in it ends in {', '.join(TABLE_SUFFIXES)}.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
@@ -132,7 +144,8 @@ KIND = Kind(
     },
     score=f"{__package__}.score:score",
     predictor=f"{__package__}.predict:load",
-    predict_params={"halos": int, "lens_redshift": float, "source_redshift": float, "convention": str},
+    predict_params={"halos": int, "lens_redshift": float, "source_redshift": float, "convention": str}
+    | dict.fromkeys(("table", "columns", "units", "shapes", "response", "where", "ignore"), str),
     read_input=f"{__package__}.predict:read_input",
     figures=f"{__package__}.figures:figures",
     cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),

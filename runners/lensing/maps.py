@@ -1,15 +1,20 @@
 """What the shear shows without a model: Kaiser–Squires maps, a matched filter, and radial profiles."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import scipy.fft
 
 from ...specs.errors import InputError
+from ...store.formats.tables.columns import Question
 from .sky import CONVENTIONS, Sky, project
 
 CELLS = 128  # along the longer side
 SIGNIFICANT = 4.7  # noise alone peaks near 3.7 in a map
 LEAD = 1.0
+SKIES_CHECKED = 8
 
 
 def _gridded(sky: Sky) -> tuple[np.ndarray, np.ndarray, float]:
@@ -58,22 +63,44 @@ def peak_significance(sky: Sky) -> float:
         signal = np.real(_convolved(e1 + 1j * e2, profile * _tangential(offsets)))
         variance = np.real(_convolved(squared_weight, profile**2))
         peaks.append(np.max(signal / np.sqrt(np.maximum(variance, 1e-3 * variance.max()))))
+    if sky.noise == 0:
+        return 0.0
     return float(max(peaks) * np.sqrt(np.mean(sky.galaxies[4] ** 2.0)) / sky.noise)
 
 
 def checked_sky(name: str, catalogue: dict[str, np.ndarray], stated: str, halos: int | None) -> Sky:
     """The catalogue on its plane, unless its signal appears only under a convention other than the `stated` one."""
+    skies = {convention: [project(name, catalogue, convention, halos)] for convention in CONVENTIONS}
+    _check_convention(name, skies, stated)
+    return skies[stated][0]
+
+
+def checked_square_skies(skies: Sequence[Sky], stated: str) -> list[Sky]:
+    """Likewise for skies in px. They share one convention, so a sample of them shows it."""
+
+    def under(convention: str, sky: Sky) -> Sky:
+        signs = np.array([1, 1, *CONVENTIONS[convention], 1], np.float32)
+        return replace(sky, galaxies=sky.galaxies * signs[:, None])
+
+    sample = skies[:: -(-len(skies) // SKIES_CHECKED)]
+    name = skies[0].name if len(skies) == 1 else f"The set of {len(skies)} skies"
+    _check_convention(
+        name, {convention: [under(convention, sky) for sky in sample] for convention in CONVENTIONS}, stated
+    )
+    return [under(stated, sky) for sky in skies]
+
+
+def _check_convention(name: str, skies: Mapping[str, Sequence[Sky]], stated: str) -> None:
     if stated not in CONVENTIONS:
         raise InputError(f"The convention is {stated!r}. Choose from {', '.join(CONVENTIONS)}.")
-    skies = {convention: project(name, catalogue, convention, halos) for convention in CONVENTIONS}
-    peaks = {convention: peak_significance(sky) for convention, sky in skies.items()}
+    peaks = {convention: np.mean([peak_significance(sky) for sky in group]) for convention, group in skies.items()}
     best = max(peaks, key=lambda convention: peaks[convention])
     if peaks[best] > max(SIGNIFICANT, peaks[stated] + LEAD):
-        raise InputError(
+        raise Question(
             f"{name} shows a halo only under another sign convention: its peak S/N is {peaks[best]:.1f} as {best}, "
-            f"but {peaks[stated]:.1f} as {stated}. Check the signs of g1 and g2, and set skies.convention."
+            f"but {peaks[stated]:.1f} as {stated}. Check the signs of the two components, "
+            f"and add `convention: {best}` under `skies`."
         )
-    return skies[stated]
 
 
 def radial_profile(sky: Sky, centre: np.ndarray, predicted: np.ndarray, bins: int = 12) -> pd.DataFrame:

@@ -65,7 +65,7 @@ class Model:
     priors: Priors
     decision: str
     seed: int
-    catalogue: dict[str, Any] | None = None  # its columns, convention and number of halos, for real skies
+    catalogue: dict[str, Any] | None = None  # for real skies: the spec's settings, and the columns that they chose
     # A sky that the priors were fitted on gets the priors that were fitted without its fold.
     fold_of: dict[str, int] = field(default_factory=dict)
     fold_priors: list[Priors] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """A model applied to new galaxies."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,22 +12,26 @@ import pandas as pd
 
 from ...specs.errors import InputError
 from ...store.formats.dark_worlds import MAX_HALOS, galaxies_of, plain_sky
-from ...store.formats.shear import catalogue_of
-from ...store.formats.table import frame_table, read_table
-from .maps import checked_sky
+from ...store.formats.shear.catalogue import catalogue_of, open_table
+from ...store.formats.shear.settings import Settings, parse_settings
+from ...store.formats.table import has_table, read_table
+from ...store.formats.tables.columns import Question, Table, frame_table
+from ..listing import some_of
+from .maps import SIGNIFICANT, checked_sky, checked_square_skies, peak_significance
 from .model import Model
+from .new_input import settings_for
 from .sky import Sky
 from .tables import result_tables
 
 Tables = dict[str, pd.DataFrame]
 
 
-def load(folder: Path) -> Callable[[pd.DataFrame, Mapping[str, Any]], Tables]:
+def load(folder: Path) -> Callable[[pd.DataFrame | Path, Mapping[str, Any]], Tables]:
     return partial(predict, Model.load(folder))
 
 
-def predict(model: Model, galaxies: pd.DataFrame, params: Mapping[str, Any]) -> Tables:
-    """`galaxies` has x, y, e1 and e2, or for a model of real catalogues ra, dec, g1, g2 and perhaps weight.
+def predict(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any]) -> Tables:
+    """`galaxies` is a table or its file, which is read and checked as a run's skies are.
 
     A column `sky` divides it into skies, and a column `halos` gives each one's number of halos.
     """
@@ -35,10 +40,10 @@ def predict(model: Model, galaxies: pd.DataFrame, params: Mapping[str, Any]) -> 
         if not 0 < (redshifts["redshift"] or 0) < (redshifts["source_redshift"] or 0):
             raise InputError("Give both lens_redshift and source_redshift, with the sources beyond the lens.")
         model = replace(model, lens=model.lens | redshifts)
-    groups = galaxies.groupby("sky", sort=False, dropna=False) if "sky" in galaxies else [("input", galaxies)]
-    skies = [_sky(model, str(name), rows, params) for name, rows in groups]
-    if not skies or not len(galaxies):
-        raise InputError("There are no galaxies.")
+    try:
+        skies = _skies(model, galaxies, params)
+    except Question as question:
+        raise InputError(f"{question}\nA model takes each such line as a param: `NAME: VALUE` is NAME=VALUE.") from None
     # A redshift belongs to one cluster, so another cluster's masses need its own.
     if (
         model.catalogue
@@ -46,30 +51,70 @@ def predict(model: Model, galaxies: pd.DataFrame, params: Mapping[str, Any]) -> 
         and any(sky.fingerprint != model.catalogue["sky"] for sky in skies)
     ):
         model = replace(model, hides_masses=True)
-    return result_tables(model, model.locate(skies))
+    findings = model.locate(skies)
+    empty = [finding.sky for finding in findings if not len(finding.places)]
+    if unchecked := [sky.name for sky in empty if peak_significance(sky) <= SIGNIFICANT]:
+        message = "Not checked for %s: the sign convention, which only a detection can show."
+        logging.getLogger(__name__).warning(message, some_of(unchecked))
+    return result_tables(model, findings)
 
 
-def _sky(model: Model, name: str, rows: pd.DataFrame, params: Mapping[str, Any]) -> Sky:
-    table, usual = frame_table(Path(name), rows), model.catalogue and model.catalogue["halos"]
-    halos = params.get("halos", rows["halos"].iloc[0] if "halos" in rows else usual)
+def _skies(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any]) -> list[Sky]:
+    given = parse_settings(params)
+    name = Path(galaxies.name.removesuffix(".gz")).stem if isinstance(galaxies, Path) else "input"
+    table = _table(model, galaxies, given)
+    if model.catalogue is None:
+        if unusable := [setting for setting in given if setting != "units"]:
+            raise InputError(f"The param {unusable[0]} is for shear catalogues, and this model knows skies in px.")
+        skies = [
+            Sky.of(sky, galaxies_of(rows, given.get("units")), _halo_count(model, rows, params))
+            for sky, rows in _by_sky(table, plain_sky(name)).items()
+        ]
+        return checked_square_skies(skies, params.get("convention", "west_north"))
+    settings = settings_for(table, Settings.among(model.catalogue), model.catalogue["used"], given)
+    convention = params.get("convention", model.catalogue["convention"])
+    skies = []
+    for sky, rows in _by_sky(table, name).items():
+        catalogue = catalogue_of(rows, settings)
+        if catalogue.unused or len(catalogue.galaxies["ra"]) < catalogue.rows or catalogue.calibration != 1:
+            logging.getLogger(__name__).warning("%s: %s", sky, catalogue.summary)
+        skies.append(checked_sky(sky, catalogue.galaxies, convention, _halo_count(model, rows, params)))
+    return skies
+
+
+def _table(model: Model, galaxies: pd.DataFrame | Path, given: Mapping[str, Any]) -> Table:
+    if isinstance(galaxies, pd.DataFrame):
+        if galaxies.empty:
+            raise InputError("There are no galaxies.")
+        return frame_table(Path("The input"), galaxies)
+    if model.catalogue is None:
+        return read_table(galaxies, "e1")
+    settings = replace(Settings.among(model.catalogue), **given)
+    if "table" not in given and not has_table(galaxies, settings.table):
+        settings = replace(settings, table=None)
+    return open_table(galaxies, settings)
+
+
+def _by_sky(table: Table, default_name: str) -> dict[str, Table]:
+    column = table.find("sky")
+    if column is None:
+        return {default_name: table}
+    names = np.array(table.texts(column))
+    return {str(name): table.rows(names == name) for name in pd.unique(names)}
+
+
+def _halo_count(model: Model, table: Table, params: Mapping[str, Any]) -> int | None:
+    halos = model.catalogue["halos"] if model.catalogue else None
+    if (column := table.find("halos")) is not None:
+        halos = table.values(column)[0]
+    halos = params.get("halos", halos)
     if halos is None and "chains" not in model.method:
         raise InputError(f"{model.method['type']} cannot choose the number of halos. Give the param halos.")
     if halos not in (None, *range(MAX_HALOS + 1)):
         raise InputError(f"halos is {halos}, and must be 0 to {MAX_HALOS}.")
-    halos = None if halos is None else int(halos)
-    if model.catalogue is None:
-        return Sky.of(name, galaxies_of(table), halos)
-    return checked_sky(name, catalogue_of(table), params.get("convention", model.catalogue["convention"]), halos)
+    return None if halos is None else int(halos)
 
 
-def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A file is read as the model's own was."""
-    catalogue, table = Model.load(folder).catalogue, read_table(path)
-    if catalogue is None:
-        frame = pd.DataFrame(np.transpose(galaxies_of(table)), columns=["x", "y", "e1", "e2"])
-    else:
-        frame = pd.DataFrame(catalogue_of(table, catalogue["columns"]))
-    column = table.find("sky")
-    frame["sky"] = table.texts(column) if column is not None else path.stem if catalogue else plain_sky(path.stem)
-    column = table.find("halos")
-    return frame if column is None else frame.assign(halos=table.numbers(column)), {}
+def read_input(path: Path, folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The file is left for `predict` to read, since the params say how."""
+    return path, {}

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...store.formats.table import Table, frame_table, read_table
+from ...store.formats.table import read_table
+from ...store.formats.tables.columns import Table, frame_table
 from .model import Solution
 
 COLUMNS = ("zeta", "dzeta_dtau", "d2zeta_dtau2")
@@ -29,7 +30,7 @@ def predict(solution: Solution, points: pd.DataFrame, params: Mapping[str, Any])
 
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    return pd.DataFrame(_points(read_table(path))), {}
+    return pd.DataFrame(_points(read_table(path, "tau"))), {}
 
 
 def solution_table(tau: np.ndarray, q: np.ndarray, jet: np.ndarray) -> pd.DataFrame:

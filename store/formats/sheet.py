@@ -12,7 +12,7 @@ MAX_GAP = 1 / 16
 
 def read_sheet(path: Path, tau: float) -> np.ndarray:
     """q, ζ and ζ′, (3, N), with q increasing in [−½, ½). Of a table with several times, the rows at `tau`."""
-    table = read_table(path)
+    table = read_table(path, "zeta")
     rows = np.stack([table.numbers(table.require(name)) for name in ("q", "zeta", "dzeta_dtau")])
     if (column := table.find("tau")) is not None:
         times = table.numbers(column)

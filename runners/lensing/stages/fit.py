@@ -6,11 +6,14 @@ from ...pipeline.kind import VALID_RANGE
 from ..model import Model
 from ..priors import with_defaults
 from ..training import fit_priors
-from .stored import load_skies, load_truths
+from .stored import Reading, load_skies, load_truths
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    catalogue = params["catalogue"] and params["catalogue"] | {"sky": load_skies(inputs["skies"])[0].fingerprint}
+    catalogue = params["catalogue"]
+    if catalogue:
+        folder = inputs["skies"]
+        catalogue = catalogue | {"sky": load_skies(folder)[0].fingerprint, "used": Reading.load(folder).used}
     priors = with_defaults(params["priors"], params["method"]["type"] == "physical", catalogue is not None)
     model = Model(params["method"], params["lens"], priors, params["decision"], params["seed"], catalogue)
     if fit := params.get("fit"):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ....store.formats.shear.settings import SETTING_NAMES
 from ...listing import some_of
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import Example
@@ -13,7 +14,7 @@ from ..maps import SIGNIFICANT, peak_significance
 from ..model import MAX_R_HAT, Model
 from ..priors import quantiles
 from ..tables import figure_tables, result_tables
-from .stored import load_skies
+from .stored import Reading, load_skies
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -32,6 +33,7 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         else:
             notes.append(f"The peak S/N is {peak:.1f}: no halo is detected securely.")
             notes.append(f"Not checked for {skies[0].name}: its sign convention, which only a detection can show.")
+        notes.append(Reading.load(inputs["skies"]).summary)
     elif skies[0].halos is None:
         counts = tables["skies"]["n_halos"]
         chosen = ", ".join(f"{np.sum(counts == number)} with {number}" for number in range(4))
@@ -45,15 +47,20 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     save_tables(out, tables)
     (out / "more.json").write_text(json.dumps({"notes": notes, "has_skill": has_skill}))
     first = skies[0]
+    example_params: dict[str, object] = {} if first.halos is None else {"halos": first.halos}
     if model.catalogue:
+        # These galaxies are chosen and calibrated already, so the model's own settings must not act on them again.
+        if (
+            any(model.catalogue[name] for name in ("units", "shapes", "response", "where"))
+            or "m" in model.catalogue["used"]
+        ):
+            example_params |= dict.fromkeys(SETTING_NAMES, "")
         galaxies = pd.read_parquet(inputs["skies"] / "catalogue.parquet")
     else:
         galaxies = pd.DataFrame(first.galaxies[:4].T, columns=["x", "y", "e1", "e2"])
     # The metric decision weighs all skies together, so one sky alone gets another answer.
     places = (model.locate([first]) if model.decision == "metric" else findings)[0].places / first.unit
-    Example(
-        galaxies, {} if first.halos is None else {"halos": first.halos}, pd.DataFrame(places, columns=["x", "y"])
-    ).save(out)
+    Example(galaxies, example_params, pd.DataFrame(places, columns=["x", "y"])).save(out)
 
 
 def _has_skill(method: str, halos_found: int, peak: float) -> bool | None:

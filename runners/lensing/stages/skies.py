@@ -4,14 +4,15 @@ import pandas as pd
 
 from ....specs.errors import InputError
 from ....store.formats.dark_worlds import for_skies, galaxies_of, plain_sky, read_counts, read_truth
-from ....store.formats.shear import catalogue_of
+from ....store.formats.shear.catalogue import catalogue_of, open_table
+from ....store.formats.shear.settings import Settings
 from ....store.formats.table import read_table
 from ...pipeline.context import Context, Inputs, Params
-from ..maps import checked_sky
+from ..maps import checked_sky, checked_square_skies
 from ..shear import lens_scales
 from ..simulator import simulate
 from ..sky import Sky
-from .stored import load_skies, save_skies, save_truths
+from .stored import Reading, load_skies, save_skies, save_truths
 
 
 def simulated(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -29,7 +30,11 @@ def dark_worlds(params: Params, inputs: Inputs, out: Path, context: Context) -> 
             raise InputError(f"{inputs[f'sky {stem}'].parent} has two files for {plain_sky(stem)}.")
         files[plain_sky(stem)] = inputs[f"sky {stem}"]
     counts = for_skies(read_counts(inputs["counts"]), files, inputs["counts"]) if "counts" in inputs else {}
-    save_skies(out, [Sky.of(name, galaxies_of(read_table(path)), counts.get(name)) for name, path in files.items()])
+    skies = [
+        Sky.of(name, galaxies_of(read_table(path, "e1"), params["units"]), counts.get(name))
+        for name, path in files.items()
+    ]
+    save_skies(out, checked_square_skies(skies, params["convention"]))
 
 
 def truth(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
@@ -42,6 +47,8 @@ def truth(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
 
 
 def catalogue(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    columns = catalogue_of(read_table(inputs["catalogue"]), params["columns"])
-    pd.DataFrame(columns).to_parquet(out / "catalogue.parquet")
-    save_skies(out, [checked_sky(params["name"], columns, params["convention"], params["halos"])])
+    settings = Settings.among(params)
+    found = catalogue_of(open_table(inputs["catalogue"], settings), settings)
+    pd.DataFrame(found.galaxies).to_parquet(out / "catalogue.parquet")
+    Reading(found.used, found.summary).save(out)
+    save_skies(out, [checked_sky(params["name"], found.galaxies, params["convention"], params["halos"])])

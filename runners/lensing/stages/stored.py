@@ -2,12 +2,28 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ....store.formats.dark_worlds import Truth
 from ..sky import Sky
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a real catalogue was read."""
+
+    used: dict[str, str]  # the column of each role
+    summary: str
+
+    def save(self, folder: Path) -> None:
+        (folder / "reading.json").write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Reading":
+        return cls(**json.loads((folder / "reading.json").read_bytes()))
 
 
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:

@@ -11,7 +11,8 @@ from helpers import SHARED_DATA, dmreg, dmreg_json
 
 from dmreg import specs
 from dmreg.runners import run
-from dmreg.store.formats.shear import catalogue_of
+from dmreg.store.formats.shear.catalogue import catalogue_of
+from dmreg.store.formats.shear.settings import Settings
 from dmreg.store.formats.table import read_table
 
 WORLDS, SUBARU = SHARED_DATA / "lensing" / "dark_worlds", SHARED_DATA / "lensing" / "subaru"
@@ -114,7 +115,8 @@ FRAME = pd.DataFrame(np.random.default_rng(0).random((30, 5)), columns=COLUMNS)
 )
 def test_a_catalogue_reads_the_same_however_it_is_saved(save, columns):
     save()
-    pd.testing.assert_frame_equal(pd.DataFrame(catalogue_of(read_table(Path("a")), columns)), FRAME, check_exact=True)
+    catalogue = catalogue_of(read_table(Path("a")), Settings(columns=columns, shapes="shear"))
+    pd.testing.assert_frame_equal(pd.DataFrame(catalogue.galaxies), FRAME, check_exact=True)
 
 
 def test_inspect_counts_galaxies():
@@ -123,12 +125,12 @@ def test_inspect_counts_galaxies():
 
 
 @pytest.mark.parametrize(
-    ("column", "value", "expected"), [("dec", 91, "dec is beyond"), ("weight", -1, "negative"), ("g2", 99, "above 20")]
+    ("column", "value", "expected"), [("dec", 91, "dec is beyond"), ("weight", -1, "negative"), ("g2", 99, "above 5")]
 )
 def test_bad_rows_are_named(column, value, expected):
     FRAME.assign(**{column: FRAME[column].mask(FRAME.index == 3, value)}).to_csv("a", index=False)
     with pytest.raises(specs.InputError, match=f"{expected}.* in line 5"):
-        catalogue_of(read_table(Path("a")))
+        catalogue_of(read_table(Path("a")), Settings())
 
 
 def test_a_distribution_replaces_the_one_before_it(write):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from dmreg.specs import InputError
 from dmreg.store.formats.dark_worlds import galaxies_of, read_predictions, read_truth
-from dmreg.store.formats.shear import catalogue_of
+from dmreg.store.formats.shear.catalogue import catalogue_of
+from dmreg.store.formats.shear.settings import Settings
 from dmreg.store.formats.sheet import read_sheet
 from dmreg.store.formats.table import read_table
 
@@ -19,7 +20,7 @@ shares_a_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fi
 
 def read(name="table"):
     table = read_table(Path(name))
-    return pd.DataFrame({name: table.numbers(table.require(name)) for name in FRAME})
+    return pd.DataFrame({name: table.numbers(table.require(name), "deg" if name == "ra" else "") for name in FRAME})
 
 
 @shares_a_folder
@@ -55,9 +56,9 @@ def test_parquet_fits_and_an_index_column():
         ("ra,g1,weight\n1,2,3\n1,2", "there are not 3 cells in line 3"),
         ("ra,g1,weight\n#DIV/0!,2,3\n1,2,3\n#N/A,2,3\n", "ra is not a finite number in lines 2, 4"),
         ("ra;g1;weight\n1,086;0.5;3\n", "ra is not a finite number in line 2"),
-        ("ra,g1,weight\ndeg,-,-\n1,2,3\n", "ra is not a finite number in line 2"),
+        ("ra,g1,weight\n-,deg,-\n1,2,3\n", "g1 is in deg, which cannot be converted to a pure number"),
         ("1 2\n1 2 3\n1 2 3\n", "there are not 3 cells in line 1"),
-        ("ra,RA,weight\n1,2,3\n", "two columns named ra"),
+        ("Ra,RA,weight\n1,2,3\n", "two columns named ra"),
         ("ra,g2,weight\n1,2,3\n", "no column g1. Its columns are ra, g2, weight"),
         ("ra,g1,weight\n", "no rows"),
         ("", "no rows"),
@@ -91,9 +92,9 @@ READERS = {
     "SkyId,numberHalos,x_ref,y_ref,halo_x1,halo_y1,halo_x2,halo_y2,halo_x3,halo_y3\n"
     "Sky1,1,5,6,5,6,0,0,0,0\n": read_truth,
     "SkyId,x1,y1,x2,y2,x3,y3\nSky1,5,6,0,0,0,0\nSky2,5,6,7,8,0,0\n": read_predictions,
-    "x,y,e1,e2\n" + "".join(f"{n},{n},0.1,0.2\n" for n in range(30)): lambda path: galaxies_of(read_table(path)),
-    "ra,dec,g1,g2\n" + "".join(f"1.{n},2.{n},0.1,0.2\n" for n in range(30)): lambda path: catalogue_of(
-        read_table(path)
+    "x,y,e1,e2\n" + "".join(f"{n}00,{n}00,0.1,0.2\n" for n in range(30)): lambda path: galaxies_of(read_table(path)),
+    "ra,dec,g1,g2\n" + "".join(f"10.{n},2.{n},0.1{n},0.2{n}\n" for n in range(10, 40)): lambda path: catalogue_of(
+        read_table(path), Settings()
     ),
 }
 

@@ -1,0 +1,1 @@
+"""The parts of `formats.table`: containers, text, units and the choice of rows."""

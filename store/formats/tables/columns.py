@@ -1,0 +1,185 @@
+"""A table in memory, whatever file it came from."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow
+
+from ....specs.errors import InputError
+from .units import bare, factor, unit_in_name
+
+NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+SEXAGESIMAL = re.compile(r"""([-+−]?)(\d{1,3})([:hd° ]) ?([0-5]?\d)[:m′' ] ?([0-5]?\d(?:[.,]\d*)?|60(?:\.0*)?)[s″"]?""")
+MAX_COMPONENTS = 4  # a longer vector, such as a redshift distribution, stays one column
+
+
+class Question(InputError):
+    """The file leaves open something that changes the result. The message gives the spec's line that settles it."""
+
+
+def plain_name(name: object) -> str:
+    """A header without its case, punctuation or unit: `RA [deg]` is `ra`. A vector's component keeps its index."""
+    stem, index = re.fullmatch(r"(.*?)(\[\d+\])?", str(name), re.DOTALL).groups("")  # pyright: ignore[reportOptionalMemberAccess]
+    return re.sub(r"\[.*\]|\(.*\)|[\W_]", "", stem.casefold()) + index
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: list[str]  # as written; empty where the file has no header
+    columns: list[np.ndarray]
+    places: np.ndarray  # each row's line in a text file, or its number in another
+    place_word: str = "row"
+    decimal_comma: bool = False
+    units: Mapping[int, str] = field(default_factory=dict)  # by column, where they are stated outside its name
+    label: str = ""  # among the tables of its file
+    number: int | None = None  # of a FITS extension
+
+    def find(self, *aliases: str) -> int | None:
+        """The column with the first of these names that the table has. An exact name beats a loose match."""
+        plain = [plain_name(name) for name in self.names]
+        for alias in aliases:
+            exact = [column for column, name in enumerate(self.names) if name == alias]
+            found = exact or [column for column, name in enumerate(plain) if name == plain_name(alias)]
+            if len(found) > 1:
+                both = " and ".join(self.names[column] for column in found)
+                raise InputError(f"{self.path} has two columns named {alias}: {both}.")
+            if found:
+                return found[0]
+        return None
+
+    def require(self, *aliases: str) -> int:
+        column = self.find(*aliases)
+        if column is None:
+            raise InputError(f"{self.path} has no column {' or '.join(aliases)}. {self.contents}.")
+        return column
+
+    @property
+    def contents(self) -> str:
+        return f"Its columns are {', '.join(self.names)}" if self.names else "It has no header line"
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else f"column {column + 1}"
+
+    def unit(self, column: int) -> str:
+        """Empty where none is stated."""
+        return bare(self.units.get(column, "")) or unit_in_name(self.name(column))
+
+    def with_units(self, given: Mapping[int, str]) -> "Table":
+        """With units from a spec, which may not contradict the file."""
+        for column, unit in given.items():
+            stated = self.unit(column)
+            ratio = factor(stated, unit)
+            if stated and ratio is not None and not np.isclose(ratio, 1):
+                raise InputError(
+                    f"{self.path} states that {self.name(column)} is in {stated}, but `units` says {unit}."
+                )
+        return replace(self, units={**self.units, **given})
+
+    def rows(self, kept: np.ndarray) -> "Table":
+        return replace(self, columns=[cells[kept] for cells in self.columns], places=self.places[kept])
+
+    def texts(self, column: int) -> list[str]:
+        return [str(cell).strip() for cell in self.columns[column]]
+
+    def values(self, column: int) -> np.ndarray:
+        """The cells as numbers, in the file's own unit and precision. NaN where a cell is no number."""
+        cells = self.columns[column]
+        if cells.ndim > 1:
+            raise InputError(f"{self.path}: {self.name(column)} holds {cells[0].size} values in each row, and not one.")
+        if cells.dtype.kind == "O":
+            with suppress(pyarrow.ArrowException):  # plain numbers, all at once
+                cells = pyarrow.array(cells, pyarrow.string()).cast(pyarrow.float64()).to_numpy(zero_copy_only=False)
+        if cells.dtype.kind in "iufb":
+            return cells
+        # Fortran writes its exponents with D.
+        marks = str.maketrans("−dD,", "-ee." if self.decimal_comma else "-ee!")
+        written = (str(cell).strip().translate(marks) for cell in cells)
+        return np.array([float(text) if NUMBER.fullmatch(text) else np.nan for text in written])
+
+    def numbers(self, column: int, unit: str | None = "") -> np.ndarray:
+        """Finite numbers in `unit`, which by default is that of a pure number. None leaves them as they are stored."""
+        values = self.values(column).astype(float)
+        self.refuse(~np.isfinite(values), f"{self.name(column)} is not a finite number")
+        return values if unit is None else values * self._factor(column, self.unit(column) or unit, unit)
+
+    def is_sexagesimal(self, column: int) -> bool:
+        return any(SEXAGESIMAL.fullmatch(str(cell).strip()) for cell in self.columns[column][:20])
+
+    def degrees(self, column: int, sexagesimal_unit: str) -> np.ndarray:
+        """An angle, as numbers or as text such as 9:59:59.1, whose first field is by default in `sexagesimal_unit`."""
+        if not self.is_sexagesimal(column):
+            return self.numbers(column, "deg")
+        parts = pd.Series(self.texts(column)).str.extract(f"^{SEXAGESIMAL.pattern}$")
+        self.refuse(parts[1].isna().to_numpy(), f"{self.name(column)} is not an angle like the others")
+        whole, minutes, seconds = (parts[part].str.replace(",", ".").to_numpy(float) for part in (1, 3, 4))
+        sign = np.where(parts[0].isin(["-", "−"]), -1, 1)
+        marked = {"h": "hourangle", "d": "deg", "°": "deg"}.get(parts[2].iloc[0])
+        scale = self._factor(column, marked or self.unit(column) or sexagesimal_unit, "deg")
+        return sign * (whole + minutes / 60 + seconds / 3600) * scale
+
+    def _factor(self, column: int, stated: str, wanted: str) -> float:
+        scale = factor(stated, wanted)
+        if scale is None:
+            target = wanted or "a pure number"
+            raise InputError(f"{self.path}: {self.name(column)} is in {stated}, which cannot be converted to {target}.")
+        return scale
+
+    def located(self, bad: np.ndarray) -> str:
+        """Such as `lines 4, 5`."""
+        places = self.places[bad]
+        listed = ", ".join(map(str, places[:5]))
+        if len(places) > 5:
+            listed += f" and {len(places) - 5:,} more"
+        return f"{self.place_word}s {listed}" if len(places) > 1 else f"{self.place_word} {listed}"
+
+    def refuse(self, bad: np.ndarray, fault: str) -> None:
+        """Names the rows that have a fault, if any do."""
+        if bad.any():
+            raise InputError(f"{self.path}: {fault} in {self.located(bad)}.")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: np.ndarray
+    unit: str = ""
+
+
+def table_of(path: Path, stored: list[Column], label: str = "") -> Table:
+    """A short vector column `g` becomes the columns g[0], g[1], …"""
+    columns = [part for column in stored for part in _components(column)]
+    count = len(columns[0].cells) if columns else 0
+    return Table(
+        path,
+        [column.name for column in columns],
+        [column.cells for column in columns],
+        np.arange(1, count + 1),
+        units={number: column.unit for number, column in enumerate(columns)},
+        label=label,
+    )
+
+
+def _components(column: Column) -> list[Column]:
+    cells = column.cells
+    if cells.dtype.kind == "O" and len(cells) and isinstance(cells[0], np.ndarray | list):
+        with suppress(ValueError):  # vectors of several lengths stay as they are
+            cells = np.stack(list(cells))
+    if cells.dtype.kind == "S":
+        cells = np.char.decode(cells, "utf-8", "replace")
+    size = int(np.prod(cells.shape[1:]))
+    if cells.ndim == 1 or size > MAX_COMPONENTS:
+        return [replace(column, cells=cells)]
+    flat = cells.reshape(len(cells), size)
+    if size == 1:
+        return [replace(column, cells=flat[:, 0])]
+    return [Column(f"{column.name}[{index}]", flat[:, index], column.unit) for index in range(size)]
+
+
+def frame_table(name: Path, frame: pd.DataFrame) -> Table:
+    return table_of(name, [Column(str(title), cells.to_numpy()) for title, cells in frame.items()])
