@@ -10,5 +10,5 @@ nav:
   - index.md
   - tutorial.md
   - Using it: [specs.md, results.md, your-data.md, searches.md, models.md, clusters.md, reliability.md]
-  - Kinds: [halo-mass.md, findings.md, pikan.md, lensing.md]
+  - Kinds: [halo-mass.md, findings.md, pikan.md, lensing.md, shear-catalogues.md]
   - Reference: [spec-reference.md, {Commands: commands.md}, extending.md, architecture.md, benchmarks.md]

@@ -16,6 +16,7 @@ MAX_BIAS = 2
 MAX_RESPONSE = 5  # one galaxy's may be larger, but not the same one in many rows
 LEAST_SHARE = 0.002  # fewer piled or copied rows than this cannot move a mass
 SAME_PLACE = 0.5 / 3600  # degrees: two detections this close are one galaxy
+MAX_SAMPLE = 20_000  # galaxies whose nearest neighbour is sought
 MAX_DENSITY = 1000 * 60**2  # galaxies in a square degree, several times that of the deepest images
 WEIGHT = re.compile(r"weight|wei?ght|wgt|\b(w|wt|wts|ivar|invvar|inv var\w*|inverse var\w*)\b")
 FLAG = re.compile(r"flag|mask|fitclass|\b(flg|good|bad|valid|ok|use|keep|select|selected|status|failed|quality)\b")
@@ -125,15 +126,18 @@ def _has_repeats(galaxies: np.ndarray) -> bool:
     """Of ra, dec, g1 and g2, (galaxies, 4): whether rows are copies, or share a place more often than chance has it."""
     from scipy.spatial import KDTree
 
-    if pd.DataFrame(galaxies).duplicated().mean() > LEAST_SHARE:
+    rows = pd.DataFrame(galaxies)
+    is_at_known_place = rows.duplicated([0, 1]).to_numpy()
+    if is_at_known_place.any() and rows.duplicated().mean() > LEAST_SHARE:
         return True
     places = _plane(galaxies[:, 0], galaxies[:, 1])
     area = np.prod(np.ptp(places, axis=0))
     if area == 0:
         return False
-    distinct = np.unique(places, axis=0)
-    distances = KDTree(distinct).query(distinct, k=[2], distance_upper_bound=SAME_PLACE)[0]
-    close = len(places) - len(distinct) + np.count_nonzero(np.isfinite(distances))
+    distinct = places[~is_at_known_place]
+    sample = distinct[:: 1 + len(distinct) // MAX_SAMPLE]
+    distances = KDTree(distinct, balanced_tree=False).query(sample, k=[2], distance_upper_bound=SAME_PLACE)[0]
+    close = is_at_known_place.sum() + len(distinct) * np.isfinite(distances).mean()
     # Rounded positions coincide by chance, within a cell of their last digit.
     cell = np.prod([np.diff(np.unique(axis)).min() for axis in places.T])
     by_chance = len(places) ** 2 * max(np.pi * SAME_PLACE**2, cell) / area
@@ -204,4 +208,5 @@ def _good_flag(words: str, counts: pd.Series) -> str:
     """The value that most likely marks a good row."""
     marks_good = re.search(r"\b(good|valid|ok|use|keep|selected)\b", words)
     usual = ("1", "1.0", "True") if marks_good else ("0", "0.0", "False")
-    return next((value for value in usual if value in counts), str(counts.index[0]))
+    # Some masks are 1 where a row is good, and a survey keeps more than a few of its rows.
+    return next((value for value in usual if counts.get(value, 0) > 0.2 * counts.sum()), str(counts.index[0]))

@@ -19,7 +19,6 @@ SEPARATORS = (";", "\t", ",", "|", " ")
 SAMPLE_LINES = 200
 # A comment, a rule or a code fence. A spreadsheet's errors start with # too, and are bad cells.
 NO_DATA = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|#*[,;\t])|[-=|:+][-=|:+ ]+$|```)")
-DASHES = re.compile(r"(--+[\s,;|]*)+")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -65,7 +64,7 @@ def read_text(path: Path, text: str) -> Table:
     unit_line, units = _row_of_units(above, width)
     headers = [(n in body, n, row) for n, row in above if n != unit_line and _is_header(row, width)]
     _, header_line, names = max(headers, default=(False, first - 1, []))
-    skipped = {unit_line} | {number for number, _ in above if DASHES.fullmatch(lines[number])}
+    skipped = {unit_line} | {number for number, row in above if _is_rule(row)}
     rows = {number: row for number, row in rows.items() if number > header_line and number not in skipped}
     # Beside decimal points, a comma in a number would group its thousands.
     has_points = any("." in cell and NUMBER.fullmatch(cell) for row in rows.values() for cell in row)
@@ -77,10 +76,15 @@ def read_text(path: Path, text: str) -> Table:
     return table
 
 
+def _is_rule(row: list[str]) -> bool:
+    """Dashes under a header, which may stand for columns without units."""
+    return not "".join(row).strip("- ")
+
+
 def _is_header(row: list[str], width: int) -> bool:
     """A few cells may be empty, as over an index column. A line of units repeats itself, and is no header."""
     named = [cell for cell in row if cell]
-    if all(DASHES.fullmatch(cell) for cell in named):
+    if _is_rule(row):
         return False
     return len(row) == width and 2 * len(named) > width and len(set(named)) == len(named) and not _count_numbers(row)
 
@@ -90,7 +94,8 @@ def _row_of_units(above: Sequence[tuple[int, list[str]]], width: int) -> tuple[i
     is_below_header = False
     for number, row in above:
         stated = {column: cell for column, cell in enumerate(row) if bare(cell)}
-        if is_below_header and len(row) == width and stated and all(map(is_unit, stated.values())):
+        is_candidate = is_below_header and len(row) == width and not _count_numbers(list(stated.values()))
+        if is_candidate and stated and all(map(is_unit, stated.values())):
             return number, stated
         is_below_header = is_below_header or _is_header(row, width)
     return None, {}

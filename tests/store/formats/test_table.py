@@ -12,7 +12,7 @@ from dmreg.store.formats.dark_worlds import galaxies_of, read_predictions, read_
 from dmreg.store.formats.shear.catalogue import catalogue_of
 from dmreg.store.formats.shear.settings import Settings
 from dmreg.store.formats.sheet import read_sheet
-from dmreg.store.formats.table import read_table
+from dmreg.store.formats.table import read_numbers, read_table
 
 FRAME = pd.DataFrame({"ra": [1.5, -2.25, 3e-9], "g1": [10.0, 0.5, 7.0], "weight": [1.0, 2.0, 0.125]})
 shares_a_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
@@ -35,6 +35,12 @@ def read(name="table"):
 def test_text_as_people_save_it(marks, newline, top, names, quoting, bottom):
     text = FRAME.to_csv(sep=marks[0], decimal=marks[1], header=names, index=False, quoting=quoting)
     Path("table").write_text(top + text + bottom, newline=newline)
+    pd.testing.assert_frame_equal(read(), FRAME)
+
+
+@pytest.mark.parametrize("row", ["-,-,-", ",-,", '"---","--","--"', "deg,,", "[deg],-,-\n---,---,---"])
+def test_a_row_of_units_or_dashes_is_no_data(row):
+    Path("table").write_text(f"ra,g1,weight\n{row}\n" + FRAME.to_csv(header=False, index=False))
     pd.testing.assert_frame_equal(read(), FRAME)
 
 
@@ -112,3 +118,37 @@ def test_every_reader_of_tables_reads_a_damaged_one_or_gives_a_message(text, pla
         READERS[text](path)
     except InputError as error:
         assert "table" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("stated", "wanted", "expected"),
+    [
+        ("kpc/h", "Mpc/h", 2e-3),
+        ("ckpc/h", "Mpc/h", 2e-3),
+        ("h^-1 kpc", "Mpc/h", 2e-3),
+        ("comoving Mpc/h", "Mpc/h", 2),
+        ("m/s", "km/s", 2e-3),
+        ("km s-1", "km/s", 2),
+        ("arcmin", "px", 2800),
+        ("pixels", "px", 2),
+        ("Degrees", "deg", 2),
+        ("%", "", 0.02),
+        ("Mpc", "Mpc/h", None),
+        ("Mpc", "", None),
+        ("km/s", "deg", None),
+    ],
+)
+@pytest.mark.parametrize("form", ["n,x [{}]\n1,2\n", "n,x ({})\n1,2\n", "n,x\n-,{}\n1,2\n", "#n,x\n#-,[{}]\n1,2\n"])
+def test_a_stated_unit_is_converted_or_refused(form, stated, wanted, expected):
+    Path("table").write_text(form.format(stated))
+    if expected is None:
+        with pytest.raises(InputError, match=f"is in {stated}, which cannot be converted"):
+            read_numbers(Path("table"), units={"x": wanted})
+    else:
+        assert read_numbers(Path("table"), units={"x": wanted})[0]["x"].item() == pytest.approx(expected)
+
+
+def test_a_sheet_in_physical_units_is_refused():
+    Path("table").write_text("q [Mpc],zeta(q),dzeta_dtau\n0,1,2\n")
+    with pytest.raises(InputError, match="is in Mpc"):
+        read_sheet(Path("table"), 1)
