@@ -13,6 +13,7 @@ from .sky import CONVENTIONS, Sky, project
 
 CELLS = 128  # along the longer side
 SIGNIFICANT = 4.7  # noise alone peaks near 3.7 in a map
+SIGNIFICANT_IN_SQUARE = 5.5  # skies in px come by the hundred, and noise passes 5 in about one of 300
 LEAD = 1.0
 SKIES_CHECKED = 8
 
@@ -71,7 +72,7 @@ def peak_significance(sky: Sky) -> float:
 def checked_sky(name: str, catalogue: dict[str, np.ndarray], stated: str, halos: int | None) -> Sky:
     """The catalogue on its plane, unless its signal appears only under a convention other than the `stated` one."""
     skies = {convention: [project(name, catalogue, convention, halos)] for convention in CONVENTIONS}
-    _check_convention(name, skies, stated)
+    _check_convention(name, skies, stated, SIGNIFICANT)
     return skies[stated][0]
 
 
@@ -84,18 +85,17 @@ def checked_square_skies(skies: Sequence[Sky], stated: str) -> list[Sky]:
 
     sample = skies[:: -(-len(skies) // SKIES_CHECKED)]
     name = skies[0].name if len(skies) == 1 else f"The set of {len(skies)} skies"
-    _check_convention(
-        name, {convention: [under(convention, sky) for sky in sample] for convention in CONVENTIONS}, stated
-    )
+    signed = {convention: [under(convention, sky) for sky in sample] for convention in CONVENTIONS}
+    _check_convention(name, signed, stated, SIGNIFICANT_IN_SQUARE)
     return [under(stated, sky) for sky in skies]
 
 
-def _check_convention(name: str, skies: Mapping[str, Sequence[Sky]], stated: str) -> None:
+def _check_convention(name: str, skies: Mapping[str, Sequence[Sky]], stated: str, significant: float) -> None:
     if stated not in CONVENTIONS:
         raise InputError(f"The convention is {stated!r}. Choose from {', '.join(CONVENTIONS)}.")
     peaks = {convention: np.mean([peak_significance(sky) for sky in group]) for convention, group in skies.items()}
     best = max(peaks, key=lambda convention: peaks[convention])
-    if peaks[best] > max(SIGNIFICANT, peaks[stated] + LEAD):
+    if peaks[best] > max(significant, peaks[stated] + LEAD):
         raise Question(
             f"{name} shows a halo only under another sign convention: its peak S/N is {peaks[best]:.1f} as {best}, "
             f"but {peaks[stated]:.1f} as {stated}. Check the signs of the two components, "

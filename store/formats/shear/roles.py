@@ -67,12 +67,10 @@ def _mapped(table: Table, given: Mapping[str, str], ignored: Sequence[str]) -> d
         if role not in roles and (column := _guess(free, role)) is not None:
             roles[role] = column
     for role, other in (("g1", "g2"), ("g2", "g1")):
-        if (
-            role not in roles
-            and other in roles
-            and (column := free.find(_partner(table.name(roles[other])))) is not None
-        ):
-            roles[role] = column
+        if role not in roles and other in roles:
+            column = free.find(_partner(table.name(roles[other])), *ALIASES[role])
+            if column is not None:
+                roles[role] = column
     if missing := [role for role in REQUIRED if role not in roles]:
         line = ", ".join(f"{role}: NAME" for role in missing)
         raise Question(

@@ -52,7 +52,7 @@ def is_simulation(file: io.BufferedIOBase) -> bool:
     import h5py
 
     with h5py.File(file) as root:
-        return not len(root) or any(re.fullmatch(r"Header|PartType\d", name) for name in root)
+        return not len(root) or any(re.fullmatch(r"Header|PartType\d", str(name)) for name in root)
 
 
 def _from_astropy(path: Path, table: Any, label: str = "") -> Table:

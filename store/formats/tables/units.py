@@ -70,7 +70,7 @@ def _parse(written: str) -> Any:
         text = re.sub(r"\bh\b", "littleh", text)  # and not the hour
     with units.add_enabled_units(extra), warnings.catch_warnings(action="ignore"):
         for style in ("generic", "cds"):
-            unit = units.Unit(text, format=style, parse_strict="silent")
+            unit = units.Unit(text, format=style, parse_strict="silent")  # pyright: ignore[reportCallIssue]
             if not isinstance(unit, units.UnrecognizedUnit):
                 return unit
     return None

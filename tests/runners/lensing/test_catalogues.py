@@ -237,6 +237,11 @@ def test_a_row_of_weight_0_may_hold_anything_and_a_column_may_be_ignored():
         read(columns={"m": "m"})
 
 
+def test_a_machine_readable_table_of_a_journal():
+    in_units(mock().iloc[:60].round(6), "arcmin").write("a", format="ascii.mrt")
+    np.testing.assert_allclose(read().galaxies["ra"], mock()["ra"][:60], atol=1e-6)
+
+
 def test_the_means_of_the_calibration_are_weighted():
     heavy = np.arange(len(mock())) % 2 == 0
     save(mock().assign(w=np.where(heavy, 3, 1), R=np.where(heavy, 0.8, 0.4), m=np.where(heavy, 0.0, -0.2)))
