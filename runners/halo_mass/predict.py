@@ -28,6 +28,7 @@ from .tables import hmf_table
 from .validity import unknown_in, unlike_box, unlike_fields
 
 POSITIONS, VELOCITIES = ["x", "y", "z"], ["vx", "vy", "vz"]
+TABLE_UNITS = {"id": ""} | dict.fromkeys(POSITIONS, "Mpc/h") | dict.fromkeys(VELOCITIES, "km/s")
 
 Tables = dict[str, pd.DataFrame | Iterator[pd.DataFrame]]
 
@@ -68,7 +69,7 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame | Path, dict[str, Any]]:
     """A table with the columns that `predict` takes. A snapshot is left for it to read."""
-    return read_numbers(path) if is_table(path) else (path, {})
+    return read_numbers(path, units=TABLE_UNITS) if is_table(path) else (path, {})
 
 
 def as_input(snapshot: Snapshot) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -10,8 +10,7 @@ import pytest
 from helpers import NBODY_DATA, REPOSITORY, client, dmreg, dmreg_json, install
 from writers import particle_mass, write_gadget, write_hdf5, write_rockstar, write_subfind
 
-from dmreg import specs
-from dmreg.registry import load_model
+from dmreg import registry, specs
 from dmreg.runners import promote, run
 from dmreg.runners.halo_mass import nbody
 from dmreg.runners.halo_mass.fof import friends_of_friends
@@ -69,7 +68,7 @@ def suite(tmp_path_factory, power):
 
 def logged_model(run_id):
     assert promote(run_id, "m", force=True).version
-    return load_model("m")
+    return registry.load_model("m")
 
 
 def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chunks(suite, monkeypatch):

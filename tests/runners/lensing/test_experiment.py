@@ -66,7 +66,7 @@ def test_predictions_do_not_depend_on_the_truth_even_with_fitted_priors(write):
 
 def test_methods_beat_the_baselines(write):
     arms = {name: {"method": {"type": name}} for name in ("random", "gridded_signal", "pires", "murray")}
-    result = run(spec_of(write, skies={"count": 24, "halos": [1, 2]}, arms=arms, repeats=2), quiet=True)
+    result = run(spec_of(write, skies={"count": 24, "halos": [1, 2]}, arms=arms, repeats=5), quiet=True)
     assert result.comparisons["verdict"].tolist()[1:] == ["better", "better"]
     assert result.runs.groupby("arm")["F"].mean()["random"] == pytest.approx(1900, rel=0.2)
 

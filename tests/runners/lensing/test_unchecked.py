@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from dmreg.runners import run
+from dmreg.runners.analysis.checks import Outcome
 from dmreg.runners.lensing.diagnostics import mixing
 
 
-def only_arm(write, **fields):
+def answer_to(write, **fields):
     spec = write(json.dumps({"kind": "lensing", "validation": {"count": 1}} | fields))
-    return run(spec, quiet=True).answer.conditions[0]["arms"][0]
+    return run(spec, quiet=True).answer
 
 
 def cluster(strength, halos):
@@ -36,19 +37,23 @@ def cluster(strength, halos):
     ],
 )
 def test_a_peak_shows_skill_only_of_a_method_that_found_a_halo(write, method, halos, expected):
-    assert only_arm(write, skies=cluster(0.2, halos), method=method)["has_skill"] is expected
+    assert answer_to(write, skies=cluster(0.2, halos), method=method).conditions[0].arms[0].skill is Outcome.of(
+        expected
+    )
 
 
 def test_noise_shows_neither_skill_nor_a_convention(write):
-    arm = only_arm(write, skies=cluster(0, 1), method={"type": "salimans", "steps": 500})
-    assert arm["has_skill"] is None
-    assert any("Not checked for cluster: its sign convention" in note for note in arm["notes"])
+    answer = answer_to(write, skies=cluster(0, 1), method={"type": "salimans", "steps": 500})
+    assert answer.conditions[0].arms[0].skill is Outcome.UNCHECKED
+    assert any("Not checked for cluster: its sign convention" in note for note in answer.notes)
 
 
 def test_a_sky_with_a_halo_and_no_r_hat_is_named(write):
     priors = {name: {"fixed": 100} for name in ("main_x", "main_y", "main_mass")}
-    arm = only_arm(write, skies={"count": 2, "halos": [0, 1]}, method={"type": "salimans", "steps": 500}, priors=priors)
-    assert any("Not checked for Sky2: whether the chains agree" in note for note in arm["notes"])
+    answer = answer_to(
+        write, skies={"count": 2, "halos": [0, 1]}, method={"type": "salimans", "steps": 500}, priors=priors
+    )
+    assert any("Not checked for Sky2: whether the chains agree" in note for note in answer.notes)
 
 
 def test_a_quantity_that_is_no_number_does_not_drop_out_of_r_hat():
