@@ -12,13 +12,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from timing import race, show
 
-from dmreg.runners.halo_mass.flows import cross_spectra
-from dmreg.runners.halo_mass.fof import friends_of_friends
-from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
-from dmreg.runners.halo_mass.nbody import ParticleMesh, evolve, snapshot_at
+from dmreg.runners.halo_mass.boxes.flows import cross_spectra
 from dmreg.runners.halo_mass.networks import FieldCnn, PaperCnn
-from dmreg.runners.halo_mass.power import linear_power
-from dmreg.runners.threads import thread_count
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
+from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
+from dmreg.runners.halo_mass.simulation.nbody import ParticleMesh, evolve, snapshot_at
+from dmreg.runners.halo_mass.simulation.power import linear_power
+from dmreg.runners.numerics.threads import thread_count
 from dmreg.store.box import Box
 from dmreg.store.snapshot import Snapshot, wrap
 

@@ -8,11 +8,11 @@ os.environ["OMP_NUM_THREADS"] = "1"  # both sides get one core
 import emcee
 import numpy as np
 
-from dmreg.runners.lensing.decisions import matched
-from dmreg.runners.lensing.diagnostics import mixing
+from dmreg.runners.lensing.inference.decisions import matched
+from dmreg.runners.lensing.inference.diagnostics import mixing
+from dmreg.runners.lensing.inference.priors import with_defaults
+from dmreg.runners.lensing.inference.sampler import attempt
 from dmreg.runners.lensing.model import Model
-from dmreg.runners.lensing.priors import with_defaults
-from dmreg.runners.lensing.sampler import attempt
 from dmreg.runners.lensing.simulator import simulate
 from dmreg.specs.lensing import EMPIRICAL_PRIORS, Lens, Priors, Simulated
 

@@ -21,9 +21,9 @@ DMREG, SIZE, PATCH = str(Path(sys.executable).with_name("dmreg")), 50.0, 6
 STAGES = """
 import sys
 from dmreg import specs
-from dmreg.runners.pipeline.execute import Executor, Site
+from dmreg.runners.execution.backend import Executor, Site
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.runners.pipeline.progress import Progress
+from dmreg.runners.execution.progress import Progress
 from dmreg.store.home import Home
 plan = Plan(specs.load(sys.argv[1]), Home())
 executor = Executor(plan.graph, Site(Home(), Progress(quiet=True)))

@@ -7,7 +7,7 @@ from ..store.process_state import using_variables
 from .settings import NO_TELEMETRY
 
 if TYPE_CHECKING:
-    from .loading import load_model
+    from .models.loading import load_model
 
 __all__ = ["load_model"]
 
@@ -18,7 +18,7 @@ with using_variables(NO_TELEMETRY):
 
 def __getattr__(name: str) -> Any:
     if name == "load_model":
-        from .loading import load_model
+        from .models.loading import load_model
 
         return load_model
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,9 +12,9 @@ from optuna.storages import RDBStorage
 from ..specs.errors import InputError
 from ..store.files import digest
 from ..store.home import Home
-from .damage import require_sound
-from .local_store import open_database
-from .tracking import require_database
+from .tracking.damage import require_sound
+from .tracking.local_store import open_database
+from .tracking.store import require_database
 
 FINGERPRINT = "dmreg.fingerprint"
 

@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Callable
 
 from ..specs.errors import InputError
-from ..specs.messages import choose_from
+from ..specs.loading.messages import choose_from
 from ..store.process_state import using_variables
 from .access import RequireToken
-from .local_store import artifact_root
 from .loopback import HOST, answer_requests, listen
 from .settings import library_settings
-from .tracking import Tracking
+from .tracking.local_store import artifact_root
+from .tracking.store import Tracking
 
 
 def runs_page(tracking: Tracking, name: str | None) -> str:

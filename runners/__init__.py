@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 IMPORTED_NS = time.time_ns()
 
 if TYPE_CHECKING:
-    from .pipeline.driver import run
-    from .pipeline.exporting import export
-    from .pipeline.promoting import promote, roll_back
-    from .pipeline.reproducing import reproduce
-    from .pipeline.side_by_side import compare
-    from .pipeline.study import study
+    from .workflows.compare import compare
+    from .workflows.export import export
+    from .workflows.promote import promote, roll_back
+    from .workflows.reproduce import reproduce
+    from .workflows.run import run
+    from .workflows.study import study
 
 __all__ = ["compare", "export", "promote", "reproduce", "roll_back", "run", "study"]
 

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 from .base import Conflict, Spec, UserPath
-from .checking import build
 from .errors import InputError, Origin, Problem, SpecError
-from .layers import Layer
-from .reading import file_layers, option_layer
+from .loading.checking import build
+from .loading.layers import Layer
+from .loading.reading import file_layers, option_layer
 from .runs import RunSpec, expand
 from .section import Section
 

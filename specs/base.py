@@ -11,10 +11,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .merging import Holds, UnlessGiven
+from .loading.merging import Holds, UnlessGiven
+from .loading.whole_numbers import with_integers
 from .search import Search, flattened
 from .section import Section, Seed
-from .whole_numbers import with_integers
 
 MAX_RUNS = 10_000
 

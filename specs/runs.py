@@ -9,8 +9,8 @@ from operator import getitem
 from typing import Any
 
 from .base import Spec
-from .layers import SWITCHES, Tree, leaves, nest
-from .merging import Shape, merge, shape_of
+from .loading.layers import SWITCHES, Tree, leaves, nest
+from .loading.merging import Shape, merge, shape_of
 
 DEFAULT_ARM = "default"
 # These describe the experiment as a whole, so no arm or grid point may change them.

@@ -8,8 +8,8 @@ from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from .base import Spec, installed_kinds
 from .errors import InputError
-from .layers import SWITCHES
-from .messages import choose_from
+from .loading.layers import SWITCHES
+from .loading.messages import choose_from
 from .runs import value_label
 
 BAR, ESCAPED_BAR = "|", r"\|"

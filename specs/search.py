@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .merging import Holds
+from .loading.merging import Holds
 from .section import Section, Seed
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from .merging import over_default
-from .whole_numbers import with_integers
+from .loading.merging import over_default
+from .loading.whole_numbers import with_integers
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import Field, ValidationError, field_validator
 
 from .errors import Problem, SpecError
-from .layers import locate, merge_layers
-from .messages import findings
-from .reading import file_layers
+from .loading.layers import locate, merge_layers
+from .loading.messages import findings
+from .loading.reading import file_layers
 from .section import Section
 
 TEXT_FIELDS = ("memory", "walltime", "queue", "account", "host", "interface")

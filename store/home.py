@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..specs.errors import InputError
+from .cache_folder import Shelf
 from .files import write_atomically
-from .shelf import Shelf
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -7,9 +7,9 @@ from helpers import NBODY_DATA
 from hypothesis import settings
 from writers import OMEGA_M
 
-from dmreg.registry import local_store
-from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
-from dmreg.runners.halo_mass.power import linear_power
+from dmreg.registry.tracking import local_store
+from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
+from dmreg.runners.halo_mass.simulation.power import linear_power
 from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
 
@@ -23,7 +23,7 @@ def one_numba_cache(tmp_path_factory):
     """So that each new home need not compile again."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dmreg.runners.pipeline.job.USERS_NUMBA_CACHE", folder)
+        patch.setattr("dmreg.runners.execution.job.USERS_NUMBA_CACHE", folder)
         yield
 
 

@@ -21,10 +21,10 @@ from mlflow.exceptions import MlflowException
 from dmreg import specs
 from dmreg.registry import load_model
 from dmreg.registry.studies import storage_url
-from dmreg.registry.tracking import without_credentials
+from dmreg.registry.tracking.store import without_credentials
 from dmreg.runners import promote, reproduce, run, study
-from dmreg.runners.pipeline.cleaning import collect_garbage
 from dmreg.runners.text import printable
+from dmreg.runners.workflows.gc import collect_garbage
 from dmreg.specs.errors import RunError
 from dmreg.store.home import Home
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import SUPPORT
 
-from dmreg.registry.tracking import explained
+from dmreg.registry.tracking.store import explained
 from dmreg.runners.halo_mass.model import exact_convolutions
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..pipeline.evaluation import Evaluation, Rows
-from ..pipeline.intervals import Estimate, estimate
 from .answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary, Verdict
 from .checks import Outcome
+from .intervals import Estimate, estimate
 from .question import Arm, Condition, Criterion, Question, Repeat
 from .skill import Score, difference_in, skill_of
 

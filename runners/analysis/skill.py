@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ..pipeline.evaluation import Evaluation, Rows
-from ..pipeline.intervals import Statistic, estimate
 from .checks import Outcome
+from .intervals import Statistic, estimate
 from .question import Criterion
 
 Score = Callable[[Rows], Mapping[str, float]]

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from ..reporting.terminal import print_json, print_table
 from .home import open_home
 from .options import Json
-from .printing import print_json, print_table
 
 app = typer.Typer(help="Show and free the cache's disk.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -50,7 +50,7 @@ def gc(
     from rich.filesize import decimal
 
     from ...store.home import Home
-    from ..pipeline.cleaning import collect_garbage
+    from ..workflows.gc import collect_garbage
 
     sweep = collect_garbage(open_home() if everything else Home(), everything, dry_run)
     freed = sum(entry.bytes for entry in sweep.removed)

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from ...specs.errors import InputError
+from ..reporting.terminal import Facts, print_json
 from ..text import printable
 from .options import Json
-from .printing import Facts, print_json
 
 
 def _unstated(meaning: str) -> Any:
@@ -37,8 +37,8 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Say how a snapshot, a halo catalogue or a shear catalogue is understood."""
-    from ...store.formats.halos import find_catalogue
-    from ...store.formats.header import Units
+    from ...store.formats.halos.opening import find_catalogue
+    from ...store.formats.snapshots.header import Units
     from ...store.formats.table import is_table
     from .simulation_facts import halo_facts, snapshot_facts
 

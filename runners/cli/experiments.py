@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ... import specs
+from ..reporting.terminal import print_answer, print_json, print_table
 from .home import open_home
 from .options import Cluster, Device, Json, Overrides, Scheduler, SpecPath, Workers
-from .printing import print_answer, print_json, print_table
 
 if TYPE_CHECKING:
-    from ..pipeline.result import Report
+    from ..workflows.result import Report
 
 
 def run(
@@ -24,7 +24,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run what is not cached, and print the answer."""
-    from ..pipeline import driver
+    from ..workflows import run as driver
 
     try:
         result = driver.run(
@@ -64,7 +64,7 @@ def study(
 ) -> None:
     """Run or resume the spec's Optuna search, and test its best trial."""
     from ...specs.runs import value_label
-    from ..pipeline.study import study
+    from ..workflows.study import study
 
     result = study(
         spec, overrides or (), trials=trials, device=device, workers=workers, scheduler=scheduler, cluster=cluster
@@ -103,11 +103,11 @@ def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> 
     from rich.filesize import decimal
 
     from ...store.cache import Cache
-    from ..pipeline.driver import prepare
-    from ..pipeline.execute import Site
+    from ..execution.backend import Site
+    from ..execution.progress import Progress
+    from ..execution.resources import NoRoom
     from ..pipeline.plan import Plan
-    from ..pipeline.progress import Progress
-    from ..pipeline.room import NoRoom
+    from ..workflows.run import prepare
 
     loaded, home, refusal = specs.load(spec, overrides or ()), open_home(), None
     with home.shelf.in_use():

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from ...specs.errors import InputError, RunError
+from ..reporting.terminal import print_answer, print_json, print_table
 from .options import Device, Json, Overrides, Overwrite, RunName
-from .printing import print_answer, print_json, print_table
 
 
 def runs(
@@ -27,8 +27,8 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List runs."""
-    from ...registry.runs import KIND_TAG, list_runs
-    from ...registry.tracking import Tracking
+    from ...registry.tracking.reading import KIND_TAG, list_runs
+    from ...registry.tracking.store import Tracking
     from ...store.home import Home
 
     if status and status.lower() not in ("finished", "failed", "running", "killed"):
@@ -71,7 +71,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set runs side by side, with a verdict where their test data are the same."""
-    from ..pipeline import side_by_side
+    from ..workflows import compare as side_by_side
 
     result = side_by_side.compare(names)
     if as_json:
@@ -101,7 +101,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a run's figures as PDF, in your matplotlib style, and its tables as CSV."""
-    from ..pipeline import exporting
+    from ..workflows import export as exporting
 
     files = exporting.export(name, out, force=force)
     print_json({"files": files}) if as_json else typer.echo("\n".join(map(str, files)))
@@ -109,7 +109,7 @@ def export(
 
 def reproduce(name: RunName, overrides: Overrides = None, device: Device = "auto", as_json: Json = False) -> None:
     """Recompute a run without the cache, and check its metrics and tables."""
-    from ..pipeline import reproducing
+    from ..workflows import reproduce as reproducing
 
     result = reproducing.reproduce(name, overrides or (), device=device)
     if as_json:

@@ -14,7 +14,7 @@ def open_home() -> "Home":
 
     home = Home()
     if home.has_open_runs:
-        from ...registry.tracking import Tracking
+        from ...registry.tracking.store import Tracking
 
         with suppress(RunError):
             Tracking(home)  # closes the runs whose process has died

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from ...specs.errors import InputError, RunError
+from ..reporting.terminal import print_json, print_table
 from ..text import printable
 from .options import Json, Overwrite
-from .printing import print_json, print_table
 
 ModelName = Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Or NAME/VERSION.")]
 
@@ -26,7 +26,7 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Register a run's model and give it an alias, if it passes the gates."""
-    from ..pipeline import promoting
+    from ..workflows import promote as promoting
 
     if rollback == (run is not None):
         raise InputError("Give either a run or --rollback.")
@@ -50,8 +50,8 @@ def models(
     as_json: Json = False,
 ) -> None:
     """List registered models, or show one's card."""
-    from ...registry import versions
-    from ...registry.tracking import Tracking
+    from ...registry.models import versions
+    from ...registry.tracking.store import Tracking
     from ...store.home import Home
 
     tracking = Tracking(Home())
@@ -118,7 +118,8 @@ def _param(text: str, types: dict[str, type]) -> tuple[str, Any]:
 
 def serve(model: ModelName, port: Annotated[int, typer.Option(min=1, max=65535)] = 5001) -> None:
     """Serve a registered model on loopback, with MLflow's scoring protocol."""
-    from ...registry import load_model, serving
+    from ...registry import load_model
+    from ...registry.models import serving
 
     with suppress(KeyboardInterrupt):
         serving.serve(load_model(model), port, typer.echo)

@@ -11,7 +11,7 @@ from ...store.formats.shear.catalogue import catalogue_of, open_table
 from ...store.formats.shear.roles import ALIASES
 from ...store.formats.shear.settings import Settings, parse_settings
 from ...store.formats.tables.columns import Question, Table
-from .printing import Facts
+from ..reporting.terminal import Facts
 
 
 def shear_facts(file: Path, options: Mapping[str, str]) -> Facts:

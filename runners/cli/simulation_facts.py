@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...store.formats.catalogue import Catalogue
-from ...store.formats.header import Units
-from ...store.formats.particles import open_snapshot
-from .printing import Facts
+from ...store.formats.halos.catalogue import Catalogue
+from ...store.formats.snapshots.header import Units
+from ...store.formats.snapshots.particles import open_snapshot
+from ..reporting.terminal import Facts
 
 
 def snapshot_facts(path: Path, given: Units) -> Facts:

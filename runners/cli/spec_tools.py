@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ... import specs
+from ..reporting.terminal import print_json
 from .options import Json, Overrides, SpecPath
-from .printing import print_json
 
 
 def validate(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> None:

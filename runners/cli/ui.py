@@ -18,7 +18,7 @@ def ui(
     import webbrowser
     from pathlib import Path
 
-    from ...registry.tracking import Tracking
+    from ...registry.tracking.store import Tracking
     from ...registry.ui import runs_page, serve_ui
     from ...store.home import Home
 

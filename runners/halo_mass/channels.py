@@ -12,8 +12,8 @@ import numpy as np
 import scipy.fft
 
 from ...store.snapshot import Chunk, Particles
-from ..background import velocity_per_displacement
-from ..threads import parallel_map
+from ..numerics.background import velocity_per_displacement
+from ..numerics.threads import parallel_map
 from .fourier import cell_index, displacement, top_hat
 
 # Below this 1 + δ, ringing of the sharp cut dominates and momentum / density is noise.

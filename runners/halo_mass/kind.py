@@ -10,9 +10,9 @@ from ...specs.halo_mass import MIN_IMAGE_SIZE, PAPER_CNN_MIN_SIZE, HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .bins import MassBins, mass_bins
-from .notes import run_notes
-from .sources import STAGES, Source, builtin_sources, coarsest_source
-from .theory_stages import theory_stage
+from .boxes.notes import run_notes
+from .boxes.sources import STAGES, Source, builtin_sources, coarsest_source
+from .boxes.theory_stages import theory_stage
 
 CHUNK_BYTES = 4e8  # of a stage that goes through the particles
 
@@ -21,7 +21,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     if isinstance(spec.simulation, BuiltinSimulation):
         sources, checks = builtin_sources(spec, spec.simulation), ()
     else:
-        from .file_sources import file_sources  # imports numpy, which a cached built-in run does without
+        from .boxes.file_sources import file_sources  # imports numpy, which a cached built-in run does without
 
         sources, checks = file_sources(spec, spec.simulation)
     train, validation, test = sources["train"], sources["validation"], sources["test"]

@@ -14,12 +14,12 @@ from torch import nn
 
 from ...store.box import Box
 from ...store.process_state import shared_by_threads, using_attribute
-from ..background import growth_factor
-from ..checkpoints import tensor_bytes
+from ..numerics.background import growth_factor
+from ..numerics.checkpoints import tensor_bytes
 from .bins import MassBins
+from .building import build
 from .crops import turn, turn_voxels
 from .losses import Loss
-from .named import build
 from .networks import Network, WithImagePoisson
 from .prior import Prior, class_of
 

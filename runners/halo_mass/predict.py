@@ -14,16 +14,16 @@ import pandas as pd
 from ...specs.errors import InputError
 from ...specs.units import MAX_VOXELS
 from ...store.box import Box
-from ...store.formats.header import Units
-from ...store.formats.particles import SnapshotFile, open_snapshot
+from ...store.formats.snapshots.header import Units
+from ...store.formats.snapshots.particles import SnapshotFile, open_snapshot
 from ...store.formats.table import is_table, read_numbers
 from ...store.snapshot import IdIndex, Particles, Snapshot, pieces
+from .boxes.clean_band import is_noisy, noise_in_words, unchecked_in
+from .boxes.load_noise import LoadNoise, measure_load_noise
+from .building import channel_field
 from .channels import Grid
-from .clean_band import is_noisy, noise_in_words, unchecked_in
 from .fourier import cell_index
-from .load_noise import LoadNoise, measure_load_noise
 from .model import Design, Prediction, Predictor, load_model
-from .named import channel_field
 from .tables import hmf_table
 from .validity import unknown_in, unlike_box, unlike_fields
 

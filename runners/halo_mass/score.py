@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..analysis.intervals import estimate
 from ..pipeline.evaluation import Evaluation, Rows
-from ..pipeline.intervals import estimate
 
 
 def summed_rows(unit: np.ndarray, mass_bin: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> Rows:

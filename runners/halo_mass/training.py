@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .. import checkpoints
+from ..numerics import checkpoints
 from .crops import Crops, LabelledBox
 from .model import Model, exact_convolutions
 from .prior import in_sample

@@ -9,8 +9,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
-from ..pipeline.charts import Chart, arm_style, plain
 from ..pipeline.evaluation import Evaluation
+from ..reporting.charts import Chart, arm_style, plain
 
 MAX_STICKS = 1500
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ...store.files import digest, write_atomically
-from ..threads import parallel_map, thread_count
-from .decisions import least_distance, least_metric, matched
-from .diagnostics import mixing
-from .point_methods import gridded_signal, pires, random_halos
-from .priors import Priors, quantile_tables
-from .sampler import COUNT, SKY, Target, run_chain
+from ..numerics.threads import parallel_map, thread_count
+from .inference.decisions import least_distance, least_metric, matched
+from .inference.diagnostics import mixing
+from .inference.point_methods import gridded_signal, pires, random_halos
+from .inference.priors import Priors, quantile_tables
+from .inference.sampler import COUNT, SKY, Target, run_chain
 from .shear import LENSED, LINEAR, MASS, REDUCED, lens_scales
 from .sky import Sky
 

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from scipy.integrate import quad
 
 from ...specs.units import CRITICAL_DENSITY
-from ..background import expansion_rate
+from ..numerics.background import expansion_rate
 from .sky import RADIAN
 
 X, Y, MASS, CORE, CONCENTRATION, AXIS_RATIO, ANGLE = range(7)  # a halo's values

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...store.formats.dark_worlds import SIDE, Truth
-from .priors import DESIGN, quantiles
+from .inference.priors import DESIGN, quantiles
 from .shear import ISOTHERMAL, MASS, NFW, halo_shear, reduced
 from .sky import Sky
 

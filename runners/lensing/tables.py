@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .decisions import matched
+from .inference.decisions import matched
+from .inference.sampler import NFW_ODDS, SKY
 from .maps import kaiser_squires, radial_profile
 from .model import Finding, Model
-from .sampler import NFW_ODDS, SKY
 from .shear import CONCENTRATION, ISOTHERMAL, MASS, NFW
 from .simulator import lensed
 from .sky import celestial

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ...store.formats.dark_worlds import Truth
+from .inference.priors import PLACES, Priors, quantiles
+from .inference.sampler import COUNT, SKY
 from .model import Model
-from .priors import PLACES, Priors, quantiles
-from .sampler import COUNT, SKY
 from .sky import Sky
 
 WIDENING = {"noise": 1.5}  # the factor by which a prior is widened at both ends, where it is not 3

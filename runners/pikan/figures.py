@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..pipeline.charts import Chart, arm_style, plain
 from ..pipeline.evaluation import Evaluation
+from ..reporting.charts import Chart, arm_style, plain
 
 MAX_TIMES = 3
 QUANTITIES = {

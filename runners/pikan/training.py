@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import checkpoints
+from ..numerics import checkpoints
 from .model import Chunk, Solution
 from .networks import build_network
 from .optimisers import OPTIMISERS

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import minimum_filter1d
 
-from ..background import growth_factor, growth_rate
+from ..numerics.background import growth_factor, growth_rate
 
 MAX_CENTRES = 12
 

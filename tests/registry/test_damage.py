@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 from helpers import client, mlflow_runs
 
-from dmreg.registry.runs import list_runs
-from dmreg.registry.tracking import Tracking
+from dmreg.registry.tracking.reading import list_runs
+from dmreg.registry.tracking.store import Tracking
 from dmreg.runners import promote, run, study
 from dmreg.specs.errors import RunError
 from dmreg.store.home import Home

@@ -15,13 +15,13 @@ from sklearn.metrics import mean_squared_error
 from writers import write_gadget
 
 from dmreg.registry import load_model
-from dmreg.registry.tracking import Tracking
+from dmreg.registry.tracking.store import Tracking
 from dmreg.runners import promote, run
-from dmreg.runners.halo_mass import nbody
-from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.predict import as_input
+from dmreg.runners.halo_mass.simulation import nbody
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.specs import InputError
-from dmreg.store.formats.particles import read_snapshot
+from dmreg.store.formats.snapshots.particles import read_snapshot
 from dmreg.store.home import Home
 
 WITHOUT_DMREG = """

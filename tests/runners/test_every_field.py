@@ -13,7 +13,7 @@ from writers import write_gadget, write_hdf5, write_subfind
 from dmreg import specs
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.specs.base import Spec, installed_kinds
-from dmreg.specs.layers import SWITCHES
+from dmreg.specs.loading.layers import SWITCHES
 from dmreg.store.home import Home
 
 BOXES = [{"initial": f"{name}0", "final": f"{name}1.hdf5", "halos": f"{name}h.hdf5"} for name in "ab"]

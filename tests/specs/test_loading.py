@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from dmreg import specs
-from dmreg.specs.reading import dump
+from dmreg.specs.loading.reading import dump
 from dmreg.specs.schema import json_schema
 
 MAIN = REPOSITORY / "specs" / "vel_vs_density.yaml"

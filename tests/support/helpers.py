@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
-from dmreg.registry.tracking import Tracking
-from dmreg.runners.pipeline import job
+from dmreg.registry.tracking.store import Tracking
+from dmreg.runners.execution import job
 from dmreg.store.home import Home
 
 SUPPORT = Path(__file__).parent

@@ -5,9 +5,9 @@ import numpy as np
 import scipy.fft
 from writers import OMEGA_M, particle_mass
 
-from dmreg.runners.background import growth_factor, velocity_per_displacement
 from dmreg.runners.halo_mass.fourier import displacement
-from dmreg.runners.halo_mass.initial_conditions import linear_field
+from dmreg.runners.halo_mass.simulation.initial_conditions import linear_field
+from dmreg.runners.numerics.background import growth_factor, velocity_per_displacement
 from dmreg.store.box import Box
 from dmreg.store.snapshot import Snapshot
 

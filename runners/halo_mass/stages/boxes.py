@@ -8,8 +8,8 @@ import numpy as np
 from ....store.box import Box
 from ....store.snapshot import Snapshot, pieces, take
 from ...pipeline.context import Inputs
+from ..boxes.labels import Targets
 from ..fourier import cell_index
-from ..targets import Targets
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ import numpy as np
 
 from ....specs.errors import InputError
 from ....store.box import Box
-from ....store.formats.catalogue import BY_MEMBERS, FOF, Catalogue, Hosts
-from ....store.formats.halos import open_catalogue
-from ....store.formats.header import Units
-from ....store.formats.particles import open_snapshot
+from ....store.formats.halos.catalogue import BY_MEMBERS, FOF, Catalogue, Hosts
+from ....store.formats.halos.opening import open_catalogue
+from ....store.formats.snapshots.header import Units
+from ....store.formats.snapshots.particles import open_snapshot
 from ....store.snapshot import IdIndex, Snapshot, pieces, take
 from ...pipeline.context import Context, Inputs, Params
-from ..overdensity import over_mean
-from ..targets import count_members, label_particles
+from ..boxes.labels import count_members, label_particles
+from ..simulation.overdensity import over_mean
 
 MAX_SHARED = 0.01  # of the members: a finder's processes may each claim a particle on their border
 MIN_EVEN_IDS = 40  # fewer could all be even by chance

@@ -4,8 +4,8 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
+from ..building import channel_field
 from ..channels import Grid
-from ..named import channel_field
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from ....specs.errors import InputError
 from ....store.snapshot import Snapshot, pieces, take
 from ...pipeline.context import Context, Inputs, Params
-from ..pairing import Pairing, pair_halos, pair_snapshots
-from ..targets import Targets
-from ..unchecked import unchecked_notes
+from ..boxes.labels import Targets
+from ..boxes.pairing import Pairing, pair_halos, pair_snapshots
+from ..boxes.unchecked import unchecked_notes
 
 
 def pair(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

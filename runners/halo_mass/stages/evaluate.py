@@ -9,12 +9,12 @@ from ....store.snapshot import ARRAYS, Snapshot, pick
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import Evaluation, Example
 from ...pipeline.tables import load_tables
+from ..boxes.labels import MAX_BLOCKS
 from ..model import Predictor, load_model
 from ..predict import as_input, occupancy, predict
 from ..prior import class_of, in_sample
 from ..score import summed_rows
 from ..tables import Tally, deviation, hmf_fit_table, hmf_table
-from ..targets import MAX_BLOCKS
 from .boxes import StoredBox
 
 EXAMPLE_PARTICLES = 8000

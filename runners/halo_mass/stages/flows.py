@@ -6,7 +6,7 @@ import pandas as pd
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.tables import save_tables
-from ..flows import cross_spectra, speed_counts
+from ..boxes.flows import cross_spectra, speed_counts
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

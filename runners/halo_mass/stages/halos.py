@@ -4,8 +4,8 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..fof import friends_of_friends
-from ..targets import label_particles
+from ..boxes.labels import label_particles
+from ..simulation.fof import friends_of_friends
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....store.box import Box
 from ...pipeline.context import Context, Inputs, Params
-from ..initial_conditions import lagrangian, linear_field
+from ..simulation.initial_conditions import lagrangian, linear_field
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

@@ -7,9 +7,9 @@ from pydantic import TypeAdapter
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..clean_band import Load, require_clean_band, unchecked_in
-from ..load_noise import measure_load_noise
-from ..unchecked import unchecked_notes
+from ..boxes.clean_band import Load, require_clean_band, unchecked_in
+from ..boxes.load_noise import measure_load_noise
+from ..boxes.unchecked import unchecked_notes
 
 LOAD: TypeAdapter[Load] = TypeAdapter(Load)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..nbody import evolve, snapshot_at
+from ..simulation.nbody import evolve, snapshot_at
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

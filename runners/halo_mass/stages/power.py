@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from ...pipeline.context import Context, Inputs, Params
-from ..power import REFERENCE_AMPLITUDE, linear_power
+from ..simulation.power import REFERENCE_AMPLITUDE, linear_power
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

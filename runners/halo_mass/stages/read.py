@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from ....store.formats.header import Units
-from ....store.formats.particles import open_snapshot
+from ....store.formats.snapshots.header import Units
+from ....store.formats.snapshots.particles import open_snapshot
 from ....store.snapshot import save_arrays
 from ...pipeline.context import Context, Inputs, Params
 

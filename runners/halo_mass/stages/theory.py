@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...background import growth_factor
+from ...numerics.background import growth_factor
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.tables import save_tables
-from ..theory import halo_densities, sigma, variance_table
+from ..simulation.theory import halo_densities, sigma, variance_table
 
 
 def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:

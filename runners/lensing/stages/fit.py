@@ -3,8 +3,8 @@ from pathlib import Path
 
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.kind import VALID_RANGE
+from ..inference.priors import with_defaults
 from ..model import Model
-from ..priors import with_defaults
 from ..training import fit_priors
 from .stored import Reading, load_skies, load_truths
 

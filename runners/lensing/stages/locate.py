@@ -10,9 +10,9 @@ from ...listing import some_of
 from ...pipeline.context import Context, Inputs, Params
 from ...pipeline.evaluation import Example
 from ...pipeline.tables import save_tables
+from ..inference.priors import quantiles
 from ..maps import SIGNIFICANT, peak_significance
 from ..model import MAX_R_HAT, Model
-from ..priors import quantiles
 from ..tables import figure_tables, result_tables
 from .stored import Reading, load_skies
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import REPOSITORY, dmreg, dmreg_json
 
-from dmreg.runners.pipeline.job import resolve_device
+from dmreg.runners.execution.job import resolve_device
 
 
 def test_init_writes_valid_specs_and_overwrites_nothing(write):

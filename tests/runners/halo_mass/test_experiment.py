@@ -15,10 +15,10 @@ from writers import write_gadget
 
 from dmreg import specs
 from dmreg.runners import run
-from dmreg.runners.halo_mass import nbody
-from dmreg.runners.halo_mass.fof import friends_of_friends
+from dmreg.runners.halo_mass.simulation import nbody
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.specs.layers import dotted, leaves
+from dmreg.specs.loading.layers import dotted, leaves
 from dmreg.store.home import Home
 
 SMALL = """

@@ -12,16 +12,16 @@ from writers import particle_mass, write_gadget, write_hdf5, write_rockstar, wri
 
 from dmreg import registry, specs
 from dmreg.runners import promote, run
-from dmreg.runners.halo_mass import nbody
-from dmreg.runners.halo_mass.fof import friends_of_friends
-from dmreg.runners.halo_mass.initial_conditions import lagrangian, linear_field
+from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.progress import Progress
 from dmreg.runners.halo_mass.model import load_model
 from dmreg.runners.halo_mass.predict import predict
-from dmreg.runners.pipeline.execute import Executor, Site
+from dmreg.runners.halo_mass.simulation import nbody
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
+from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.runners.pipeline.progress import Progress
 from dmreg.store.box import Box
-from dmreg.store.formats.particles import open_snapshot, read_snapshot
+from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
 from dmreg.store.home import Home
 
 OMEGA_M = [0.2, 0.45, 0.3]
@@ -203,7 +203,7 @@ def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
 
 
 def test_a_job_that_cannot_fit_is_refused_at_once(write, home, monkeypatch):
-    monkeypatch.setattr("dmreg.runners.pipeline.execute.memory_limit", lambda: 10**10)
+    monkeypatch.setattr("dmreg.runners.execution.backend.memory_limit", lambda: 10**10)
     with pytest.raises(specs.InputError, match=r"simulate box .* needs about 277.0 GB of memory, and there is 10"):
         run(write(TINY), ["simulation.particles=1024", "simulation.mesh=2048"])
     monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=10**6))

@@ -13,21 +13,22 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from writers import OMEGA_M
 
-from dmreg.runners import background
-from dmreg.runners.halo_mass import channels, nbody, theory
+from dmreg.runners.halo_mass import channels
 from dmreg.runners.halo_mass.bins import mass_bins
+from dmreg.runners.halo_mass.boxes.flows import cross_spectra
+from dmreg.runners.halo_mass.boxes.labels import label_particles
+from dmreg.runners.halo_mass.boxes.pairing import Pairing, pair_halos, pair_snapshots
 from dmreg.runners.halo_mass.channels import Grid
-from dmreg.runners.halo_mass.excursion import first_crossing
-from dmreg.runners.halo_mass.flows import cross_spectra
-from dmreg.runners.halo_mass.fof import friends_of_friends
 from dmreg.runners.halo_mass.fourier import wavevectors
-from dmreg.runners.halo_mass.initial_conditions import lagrangian
-from dmreg.runners.halo_mass.nbody_torch import TorchMesh
-from dmreg.runners.halo_mass.pairing import Pairing, pair_halos, pair_snapshots
-from dmreg.runners.halo_mass.targets import label_particles
+from dmreg.runners.halo_mass.simulation import nbody, theory
+from dmreg.runners.halo_mass.simulation.excursion import first_crossing
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
+from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian
+from dmreg.runners.halo_mass.simulation.nbody_torch import TorchMesh
+from dmreg.runners.numerics import background
 from dmreg.specs.units import CRITICAL_DENSITY
 from dmreg.store.box import Box
-from dmreg.store.formats.particles import read_snapshot
+from dmreg.store.formats.snapshots.particles import read_snapshot
 from dmreg.store.snapshot import wrap
 
 

@@ -10,10 +10,10 @@ import pytest
 from writers import OMEGA_M, H, particle_mass, write_group_tab, write_hdf5, write_rockstar
 
 from dmreg import specs
-from dmreg.runners.halo_mass.targets import Targets
-from dmreg.runners.pipeline.execute import Executor, Site
+from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.progress import Progress
+from dmreg.runners.halo_mass.boxes.labels import Targets
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.runners.pipeline.progress import Progress
 from dmreg.store.home import Home
 
 SIZE, COUNT, MEMBERS = 8, 16**3, 100

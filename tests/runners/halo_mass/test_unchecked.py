@@ -12,8 +12,8 @@ from dmreg.runners import run
 from dmreg.runners.halo_mass.model import load_model
 from dmreg.runners.halo_mass.predict import as_input, predict
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.store.formats.halos import open_catalogue
-from dmreg.store.formats.particles import open_snapshot, read_snapshot
+from dmreg.store.formats.halos.opening import open_catalogue
+from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
 from dmreg.store.home import Home
 
 SIZE, COUNT = 8, 16**3

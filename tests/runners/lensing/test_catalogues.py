@@ -23,12 +23,12 @@ from ruamel.yaml import YAML
 from dmreg import specs
 from dmreg.registry import load_model
 from dmreg.runners import run
+from dmreg.runners.lensing.inference.priors import with_defaults
 from dmreg.runners.lensing.maps import checked_sky
 from dmreg.runners.lensing.model import Model
 from dmreg.runners.lensing.predict import predict
-from dmreg.runners.lensing.priors import with_defaults
 from dmreg.runners.lensing.tables import result_tables
-from dmreg.runners.pipeline.promoting import promote
+from dmreg.runners.workflows.promote import promote
 from dmreg.specs import InputError
 from dmreg.specs.lensing import Priors
 from dmreg.store.formats.shear.catalogue import catalogue_of, open_table

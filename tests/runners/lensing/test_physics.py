@@ -13,12 +13,12 @@ from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 
 from dmreg.runners.lensing import shear
-from dmreg.runners.lensing.decisions import least_distance
-from dmreg.runners.lensing.diagnostics import mixing
+from dmreg.runners.lensing.inference.decisions import least_distance
+from dmreg.runners.lensing.inference.diagnostics import mixing
+from dmreg.runners.lensing.inference.priors import with_defaults
+from dmreg.runners.lensing.inference.sampler import NOISE, SKY
 from dmreg.runners.lensing.maps import checked_sky, kaiser_squires
 from dmreg.runners.lensing.model import Model
-from dmreg.runners.lensing.priors import with_defaults
-from dmreg.runners.lensing.sampler import NOISE, SKY
 from dmreg.runners.lensing.score import halo_rows, score
 from dmreg.runners.lensing.simulator import lensed, simulate
 from dmreg.runners.lensing.sky import ARCSEC, RADIAN, Sky, project

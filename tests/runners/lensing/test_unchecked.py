@@ -8,7 +8,7 @@ import pytest
 
 from dmreg.runners import run
 from dmreg.runners.analysis.checks import Outcome
-from dmreg.runners.lensing.diagnostics import mixing
+from dmreg.runners.lensing.inference.diagnostics import mixing
 
 
 def answer_to(write, **fields):

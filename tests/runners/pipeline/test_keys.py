@@ -5,9 +5,9 @@ import uuid
 
 import pytest
 
-from dmreg.runners.pipeline.execute import Executor, Site
+from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.progress import Progress
 from dmreg.runners.pipeline.graph import Graph
-from dmreg.runners.pipeline.progress import Progress
 from dmreg.runners.pipeline.stage import Stage
 from dmreg.specs import InputError
 from dmreg.store.home import Home

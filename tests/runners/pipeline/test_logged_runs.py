@@ -9,9 +9,9 @@ from helpers import SUPPORT, client, dmreg, dmreg_json, mlflow_runs
 
 from dmreg.registry import load_model
 from dmreg.runners import compare, export, promote, reproduce, roll_back, run
-from dmreg.runners.pipeline.cleaning import collect_garbage
-from dmreg.runners.pipeline.driver import RunFailed
 from dmreg.runners.pipeline.tables import write_csv
+from dmreg.runners.workflows.gc import collect_garbage
+from dmreg.runners.workflows.run import RunFailed
 from dmreg.specs import InputError
 from dmreg.specs.errors import RunError
 from dmreg.store.home import Home

@@ -8,7 +8,7 @@ from helpers import SUPPORT, dmreg, dmreg_json, finish, mlflow_runs, start, wait
 
 from dmreg import specs
 from dmreg.runners import run, study
-from dmreg.runners.pipeline.proposals import Space
+from dmreg.runners.workflows.search.proposals import Space
 
 SEARCH = "kind: toy\nname: line\nsearch: {trials: 4, space: {shrink: {low: -0.3, high: 2}}}\n"
 

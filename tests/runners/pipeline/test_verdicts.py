@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 
 from dmreg.runners.analysis.checks import Outcome
+from dmreg.runners.analysis.intervals import Estimate, Luck, estimate, half_width
 from dmreg.runners.analysis.judging import RunResults, judge, verdict
 from dmreg.runners.analysis.question import Arm, Condition, Criterion, Question, Repeat
 from dmreg.runners.analysis.skill import difference_in, skill_of
 from dmreg.runners.halo_mass.score import score, summed_rows
 from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
-from dmreg.runners.pipeline.intervals import Estimate, Luck, estimate, half_width
 
 MSE = Criterion("mse", "minimize", margin=0.1)
 TRIALS, SEEDS, UNITS, HALOS = 500, 3, 32, 400
@@ -117,13 +117,13 @@ def test_the_bootstrap_of_a_mean_is_its_standard_error(monkeypatch):
     for _ in range(2):
         answer = noise_answer(np.random.default_rng(0), arms=3, conditions=2, seed_share=0.01)
         widths.append([comparison.high - comparison.low for comparison in answer.comparisons])
-        monkeypatch.setattr("dmreg.runners.pipeline.intervals._luck_of_units", mean_bootstrap)
+        monkeypatch.setattr("dmreg.runners.analysis.intervals._luck_of_units", mean_bootstrap)
     assert widths[0] == pytest.approx(widths[1], rel=0.1)
 
 
 @pytest.mark.parametrize(("arms", "conditions"), [(2, 1), (3, 3), pytest.param(10, 5, marks=pytest.mark.long)])
 def test_the_verdicts_of_one_answer_hold_together(arms, conditions, monkeypatch):
-    monkeypatch.setattr("dmreg.runners.pipeline.intervals._luck_of_units", mean_bootstrap)
+    monkeypatch.setattr("dmreg.runners.analysis.intervals._luck_of_units", mean_bootstrap)
     rng = np.random.default_rng(0)
     answers = [noise_answer(rng, arms, conditions, seed_share=rng.random()) for _ in range(1000)]
     false = np.mean([any(one.verdict in ("better", "worse") for one in answer.comparisons) for answer in answers])

@@ -10,7 +10,7 @@ from helpers import SUPPORT, client, family_of, finish, have_ended, mlflow_runs,
 
 from dmreg import specs
 from dmreg.runners import run, study
-from dmreg.runners.pipeline.cleaning import collect_garbage
+from dmreg.runners.workflows.gc import collect_garbage
 from dmreg.specs.errors import RunError
 from dmreg.store.home import Home
 
@@ -42,7 +42,7 @@ def test_workers_are_checked_before_any_work(write, home, scheduler, monkeypatch
         ({"memory": -1}, "no worker has that"),
     ]:
         sound = {"version": "0.1.0", "unseen": [], "memory": 1e9} | about
-        monkeypatch.setattr("dmreg.runners.pipeline.worker.describe", lambda marks, sound=sound: sound)
+        monkeypatch.setattr("dmreg.runners.execution.worker.describe", lambda marks, sound=sound: sound)
         with pytest.raises(specs.InputError, match=expected):
             run(write(ARMS), scheduler=scheduler, quiet=True)
     assert not (home / "cache").exists()

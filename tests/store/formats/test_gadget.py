@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from writers import write_gadget, write_hdf5
 
 from dmreg.specs import InputError
-from dmreg.store.formats.header import Units
-from dmreg.store.formats.particles import open_snapshot, read_snapshot
+from dmreg.store.formats.snapshots.header import Units
+from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
 
 RNG = np.random.default_rng(0)
 POSITIONS, VELOCITIES, ORDER = RNG.uniform(0, 20, (64, 3)), RNG.normal(0, 30, (64, 3)), RNG.permutation(64)

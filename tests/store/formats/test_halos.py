@@ -10,10 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from writers import write_hdf5, write_rockstar, write_subfind
 
-from dmreg.runners.halo_mass.fof import friends_of_friends
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.specs import InputError
-from dmreg.store.formats.halos import open_catalogue
-from dmreg.store.formats.particles import open_snapshot, read_snapshot
+from dmreg.store.formats.halos.opening import open_catalogue
+from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
 
 
 def members(hosts):

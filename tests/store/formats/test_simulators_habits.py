@@ -10,9 +10,9 @@ from helpers import SHARED_DATA
 from writers import OMEGA_M, particle_mass, write_gadget, write_group_tab, write_hdf5, write_rockstar, write_subfind
 
 from dmreg.specs import InputError
-from dmreg.store.formats.halos import open_catalogue
-from dmreg.store.formats.header import Units
-from dmreg.store.formats.particles import read_snapshot
+from dmreg.store.formats.halos.opening import open_catalogue
+from dmreg.store.formats.snapshots.header import Units
+from dmreg.store.formats.snapshots.particles import read_snapshot
 
 SIZE, COUNT = 20, 512
 POSITIONS, VELOCITIES = np.random.default_rng(0).uniform(0, SIZE, (2, COUNT, 3))

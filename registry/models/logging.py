@@ -1,0 +1,108 @@
+"""A fit as an MLflow model that carries the code it runs."""
+
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import requires, version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput, Run
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ParamSchema, ParamSpec
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from ..inventory import fetch, write_inventory
+
+LOADER = Path(__file__).with_name("model_loader.py")
+PARAM_TYPES = {float: "double", int: "long", bool: "boolean", str: "string"}
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    fit: Path  # the fit stage's folder
+    predictor: str  # this and `read_input` are "module:name"
+    read_input: str
+    params: Mapping[str, type]
+    source: bytes  # a zip of dmreg and of the kind's package
+    distributions: tuple[str, ...]  # those in `source`
+
+
+def model_id(run: Run) -> str | None:
+    """A model that replaces a deleted one has a later step."""
+    outputs = _model_outputs(run)
+    return max(outputs, key=lambda output: output.step).model_id if outputs else None
+
+
+def _model_outputs(run: Run) -> list[LoggedModelOutput]:
+    return run.outputs.model_outputs if run.outputs else []
+
+
+def model_location(client: MlflowClient, run: Run) -> str | None:
+    """None if the run has no model, or if that was deleted."""
+    logged_id = model_id(run)
+    try:
+        return logged_id and client.get_logged_model(logged_id).artifact_location
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def fetch_model(tracking_uri: str, location: str, folder: Path, owner: str) -> None:
+    fetch(tracking_uri, location, folder, owner, ["MLmodel", LOADER.name, "artifacts/source.zip"])
+
+
+def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
+    """Listing the model as the run's output is the commit. It cannot be undone, so a retry refills such a model."""
+    run = client.get_run(run.info.run_id)
+    run_id, experiment_id = run.info.run_id, run.info.experiment_id
+    if (logged_id := model_id(run)) and model_location(client, run):
+        _upload(client, run_id, logged_id, files)
+        return
+    for unfinished in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
+        client.delete_logged_model(unfinished.model_id)
+    logged_id = client.create_logged_model(experiment_id, "model", source_run_id=run_id).model_id
+    _upload(client, run_id, logged_id, files)
+    client.finalize_logged_model(logged_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged_id, step=len(_model_outputs(run)))])
+
+
+def _upload(client: MlflowClient, run_id: str, logged_id: str, files: ModelFiles) -> None:
+    params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
+    # MLflow would advise, for every run, an input schema and an example, which here would be a whole box.
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(record=True):
+        folder = Path(temporary)
+        (folder / "source.zip").write_bytes(files.source)
+        shutil.copytree(files.fit, folder / "fit")
+        mlflow.pyfunc.save_model(
+            folder / "model",
+            mlflow_model=Model(run_id=run_id, model_id=logged_id, model_uuid=logged_id),
+            # A copy, since MLflow records this path in the model.
+            python_model=str(shutil.copyfile(LOADER, folder / LOADER.name)),
+            artifacts={"fit": str(folder / "fit"), "source": str(folder / "source.zip")},
+            model_config={"predictor": files.predictor, "read_input": files.read_input},
+            # The predictor checks its columns itself: a schema would refuse harmless types, such as unsigned IDs.
+            signature=ModelSignature(params=ParamSchema(params)) if params else False,  # pyright: ignore[reportArgumentType]
+            pip_requirements=list(_requirements(files.distributions)),
+        )
+        write_inventory(folder / "model")
+        client.log_model_artifacts(logged_id, str(folder / "model"))
+
+
+@cache
+def _requirements(carried: Iterable[str]) -> tuple[str, ...]:
+    """The installed version of all that the carried packages need. They themselves are never installed by name."""
+    needed = [Requirement(line) for distribution in carried for line in requires(distribution) or ()]
+    names = {canonicalize_name(need.name) for need in needed if not need.marker or need.marker.evaluate({"extra": ""})}
+    # A local version, such as torch's +cpu, is on no index.
+    return tuple(
+        f"{name}=={Version(version(name)).public}" for name in sorted(names - set(map(canonicalize_name, carried)))
+    )

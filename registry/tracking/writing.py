@@ -1,0 +1,164 @@
+"""One MLflow run for each run key, whatever is killed and whenever.
+
+A process holds the key's lock while the run is RUNNING, and FINISHED is the commit. In the home, a file in
+`records` remembers each key's run ID, and one in `records/…/running` marks a run that may need closing.
+"""
+
+import logging
+import math
+import time
+import traceback
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
+
+from ...specs.errors import Stopped
+from ...store.files import write_atomically
+from .contents import RunContents, log_contents
+from .local_store import open_local_store
+from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, Tracking, without_credentials
+
+ERROR_TAG = "dmreg.error"
+FLUSH_SECONDS, RETRY_SECONDS = 1.0, 300.0
+IDS_PER_SEARCH = 500
+
+
+class LiveRun:
+    """A RUNNING run. Points are sent in batches, and a retry sends only those that the run lacks."""
+
+    def __init__(self, tracking: Tracking, run: Run) -> None:
+        self.tracking, self.run, self.id = tracking, run, run.info.run_id
+        self._pending: list[Metric] = []
+        self._next_flush = -math.inf
+        self._last_step = {
+            name: max(point.step for point in tracking.client.get_metric_history(self.id, name))
+            for name in run.data.metrics
+        }
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        for name, value in metrics.items():
+            if step > self._last_step.get(name, -1):
+                self._last_step[name] = step
+                self._pending.append(Metric(name, value, int(time.time() * 1000), step))
+
+    def log_live(self, step: int, metrics: Mapping[str, float]) -> None:
+        self.log(step, metrics)
+        if time.monotonic() >= self._next_flush:
+            try:
+                self.flush()
+                self._next_flush = time.monotonic() + FLUSH_SECONDS
+            except STORE_ERRORS:
+                # A server that is briefly away must not stop a training, nor slow it. The points wait.
+                self._next_flush = time.monotonic() + RETRY_SECONDS
+                logging.getLogger("dmreg").warning("%s failed. Training goes on, and is kept.", self.tracking.name)
+
+    def flush(self) -> None:
+        if self._pending:
+            self.tracking.client.log_batch(self.id, self._pending, synchronous=True)
+            self._pending = []
+
+    def finish(self, metrics: Mapping[str, float], contents: RunContents) -> None:
+        self.log(0, metrics)
+        self.flush()
+        log_contents(self.tracking.client, self.run, contents)
+        self.tracking.client.set_terminated(self.id, "FINISHED")
+
+    def fail(self, error: BaseException) -> None:
+        client = self.tracking.client
+        self.flush()
+        if isinstance(error, Stopped):
+            client.set_tag(self.id, "dmreg.pruned", "True")
+        elif isinstance(error, Exception):
+            client.set_tag(self.id, ERROR_TAG, without_credentials(f"{type(error).__name__}: {error}")[:2000])
+            client.log_text(self.id, without_credentials("".join(traceback.format_exception(error))), "traceback.txt")
+        client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+
+
+def _finished(tracking: Tracking, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
+    run_ids = filter(str.isalnum, run_ids)
+    while batch := list(islice(run_ids, IDS_PER_SEARCH)):
+        listed = ", ".join(f"'{run_id}'" for run_id in batch)
+        query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
+        yield from tracking.client.search_runs(experiment_ids, query, max_results=IDS_PER_SEARCH)
+
+
+def stage_keys_in_use(tracking: Tracking) -> set[str]:
+    """Of every run that this home began, but for those that finished and were then deleted from this store."""
+    own = tracking.records
+    run_ids = {path: record.read_text() for path in own.glob("*.stages") if (record := path.with_suffix("")).exists()}
+    alive = {run.info.run_id for run in _finished(tracking, list(tracking.experiments().values()), run_ids.values())}
+    kept = (path for path in own.parent.glob("*/*.stages") if path not in run_ids or run_ids[path] in alive)
+    return {key for path in kept for key in path.read_text().split()}
+
+
+class Recorder:
+    def __init__(self, tracking: Tracking, experiment: str) -> None:
+        self.tracking, self.client, self.home = tracking, tracking.client, tracking.home
+        self._folder = tracking.records
+        self.experiment_id = tracking.experiment_id(experiment)
+
+    def finished(self, keys: Iterable[str]) -> dict[str, Run]:
+        """The run of each key that this home has seen finished, and that still is."""
+        remembered = (self._folder / key for key in keys)
+        run_ids = [path.read_text() for path in remembered if path.exists()]
+        return {run.data.tags.get(KEY_TAG, ""): run for run in _finished(self.tracking, [self.experiment_id], run_ids)}
+
+    def restore(self, key: str, run: Run, contents: RunContents) -> None:
+        """Logs a finished run's files again, in place, so that its ID and its model's versions stay good."""
+        with self.home.lock(f"run-{key}"):
+            log_contents(self.client, run, contents)
+
+    def note_stages(self, key: str, stage_keys: Collection[str]) -> None:
+        """So that `cache gc` keeps them."""
+        write_atomically(self._folder / f"{key}.stages", " ".join(stage_keys).encode())
+        self.home.shelf.claim(self.home.writer, key, stage_keys)
+
+    @contextmanager
+    def recording(
+        self, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str]
+    ) -> Iterator[LiveRun | str]:
+        """A live run to finish, or the ID of the run that has recorded this key already."""
+        if self.tracking.is_local:
+            open_local_store(self.home)  # a command may since have opened it under another path
+        with self.home.lock(f"run-{key}"):
+            runs = self.tracking.runs_of(key, self.experiment_id)
+            if done := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
+                write_atomically(self._folder / key, done[0].encode())
+                yield done[0]
+                return
+            marker = self._folder / "running" / key
+            write_atomically(marker, self.experiment_id.encode())
+            live = LiveRun(self.tracking, self._open(key, name, [run for run in runs if self.tracking.is_ours(run)]))
+            try:
+                self._describe(live.run, params, tags)
+                yield live
+            except BaseException as error:
+                # Where the store itself failed, asking it again would only double the wait. The marker then stays.
+                if not isinstance(error, STORE_ERRORS):
+                    with suppress(OSError, *STORE_ERRORS):
+                        live.fail(error)
+                        marker.unlink()
+                raise
+            write_atomically(self._folder / key, live.id.encode())
+            marker.unlink()
+
+    def _open(self, key: str, name: str, unfinished: list[Run]) -> Run:
+        if not unfinished:
+            tags = {KEY_TAG: key, WRITER_TAG: self.home.writer}
+            return self.client.create_run(self.experiment_id, tags=tags, run_name=name)
+        run = unfinished[0]
+        run_id = run.info.run_id
+        self.client.update_run(run_id, status="RUNNING")
+        if ERROR_TAG in run.data.tags:
+            self.client.delete_tag(run_id, ERROR_TAG)
+        return run
+
+    def _describe(self, run: Run, params: Mapping[str, str], tags: Mapping[str, str]) -> None:
+        # A parameter cannot be changed once it is set; spec.yaml holds each in full.
+        new = [
+            Param(name, value[:MAX_PARAM_VAL_LENGTH]) for name, value in params.items() if name not in run.data.params
+        ]
+        self.client.log_batch(run.info.run_id, [], new, [RunTag(*tag) for tag in tags.items()], synchronous=True)

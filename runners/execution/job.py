@@ -1,0 +1,145 @@
+"""One stage to compute, in this process or in a worker."""
+
+import math
+import os
+import pkgutil
+import platform
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from ...specs.errors import InputError, Stopped, is_machines_fault
+from ...store.cache import Cache, Entry
+from ...store.inputs import Seen, require_unchanged
+from ...store.process_state import kept_random_state, kept_variables, using_attribute, using_variables
+from .. import interrupts
+from ..numerics.threads import thread_count
+from ..pipeline.context import Context
+from ..pipeline.source import Sources
+from ..pipeline.stage import Stage
+
+USERS_NUMBA_CACHE = os.environ.get("NUMBA_CACHE_DIR")
+
+Listener = Callable[[int, Mapping[str, float]], None]
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    found = (distribution.metadata for distribution in distributions())
+    return dict(sorted((metadata["Name"].lower(), metadata["Version"]) for metadata in found if "Name" in metadata))
+
+
+def resolve_device(device: str) -> str:
+    if device == "cpu":
+        return device
+    import torch
+
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = device.partition(":")
+    if kind != "cuda" or not (number or "0").isdecimal():
+        raise InputError(f"--device is {device!r}. Choose from auto, cpu, cuda, cuda:N.")
+    if int(number or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
+    return device
+
+
+@contextmanager
+def _numba_cache(folder: Path) -> Iterator[None]:
+    """Functions that are defined meanwhile keep their compiled code in `folder`. It does not import Numba."""
+    if numba := sys.modules.get("numba"):
+        with using_attribute(numba.config, "CACHE_DIR", str(folder)):
+            yield
+        return
+    try:
+        with using_variables({"NUMBA_CACHE_DIR": str(folder)}):
+            yield
+    finally:
+        if numba := sys.modules.get("numba"):
+            numba.config.reload_config()
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    stage: Stage  # without its inputs, which would bring all its ancestry
+    inputs: dict[str, Path]
+    input_keys: dict[str, str]
+    files: dict[Path, Seen]
+    code: str  # the digest of its source
+    device: str
+    cache: Cache
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.cache.home.root / "checkpoints" / self.key
+
+    def perform(self, sources: Sources, listener: Listener) -> tuple[Entry, bool]:
+        """The entry, and whether this call computed it. `listener` hears every step, with its finite metrics."""
+        computed = []
+
+        def produce(out: Path) -> dict[str, Any]:
+            computed.append(self._compute(out, sources, listener))
+            return computed[0]
+
+        try:
+            entry = self.cache.get_or_create(self.key, produce)
+        except Stopped:
+            shutil.rmtree(self.checkpoint, ignore_errors=True)
+            raise
+        except Exception as error:
+            interrupts.check()
+            # A damaged checkpoint may be the cause, but not of memory running out, or of CUDA's RuntimeErrors.
+            if not (is_machines_fault(error) or isinstance(error, MemoryError | RuntimeError | InputError)):
+                shutil.rmtree(self.checkpoint, ignore_errors=True)
+            error.add_note(f"in the stage: {self.stage.name}")
+            raise
+        shutil.rmtree(self.checkpoint, ignore_errors=True)
+        return entry, bool(computed)
+
+    def _compute(self, out: Path, sources: Sources, listener: Listener) -> dict[str, Any]:
+        stage, history = self.stage, []
+
+        def report(step: int, metrics: Mapping[str, float]) -> None:
+            interrupts.check()
+            if finite := {name: float(value) for name, value in metrics.items() if math.isfinite(value)}:
+                history.append({"step": int(step), "metrics": finite})
+            listener(int(step), finite)
+
+        device = resolve_device(self.device) if stage.cost.gpu else "cpu"
+        started = time.perf_counter()
+        self.checkpoint.mkdir(parents=True, exist_ok=True)
+        # Numba's cache misses edits in other files, so each version of the source has its own.
+        compiled = Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.code
+        # torch sets that variable when it first makes an optimiser.
+        with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
+            self._import(sources)(dict(stage.params), self.inputs, out, Context(report, self.checkpoint, device))
+        interrupts.check()
+        for path, seen in self.files.items():
+            require_unchanged(path, seen)
+        return {
+            "name": stage.name,
+            "function": stage.function,
+            "params": dict(stage.params),
+            "inputs": self.input_keys,
+            "history": history,
+            "seconds": round(time.perf_counter() - started, 3),
+            "device": device,
+            "threads": thread_count(),
+            "python": platform.python_version(),
+            "packages": package_versions(),
+        }
+
+    def _import(self, sources: Sources) -> Callable[..., None]:
+        functions = (self.stage.function, *self.stage.calls)
+        if sources.digest(*functions) != self.code:
+            raise InputError(f"{platform.node()} has other code for {self.stage.function} than this command has.")
+        sources.require_current(*functions)
+        return pkgutil.resolve_name(self.stage.function)

@@ -1,0 +1,66 @@
+"""What each particle is labelled with, and which part of its box it counts towards."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from ....store.snapshot import Snapshot, pieces, take
+from ..fourier import cell_index
+
+NO_HALO = 0.0  # in place of a log mass
+BLOCK_SIZE = 15.0  # Mpc/h: about the width of the patch that a 1e14 Msun/h halo forms from
+MAX_BLOCKS = 8  # a side
+SLAB_FRACTION = 1 / 8
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A halo's members share a label, so they are never split between blocks or slabs."""
+
+    # One row for each particle.
+    log_mass: np.ndarray  # log10 of the final halo's mass in Msun/h, or NO_HALO
+    block: np.ndarray  # the spatial block, which is the independent unit of an error bar
+    in_slab: np.ndarray  # held out of training where there are no validation boxes
+    # One row for each halo.
+    halo_mass: np.ndarray
+    halo_members: np.ndarray
+    halo_in_slab: np.ndarray
+
+    def save(self, folder: Path) -> None:
+        for name, values in vars(self).items():
+            np.save(folder / f"{name}.npy", values)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Targets":
+        """The arrays stay on disk. Read the particles' with `take`."""
+        return cls(*(np.load(folder / f"{field.name}.npy", mmap_mode="r") for field in fields(cls)))
+
+
+def count_members(halo_of: np.ndarray, n_halos: int) -> np.ndarray:
+    return np.sum([np.bincount(halo_of[rows] + 1, minlength=n_halos + 1)[1:] for rows in pieces(len(halo_of))], axis=0)
+
+
+def label_particles(initial: Snapshot, halo_of: np.ndarray, masses: np.ndarray, least_mass: float = 0) -> Targets:
+    """`halo_of` (N,) indexes `masses`, and is −1 outside halos. A halo below `least_mass` counts as none."""
+    size, members = initial.box.size, count_members(halo_of, len(masses))
+    is_resolved = np.append((masses > least_mass) & (members > 0), False)
+    # A member stands at the periodic mean of where its halo's members started, as a fraction of the box.
+    sums = np.zeros((2, 3, len(masses)))
+    for rows in pieces(len(halo_of)):
+        member = np.flatnonzero(is_resolved[halo_of[rows]])
+        halo, angles = halo_of[rows][member], take(initial.positions, rows).take(member, 0).T * (2 * np.pi / size)
+        sums += [[np.bincount(halo, part(angle), len(masses)) for angle in angles] for part in (np.sin, np.cos)]
+    centres = (np.arctan2(*sums) / (2 * np.pi) % 1).T
+    blocks = int(np.clip(size // BLOCK_SIZE, 2, MAX_BLOCKS))
+    halo_block, halo_in_slab = cell_index(centres, 1, blocks), centres[:, 0] < SLAB_FRACTION
+    halo_log_mass = np.log10(np.where(is_resolved[:-1], masses, 10**NO_HALO))
+
+    labels = [np.empty(len(halo_of), dtype) for dtype in (np.float32, np.int16, bool)]
+    for rows in pieces(len(halo_of)):
+        place, member = take(initial.positions, rows), np.flatnonzero(is_resolved[halo_of[rows]])
+        own = NO_HALO, cell_index(place, size, blocks), place[:, 0] < SLAB_FRACTION * size
+        for label, alone, of_halo in zip(labels, own, (halo_log_mass, halo_block, halo_in_slab), strict=True):
+            label[rows] = alone
+            label[rows][member] = of_halo[halo_of[rows][member]]
+    return Targets(*labels, *(column[is_resolved[:-1]] for column in (masses, members, halo_in_slab)))

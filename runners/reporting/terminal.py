@@ -1,0 +1,44 @@
+"""Output. Users' text is printed as it is, never as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from ..text import printable
+
+if TYPE_CHECKING:
+    from ..analysis.answer import Answer
+
+Facts = dict[str, tuple[Any, str]]  # a value and its unit
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=1, default=str, allow_nan=False))
+
+
+def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]], stderr: bool = False) -> None:
+    """Rows in groups, with a blank line between groups. No cell is ever wrapped or cut."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*map(printable, header), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for group in groups:
+        for row in group:
+            table.add_row(*(printable(cell or "") for cell in row))
+        table.add_section()
+    console = Console(stderr=stderr, width=10_000, markup=False, highlight=False, emoji=False)
+    console.print(table)
+
+
+def print_answer(answer: "Answer", page: Path | None, stderr: bool = False) -> None:
+    from .answer_table import answer_table
+
+    table = answer_table(answer)
+    if table.groups:
+        print_table(table.header, table.groups, stderr)
+        typer.echo(err=stderr)
+    typer.echo(printable("\n".join([table.legend, *answer.notes, "", f"Report: {page}"])), err=stderr)

@@ -1,0 +1,60 @@
+"""What must hold for a study's trials to be comparable with each other."""
+
+from pathlib import Path
+
+from ....specs.errors import InputError
+from ....specs.loading.messages import choose_from
+from ....store.files import digest
+from ...pipeline.plan import Plan
+
+
+def objectives(base: Plan) -> dict[str, str]:
+    """The direction of each, under its name among a run's metrics."""
+    kind, search = base.kind, base.spec.search
+    if base.runs[0].stages.validation is None:
+        raise InputError("This spec has no validation data, so there is nothing that a search may be judged on.")
+    known = {f"validation_{name}": metric.direction for name, metric in kind.metrics.items() if metric.validated}
+    known |= dict.fromkeys(kind.counts, "minimize")
+    chosen = {}
+    for name in search.objective or [next(iter(known))]:
+        full = name if name in known else f"validation_{name}"
+        if full not in known:
+            plain = [name.removeprefix("validation_") for name in known]
+            raise InputError(
+                f"search.objective has {name!r}, not a validation metric or counted cost. {choose_from(name, plain)}"
+            )
+        chosen[full] = known[full]
+    if search.prune and (len(chosen) > 1 or kind.curve is None or set(chosen) & set(kind.counts)):
+        raise InputError("search.prune needs a single metric as the objective, and a kind whose fits have a curve.")
+    return chosen
+
+
+def _targets(plan: Plan) -> list[object]:
+    stages = plan.runs[0].stages
+    return plan.graph.identify([stages.validation_data, stages.test_data])
+
+
+def require_same_targets(base: Plan, trial: Plan, field: str) -> None:
+    for data, expected, found in zip(("validation targets", "test data"), _targets(base), _targets(trial), strict=True):
+        if found != expected:
+            raise InputError(
+                f"Searching {field} changes the {data}, so the best trial would only have the easiest task. "
+                "Take it out of search.space, and vary it with `grid` in `dmreg run`."
+            )
+
+
+def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> dict[str, str]:
+    """A hash of each thing that decides the trials. The base spec's covers the inputs and the code too, so those two
+    come first, to name the cause."""
+    search, stages = base.spec.search, base.graph.ancestry(plan.runs[0].score for plan in (base, *probes)).values()
+    files = {needed for stage in stages for needed in stage.inputs.values() if isinstance(needed, Path)}
+    code = {base.graph.sources.digest(stage.function, *stage.calls) for stage in stages}
+    parts = {
+        "search space": [[field, range_.model_dump()] for field, range_ in search.space.items()],
+        "objective": list(directions.items()),
+        "search's seed, batch or pruning": [search.seed, search.batch, search.prune],
+        "input data": sorted(map(base.graph.files.sha256, files)),
+        "stage code": sorted(code),
+        "base spec": [base.graph.identify([run.score for run in base.runs]), _targets(base)],
+    }
+    return {name: digest(part) for name, part in parts.items()}

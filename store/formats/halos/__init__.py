@@ -1,0 +1,1 @@
+"""Readers of halo catalogues that list their members: Rockstar, and FoF/Subfind."""
