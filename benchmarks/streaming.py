@@ -21,12 +21,12 @@ DMREG, SIZE, PATCH = str(Path(sys.executable).with_name("dmreg")), 50.0, 6
 STAGES = """
 import sys
 from dmreg import specs
-from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.backend import Executor, Backend
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.runners.execution.progress import Progress
 from dmreg.store.home import Home
 plan = Plan(specs.load(sys.argv[1]), Home())
-executor = Executor(plan.graph, Site(Home(), Progress(quiet=True)))
+executor = Executor(plan.graph, Backend(Home(), Progress(quiet=True)))
 for name in sys.argv[2:]:
     executor.ensure(plan.runs[0].stages.test.inputs[f"test 0 {name}"])
 """

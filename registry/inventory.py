@@ -5,10 +5,11 @@ import tempfile
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pyarrow.parquet
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.artifacts import download_artifacts, list_artifacts
 
 from ..specs.errors import RunError
 from ..store.files import sha256
@@ -44,34 +45,38 @@ def write_inventory(folder: Path) -> None:
 
 def is_whole(tracking_uri: str, location: str) -> bool:
     """Files on this machine are held to their checksums. A server's are held to their sizes, to spare a download."""
-    repository = get_artifact_repository(location, tracking_uri=tracking_uri)
-    sizes = _sizes(repository)
+    if location.startswith("file:"):
+        folder = Path(url2pathname(urlsplit(location).path))
+        return (folder / INVENTORY).exists() and not _damaged(folder, ())
+    sizes = _sizes(tracking_uri, location)
     if INVENTORY not in sizes:
         return False
-    if location.startswith("file:"):
-        return not _damaged(Path(repository.download_artifacts("")), ())
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            listed = json.loads(Path(repository.download_artifacts(INVENTORY, folder)).read_bytes())
-        except ValueError:
+        inventory = Path(download_artifacts(f"{location}/{INVENTORY}", dst_path=folder, tracking_uri=tracking_uri))
+        if not _is_readable(inventory):
             return False
+        listed = json.loads(inventory.read_bytes())
     return all(sizes.get(name) == file["bytes"] for name, file in listed.items())
 
 
-def fetch(tracking_uri: str, location: str, folder: Path, owner: str, required: Collection[str]) -> None:
-    """Downloads into `folder`, and raises LostFiles unless all is there. `required` serves where there is no list."""
-    repository = get_artifact_repository(location, tracking_uri=tracking_uri)
-    folder.mkdir(parents=True, exist_ok=True)
-    if repository.list_artifacts(None):
-        repository.download_artifacts("", str(folder))
-    if damaged := _damaged(folder, required):
+def fetch(tracking_uri: str, location: str, folder: Path, owner: str, required: Collection[str]) -> Path:
+    """A copy under `folder`. Raises LostFiles unless all is there; `required` serves where there is no list."""
+    if not list_artifacts(location, tracking_uri=tracking_uri):
+        raise LostFiles(owner, ["all of them"])
+    copy = Path(download_artifacts(location, dst_path=str(folder), tracking_uri=tracking_uri))
+    if damaged := _damaged(copy, required):
         raise LostFiles(owner, damaged)
+    return copy
 
 
-def _sizes(repository: ArtifactRepository, path: str | None = None) -> dict[str, int | None]:
+def _sizes(tracking_uri: str, location: str) -> dict[str, int | None]:
     sizes = {}
-    for item in repository.list_artifacts(path):
-        sizes |= _sizes(repository, item.path) if item.is_dir else {item.path: item.file_size}
+    for item in list_artifacts(location, tracking_uri=tracking_uri):
+        name = item.path.rpartition("/")[2]
+        if item.is_dir:
+            sizes |= {f"{name}/{inner}": size for inner, size in _sizes(tracking_uri, f"{location}/{name}").items()}
+        else:
+            sizes[name] = item.file_size
     return sizes
 
 

@@ -1,4 +1,4 @@
-"""How an experiment runs: the pipeline, the command line, and one folder for each kind."""
+"""How an experiment runs: the commands, the machinery that they share, and one folder for each kind."""
 
 import importlib
 import time
@@ -13,23 +13,15 @@ if TYPE_CHECKING:
     from .workflows.promote import promote, roll_back
     from .workflows.reproduce import reproduce
     from .workflows.run import run
+    from .workflows.runs import runs
     from .workflows.study import study
 
-__all__ = ["compare", "export", "promote", "reproduce", "roll_back", "run", "study"]
-
-# Imported late, so that physics can be imported without the pipeline.
-_MODULES = {
-    "compare": "side_by_side",
-    "export": "exporting",
-    "promote": "promoting",
-    "reproduce": "reproducing",
-    "roll_back": "promoting",
-    "run": "driver",
-    "study": "study",
-}
+__all__ = ["compare", "export", "promote", "reproduce", "roll_back", "run", "runs", "study"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    """Each verb is imported late, so that physics can be imported without the pipeline."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".pipeline.{_MODULES[name]}", __name__), name)
+    module = "promote" if name == "roll_back" else name
+    return getattr(importlib.import_module(f".workflows.{module}", __name__), name)

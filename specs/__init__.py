@@ -1,14 +1,16 @@
 """What an experiment is: Pydantic models, their YAML loader, and example specs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from .base import Conflict, Spec, UserPath
 from .errors import InputError, Origin, Problem, SpecError
 from .loading.checking import build
 from .loading.layers import Layer
-from .loading.reading import file_layers, option_layer
+from .loading.reading import file_layers, mapping_layers, option_layer
+from .plugins import use_plugin
 from .runs import RunSpec, expand
 from .section import Section
 
@@ -19,22 +21,31 @@ __all__ = [
     "Section",
     "Spec",
     "SpecError",
+    "SpecSource",
     "UserPath",
     "check",
     "expand",
     "load",
+    "use_plugin",
 ]
 
 
-def load(path: str | PathLike[str], overrides: Iterable[str] = ()) -> Spec:
-    """Reads and checks a spec file. `overrides` are `field=value` texts, as for `--set`.
+SpecSource = Spec | Mapping[str, Any] | str | PathLike[str]
 
-    Raises SpecError with every problem found.
+
+def load(spec: SpecSource, overrides: Iterable[str] = ()) -> Spec:
+    """Reads and checks a spec: a file, a dict of what a file would hold, or a Spec.
+
+    `overrides` are `field=value` texts, as for `--set`. Raises SpecError with every problem found.
     """
+    if isinstance(spec, Spec):
+        return check(spec, overrides)
     problems: list[Problem] = []
-    layers = file_layers(Path(path), problems)
-    named = Layer({"name": Path(path).stem}, Origin(str(path)))
-    return build([named, *layers], [option_layer(override, problems) for override in overrides], problems)
+    if isinstance(spec, Mapping):
+        layers = mapping_layers(spec, problems)
+    else:
+        layers = [Layer({"name": Path(spec).stem}, Origin(str(spec))), *file_layers(Path(spec), problems)]
+    return build(layers, [option_layer(override, problems) for override in overrides], problems)
 
 
 def check(spec: Spec, overrides: Iterable[str] = ()) -> Spec:

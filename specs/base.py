@@ -4,8 +4,6 @@ import os
 import pkgutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -137,7 +135,7 @@ class Spec(Section):
         """Dotted fields that change no result of this spec, each with the reason. Varying one is an error."""
         return {}
 
-
-@cache
-def installed_kinds() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group="dmreg.kinds")}
+    @classmethod
+    def with_plug_ins(cls) -> type["Spec"]:
+        """The class that also accepts what the plug-in files in use add to this kind."""
+        return cls

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from .plugins import plug_in_channels
 from .section import Section
 
 RUNNERS = "dmreg.runners.halo_mass"
@@ -133,3 +134,8 @@ else:
     AnyNetwork = reduce(or_, (point.load() for point in _INSTALLED.select(group="dmreg.networks")), OwnNetwork)
     AnyLoss = reduce(or_, (point.load() for point in _INSTALLED.select(group="dmreg.losses")), OwnLoss)
     AnyChannel = Literal[tuple(CHANNELS)]
+
+
+def channel_function(name: str) -> str:
+    """As "module:name"."""
+    return CHANNELS.get(name) or plug_in_channels()[name]

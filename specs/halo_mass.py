@@ -2,13 +2,29 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import Field, create_model, field_validator
 
 from .base import Conflict, Spec, unless_given
+from .errors import InputError
 from .halo_boxes import SPLITS, BoxFiles, BuiltinSimulation, FileSimulation
-from .halo_learning import IMAGE_POISSON, AnyChannel, AnyLoss, AnyNetwork, FieldCnn, MassBins, PaperCnn, PressSchechter
+from .halo_learning import (
+    CHANNELS,
+    IMAGE_POISSON,
+    AnyChannel,
+    AnyLoss,
+    AnyNetwork,
+    Choice,
+    FieldCnn,
+    MassBins,
+    Network,
+    PaperCnn,
+    PressSchechter,
+)
+from .plugins import plug_in_channels, plug_in_sections
 from .section import Section
 from .units import CRITICAL_DENSITY, MAX_VOXELS
 
@@ -125,6 +141,11 @@ class HaloMassSpec(Spec):
         default=[], description="Further figures of the paper, each with a table of its numbers."
     )
 
+    @classmethod
+    def with_plug_ins(cls) -> type[Spec]:
+        choices, channels = tuple(plug_in_sections(Choice)), tuple(plug_in_channels())
+        return _extended(cls, choices, channels) if choices or channels else cls
+
     @property
     def builtin_particle_mass(self) -> float:
         assert isinstance(self.simulation, BuiltinSimulation)
@@ -206,3 +227,29 @@ class HaloMassSpec(Spec):
                     )
                     return  # two ranges may overlap in thousands
                 seen[name] = split
+
+
+@cache
+def _extended(spec: type[HaloMassSpec], choices: tuple[type[Choice], ...], channels: tuple[str, ...]) -> type[Spec]:
+    """A subclass whose `model`, `loss` and `image.channels` have further alternatives."""
+    networks = [*get_args(AnyNetwork), *(choice for choice in choices if issubclass(choice, Network))]
+    losses = [*get_args(AnyLoss), *(choice for choice in choices if not issubclass(choice, Network))]
+    for names in (list(map(_type_of, networks)), list(map(_type_of, losses)), [*CHANNELS, *channels]):
+        if taken := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"A plug-in defines {taken[0]}, but that name is taken.")
+    channel_list: Any = list[Literal[(*CHANNELS, *channels)]]  # pyright: ignore[reportInvalidTypeForm]
+    image = create_model("Image", __base__=Image, channels=(channel_list, Image.model_fields["channels"]))
+    return create_model(
+        spec.__name__,
+        __base__=spec,
+        image=(image, Field(default=image(), description=spec.model_fields["image"].description)),
+        model=(reduce(or_, networks), spec.model_fields["model"]),
+        loss=(reduce(or_, losses), spec.model_fields["loss"]),
+    )
+
+
+def _type_of(choice: type[Choice]) -> str:
+    literal = get_args(choice.model_fields["type"].annotation) if "type" in choice.model_fields else ()
+    if not literal:
+        raise InputError(f'The plug-in\'s {choice.__name__} needs a field `type: Literal["NAME"] = "NAME"`.')
+    return literal[0]

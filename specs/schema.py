@@ -6,8 +6,9 @@ from typing import Any, get_args
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from .base import Spec, installed_kinds
+from .base import Spec
 from .errors import InputError
+from .kinds import kind_names, spec_class
 from .loading.layers import SWITCHES
 from .loading.messages import choose_from
 from .runs import value_label
@@ -17,10 +18,10 @@ EXTENDS = "Another spec, whose fields this one inherits."
 
 
 def _models(kind: str | None) -> dict[str, type[Spec]]:
-    kinds = installed_kinds()
+    kinds = kind_names()
     if kind is not None and kind not in kinds:
         raise InputError(f"The kind {kind!r} is not installed. {choose_from(kind, kinds)}")
-    return {name: kinds[name].load() for name in sorted(kinds) if kind in (None, name)}
+    return {name: spec_class(name) for name in sorted(kinds) if kind in (None, name)}
 
 
 def json_schema(kind: str | None = None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Entry:
 
 class Cache:
     def __init__(self, home: Home) -> None:
-        self.home, self.shelf = home, home.shelf
+        self.home, self.cache_folder = home, home.cache_folder
         self._verified: dict[str, Entry] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -30,7 +30,7 @@ class Cache:
         return vars(self) | {"_verified": {}}
 
     def folder(self, key: str) -> Path:
-        return self.shelf.root / "cache" / key
+        return self.cache_folder.root / "cache" / key
 
     def has(self, key: str) -> bool:
         """Whether the entry's files are there at their sizes. Unlike `get`, it reads none of them."""
@@ -46,23 +46,23 @@ class Cache:
 
     def get_or_create(self, key: str, produce: Callable[[Path], dict[str, Any]]) -> Entry:
         """Has `produce` fill a folder and say how it did so, unless another process gets there first."""
-        with self.shelf.lock(key):
+        with self.cache_folder.lock(key):
             if entry := self.get(key):
                 return entry
-            draft, folder = self.shelf.folder("drafts") / key, self.folder(key)
+            draft, folder = self.cache_folder.subfolder("drafts") / key, self.folder(key)
             # Whatever is there is damaged, or was left by a killed process.
             for leftover in (draft, folder):
                 if leftover.is_file():
                     leftover.unlink()
                 shutil.rmtree(leftover, ignore_errors=True)
             # Another user's leftover may not be ours to remove.
-            draft = self.shelf.folder("drafts", uuid.uuid4().hex if draft.exists() else key)
+            draft = self.cache_folder.subfolder("drafts", uuid.uuid4().hex if draft.exists() else key)
             try:
                 about = produce(draft)
                 _seal(draft, key, about)
                 for path in draft.rglob("*"):
-                    self.shelf.share(path)
-                draft.rename(self.shelf.folder("cache") / key)
+                    self.cache_folder.share(path)
+                draft.rename(self.cache_folder.subfolder("cache") / key)
                 sync(folder.parent)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)

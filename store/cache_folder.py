@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
-class Shelf:
+class CacheFolder:
     def __init__(self, root: Path, is_shared: bool) -> None:
         self.root, self.is_shared = root, is_shared
 
-    def folder(self, *names: str) -> Path:
+    def subfolder(self, *names: str) -> Path:
         """Made if it is not there."""
         folder = self.root
         for name in names:
@@ -39,12 +39,12 @@ class Shelf:
         from filelock import FileLock
 
         mode: dict[str, Any] = {"mode": self.root.stat().st_mode & 0o666} if self.is_shared else {}
-        return FileLock(self.folder("locks") / f"{key}.lock", fallback_to_soft=False, **mode)
+        return FileLock(self.subfolder("locks") / f"{key}.lock", fallback_to_soft=False, **mode)
 
     @contextmanager
     def in_use(self, alone: bool = False) -> Iterator[bool]:
         """Commands share the cache. One that needs it `alone` does not wait, and is told whether it got it."""
-        path = self.folder("locks") / "cache.lock"
+        path = self.subfolder("locks") / "cache.lock"
         with path.open("a+") as file:
             self.share(path)
             try:
@@ -58,7 +58,7 @@ class Shelf:
     def claim(self, owner: str, name: str, keys: Iterable[str]) -> None:
         """Keeps entries from other homes' `gc`."""
         if self.is_shared:
-            write_atomically(path := self.folder("claims", owner) / name, " ".join(keys).encode())
+            write_atomically(path := self.subfolder("claims", owner) / name, " ".join(keys).encode())
             self.share(path)
 
     def claimed_by_others(self, owner: str) -> set[str]:

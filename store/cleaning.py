@@ -29,7 +29,8 @@ def size_of(folder: Path) -> int:
     total = 0
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):  # a running job may be moving it
-            total += path.stat().st_size * path.is_file()
+            if path.is_file():
+                total += path.stat().st_size
     return total
 
 

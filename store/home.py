@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..specs.errors import InputError
-from .cache_folder import Shelf
+from .cache_folder import CacheFolder
 from .files import write_atomically
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ class Home:
         self.id = _open(self._marker, "home", "DMREG_HOME")
         shared = None if own_cache else os.environ.get("DMREG_CACHE")
         folder = Path(shared).expanduser().resolve() if shared else self.root
-        self.shelf = Shelf(folder, is_shared=folder != self.root)
-        if self.shelf.is_shared:
-            _open(folder / "cache.json", "cache", "DMREG_CACHE", self.shelf)
+        self.cache_folder = CacheFolder(folder, is_shared=folder != self.root)
+        if self.cache_folder.is_shared:
+            _open(folder / "cache.json", "cache", "DMREG_CACHE", self.cache_folder)
 
     @property
     def writer(self) -> str:
@@ -43,31 +43,28 @@ class Home:
 
     def lock(self, name: str) -> "BaseFileLock":
         """A lock between processes. The system frees it when its holder dies."""
-        from filelock import FileLock
+        return CacheFolder(self.root, is_shared=False).lock(name)
 
-        return FileLock(self.root / "locks" / f"{name}.lock", fallback_to_soft=False)
-
-    @property
-    def has_open_runs(self) -> bool:
-        """Whether a run may be RUNNING, with or without a process."""
-        return any(self.root.glob("records/*/running/[!.]*"))
+    def open_run_keys(self) -> list[str]:
+        """Of the runs that may be RUNNING, with or without a process."""
+        return [marker.name for marker in self.root.glob("records/*/running/[!.]*")]
 
     def is_in_use(self) -> bool:
         """Whether a process is recording a run."""
         from filelock import Timeout
 
         try:
-            for marker in self.root.glob("records/*/running/[!.]*"):
-                with self.lock(f"run-{marker.name}").acquire(blocking=False):
+            for key in self.open_run_keys():
+                with self.lock(f"run-{key}").acquire(blocking=False):
                     pass
         except Timeout:
             return True
         return False
 
 
-def _open(marker: Path, role: str, variable: str, shelf: Shelf | None = None) -> str:
+def _open(marker: Path, role: str, variable: str, cache_folder: CacheFolder | None = None) -> str:
     """The ID of a home or a shared cache, which is created if it is not there."""
-    root, shelf = marker.parent, shelf or Shelf(marker.parent, is_shared=False)
+    root, cache_folder = marker.parent, cache_folder or CacheFolder(marker.parent, is_shared=False)
 
     def refusal(reason: str) -> InputError:
         return InputError(f"{root} cannot be dmreg's {role}: {reason}. Set {variable}.")
@@ -85,17 +82,17 @@ def _open(marker: Path, role: str, variable: str, shelf: Shelf | None = None) ->
                 raise refusal(f"{'it' if path == root else path.relative_to(root)} is read-only")
         if not any(root.iterdir()):
             (root / ".gitignore").write_text("*\n")
-        with (probe := shelf.folder("locks") / "probe.lock").open("a+") as file:
-            shelf.share(probe)
+        with (probe := cache_folder.subfolder("locks") / "probe.lock").open("a+") as file:
+            cache_folder.share(probe)
             try:
                 fcntl.flock(file, fcntl.LOCK_SH)
             except OSError as error:
                 raise refusal(f"its file system cannot lock files ({error.strerror})") from None
         if not known:
-            with shelf.lock("home"):
+            with cache_folder.lock("home"):
                 if not marker.exists():
                     write_atomically(marker, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}).encode())
-                    shelf.share(marker)
+                    cache_folder.share(marker)
         return known or _read_identity(marker)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -13,7 +13,7 @@ from nbclient import NotebookClient
 
 from dmreg.registry import load_model
 from dmreg.runners import promote, run, study
-from dmreg.specs.base import installed_kinds
+from dmreg.specs.kinds import installed_kinds
 
 EXAMPLES = REPOSITORY / "docs" / "examples"
 

@@ -1,5 +1,6 @@
-"""A registered model, loaded by name."""
+"""A logged model, loaded by name."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,25 +20,28 @@ from ...store.home import Home
 from ...store.inputs import was_input
 from ...store.outputs import drafts_for
 from ...store.process_state import kept_random_state
-from ..tracking.store import Tracking
+from ..tracking.reading import open_reader, require_finished
 from .versions import fetch_version, resolve
 
-Input = pd.DataFrame | str | PathLike[str]
+Input = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
+RUN_PREFIX = "runs:/"
 
 
 class LoadedModel:
-    """It runs the code that it was logged with, not the installed dmreg's."""
+    """A model that runs the code that it was logged with, not the installed dmreg's. `load_model` makes one."""
 
-    def __init__(self, home: Home, files: tempfile.TemporaryDirectory[str], card: str = "") -> None:
-        self.card, self._home, self._files = card, home, files
+    def __init__(self, home: Home, folder: Path, downloads: tempfile.TemporaryDirectory[str], card: str = "") -> None:
+        self.card = card
+        self._home = home
+        self._downloads = downloads  # holds `folder`, for as long as the model lives
         with kept_random_state():  # a model logged by dmreg 0.1 does not see to that itself
-            self.pyfunc = mlflow.pyfunc.load_model(files.name, suppress_warnings=True)
+            self.pyfunc = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
         self._model = self.pyfunc.unwrap_python_model()
         schema = self.pyfunc.metadata.get_params_schema()
         self.params = {param.name: param.dtype.to_python() for param in (schema.params if schema else ())}
 
     def predict(self, data: Input, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """The first table, as the MLflow pyfunc gives it."""
+        """The first table, as the MLflow pyfunc gives it. `data` is a data frame, a dict of columns, or a file."""
         return next(iter(self.predict_tables(data, params).values()))
 
     def predict_tables(self, data: Input, params: Mapping[str, Any] | None = None) -> dict[str, pd.DataFrame]:
@@ -57,7 +61,7 @@ class LoadedModel:
         """
 
         def is_input(path: Path) -> bool:
-            return was_input(self._home, path) or (not isinstance(data, pd.DataFrame) and _is_same(path, Path(data)))
+            return was_input(self._home, path) or (isinstance(data, str | PathLike) and _is_same(path, Path(data)))
 
         with _own_errors():
             tables = self._tables(data, params)
@@ -72,8 +76,19 @@ class LoadedModel:
             if name not in self.params:
                 hint = choose_from(name, self.params) if self.params else "It takes none."
                 raise InputError(f"This model has no param {name}. {hint}")
-        table, found = (data, {}) if isinstance(data, pd.DataFrame) else self._model.read_input(Path(data))
+        table, found = self._model.read_input(Path(data)) if isinstance(data, str | PathLike) else (_frame(data), {})
         return self._model.predict_tables(table, found | dict(params or {}))
+
+
+def _frame(data: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    """Of a dict of columns, a single value stands for a whole column."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    is_one_row = all(map(pd.api.types.is_scalar, data.values()))
+    try:
+        return pd.DataFrame(dict(data), index=[0] if is_one_row else None)
+    except ValueError as error:
+        raise InputError(f"The columns do not make a table: {error}.") from None
 
 
 def _is_same(path: Path, other: Path) -> bool:
@@ -90,13 +105,18 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
 
 
 def load_model(reference: str, home: str | PathLike[str] | None = None) -> LoadedModel:
-    """`reference` is NAME@ALIAS or NAME/VERSION. A model is code, so load only those that you trust."""
-    tracking = Tracking(Home(home))
-    with tracking.explained():
-        version = resolve(tracking, reference)
-        files = tempfile.TemporaryDirectory(prefix="dmreg-model-")
-        fetch_version(tracking, version, Path(files.name))
-        return LoadedModel(tracking.home, files, version.description or "")
+    """Loads NAME@ALIAS, NAME/VERSION, or the model of a run that was never promoted: runs:/RUN, by its name or ID.
+
+    A model is code, so load only those that you trust.
+    """
+    downloads = tempfile.TemporaryDirectory(prefix="dmreg-model-")
+    with open_reader(home) as reader:
+        if reference.startswith(RUN_PREFIX) or re.fullmatch("[0-9a-f]{32}", reference):
+            run = require_finished(reader.find(reference.removeprefix(RUN_PREFIX)))
+            return LoadedModel(reader.store.home, reader.fetch_model(run, Path(downloads.name)), downloads)
+        version = resolve(reader.store, reference)
+        folder = fetch_version(reader.store, version, Path(downloads.name))
+        return LoadedModel(reader.store.home, folder, downloads, version.description or "")
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class ModelFiles:
     params: Mapping[str, type]
     source: bytes  # a zip of dmreg and of the kind's package
     distributions: tuple[str, ...]  # those in `source`
+    libraries: tuple[str, ...]  # the further distributions that plug-in files import
 
 
 def model_id(run: Run) -> str | None:
@@ -45,9 +46,8 @@ def _model_outputs(run: Run) -> list[LoggedModelOutput]:
     return run.outputs.model_outputs if run.outputs else []
 
 
-def model_location(client: MlflowClient, run: Run) -> str | None:
-    """None if the run has no model, or if that was deleted."""
-    logged_id = model_id(run)
+def model_location(client: MlflowClient, logged_id: str | None) -> str | None:
+    """None if there is no such model, or if it was deleted."""
     try:
         return logged_id and client.get_logged_model(logged_id).artifact_location
     except MlflowException as error:
@@ -56,15 +56,20 @@ def model_location(client: MlflowClient, run: Run) -> str | None:
         return None
 
 
-def fetch_model(tracking_uri: str, location: str, folder: Path, owner: str) -> None:
-    fetch(tracking_uri, location, folder, owner, ["MLmodel", LOADER.name, "artifacts/source.zip"])
+def fetch_model(tracking_uri: str, location: str, folder: Path, owner: str) -> Path:
+    """A whole copy under `folder`."""
+    return fetch(tracking_uri, location, folder, owner, ["MLmodel", LOADER.name, "artifacts/source.zip"])
 
 
-def log_model(client: MlflowClient, run: Run, files: ModelFiles) -> None:
+def fit_folder(model: Path) -> Path:
+    return model / "artifacts" / "fit"
+
+
+def log_model(client: MlflowClient, run_id: str, files: ModelFiles) -> None:
     """Listing the model as the run's output is the commit. It cannot be undone, so a retry refills such a model."""
-    run = client.get_run(run.info.run_id)
-    run_id, experiment_id = run.info.run_id, run.info.experiment_id
-    if (logged_id := model_id(run)) and model_location(client, run):
+    run = client.get_run(run_id)
+    experiment_id = run.info.experiment_id
+    if (logged_id := model_id(run)) and model_location(client, logged_id):
         _upload(client, run_id, logged_id, files)
         return
     for unfinished in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
@@ -91,17 +96,18 @@ def _upload(client: MlflowClient, run_id: str, logged_id: str, files: ModelFiles
             model_config={"predictor": files.predictor, "read_input": files.read_input},
             # The predictor checks its columns itself: a schema would refuse harmless types, such as unsigned IDs.
             signature=ModelSignature(params=ParamSchema(params)) if params else False,  # pyright: ignore[reportArgumentType]
-            pip_requirements=list(_requirements(files.distributions)),
+            pip_requirements=list(_requirements(files.distributions, files.libraries)),
         )
         write_inventory(folder / "model")
         client.log_model_artifacts(logged_id, str(folder / "model"))
 
 
 @cache
-def _requirements(carried: Iterable[str]) -> tuple[str, ...]:
+def _requirements(carried: Iterable[str], libraries: Iterable[str]) -> tuple[str, ...]:
     """The installed version of all that the carried packages need. They themselves are never installed by name."""
     needed = [Requirement(line) for distribution in carried for line in requires(distribution) or ()]
     names = {canonicalize_name(need.name) for need in needed if not need.marker or need.marker.evaluate({"extra": ""})}
+    names |= set(map(canonicalize_name, libraries))
     # A local version, such as torch's +cpu, is on no index.
     return tuple(
         f"{name}=={Version(version(name)).public}" for name in sorted(names - set(map(canonicalize_name, carried)))

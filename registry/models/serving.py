@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc import PyFuncModel, scoring_server
+from mlflow.pyfunc import PyFuncModel
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from .. import compat
 from ..loopback import HOST, answer_requests, listen
 from ..settings import library_settings
 from .loading import LoadedModel
@@ -23,7 +24,7 @@ def serve(model: LoadedModel, port: int, on_ready: Callable[[str], None]) -> Non
         return await run_in_threadpool(_answer, model.pyfunc, await request.body(), content_type)
 
     with library_settings(), listen(port) as listener:
-        app = scoring_server.init(model.pyfunc)
+        app = compat.scoring_application(model.pyfunc)
         # Ahead of MLflow's own route, which answers 500 to many a malformed request.
         app.router.routes.insert(0, Route("/invocations", invocations, methods=["POST"]))
         # Without this, a web page could reach the port through a name of its own that points at loopback.
@@ -34,7 +35,7 @@ def serve(model: LoadedModel, port: int, on_ready: Callable[[str], None]) -> Non
 
 def _answer(model: PyFuncModel, body: bytes, content_type: str) -> Response:
     try:
-        result = scoring_server.invocations(body, content_type, model, model.metadata.get_input_schema())
+        result = compat.score_request(model, body, content_type)
     except MlflowException as error:
         code = error.error_code if error.get_http_status_code() == 400 else "BAD_REQUEST"
         return JSONResponse({"error_code": code, "message": _encodable(error.message)}, 400)

@@ -2,23 +2,45 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from ...specs.errors import InputError, RunError
 from ...specs.loading.messages import choose_from
-from ..tracking.store import Tracking, paged
-from .logging import fetch_model, model_id
+from ..tracking.records import KIND_TAG, RunRecord
+from ..tracking.store import TrackingStore, paged
+from .logging import fetch_model
 
 DEFAULT_ALIAS = "champion"
-CARD, MAX_DESCRIPTION = "model_card.md", 5000
-FORCED_TAG, PREVIOUS_TAG = "dmreg.forced", "dmreg.previous"
-HISTORY_TAG, MAX_HISTORY = "dmreg.history", 500
+CARD = "model_card.md"
+FORCED_TAG = "dmreg.forced"
+HISTORY_TAG = "dmreg.history"
+PREVIOUS_TAG = "dmreg.previous"
+SUMMARY_TAG = "dmreg.summary"
+MAX_DESCRIPTION = 5000
+MAX_HISTORY = 500
+
+
+@dataclass(frozen=True)
+class Card:
+    text: str  # Markdown
+    summary: str  # its test metrics, in a line
+    forced: str  # the gates that it was forced past, if any
+
+
+@dataclass(frozen=True)
+class VersionRecord:
+    name: str
+    version: int
+    aliases: list[str]
+    kind: str | None
+    run_id: str | None
+    summary: str
+    forced: bool
 
 
 def require_names(name: str, alias: str) -> None:
@@ -28,37 +50,37 @@ def require_names(name: str, alias: str) -> None:
         raise InputError(f"{alias!r} cannot be an alias: use letters, digits, _ and -, but not `latest` or `v1`.")
 
 
-def _registered(tracking: Tracking, name: str) -> RegisteredModel | None:
+def _registered(store: TrackingStore, name: str) -> RegisteredModel | None:
     try:
-        return tracking.client.get_registered_model(name)
+        return store.client.get_registered_model(name)
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return None
 
 
-def _versions(tracking: Tracking, name: str) -> list[ModelVersion]:
-    found = paged(tracking.client.search_model_versions, f"name = '{name}'")
+def _versions(store: TrackingStore, name: str) -> list[ModelVersion]:
+    found = paged(store.client.search_model_versions, f"name = '{name}'")
     return sorted(found, key=lambda version: int(version.version))
 
 
-def holder(tracking: Tracking, name: str, alias: str) -> ModelVersion | None:
-    registered = _registered(tracking, name)
+def holder(store: TrackingStore, name: str, alias: str) -> ModelVersion | None:
+    registered = _registered(store, name)
     if registered is None or alias not in registered.aliases:
         return None
-    return tracking.client.get_model_version(name, registered.aliases[alias])
+    return store.client.get_model_version(name, registered.aliases[alias])
 
 
-def resolve(tracking: Tracking, reference: str) -> ModelVersion:
+def resolve(store: TrackingStore, reference: str) -> ModelVersion:
     """NAME@ALIAS, NAME/VERSION, or NAME for its champion."""
     reference = reference.removeprefix("models:/")
     name, mark, rest = reference.partition("@" if "@" in reference else "/")
     require_names(name, DEFAULT_ALIAS)
-    if (registered := _registered(tracking, name)) is None:
-        names = [model.name for model in paged(tracking.client.search_registered_models)]
+    if (registered := _registered(store, name)) is None:
+        names = [model.name for model in paged(store.client.search_registered_models)]
         hint = choose_from(name, names) if names else "Promote a run first."
-        raise InputError(f"There is no model named {name!r}. {hint}")
-    versions = {str(version.version): version for version in _versions(tracking, name)}
+        raise InputError(f"There is no model named {name!r}. {hint} A run's own model is runs:/RUN.")
+    versions = {str(version.version): version for version in _versions(store, name)}
     known = versions if mark == "/" else {alias: versions[str(number)] for alias, number in registered.aliases.items()}
     if (wanted := rest or DEFAULT_ALIAS) not in known:
         raise InputError(
@@ -67,64 +89,68 @@ def resolve(tracking: Tracking, reference: str) -> ModelVersion:
     return known[wanted]
 
 
-def fetch_version(tracking: Tracking, version: ModelVersion, folder: Path) -> None:
-    location = tracking.client.get_model_version_download_uri(version.name, version.version)
-    fetch_model(tracking.uri, location, folder, f"the model {version.name}/{version.version}")
+def fetch_version(store: TrackingStore, version: ModelVersion, folder: Path) -> Path:
+    """A whole copy under `folder`."""
+    location = store.client.get_model_version_download_uri(version.name, version.version)
+    return fetch_model(store.uri, location, folder, f"the model {version.name}/{version.version}")
 
 
-def register(tracking: Tracking, run: Run, name: str, alias: str, card: str, tags: Mapping[str, str]) -> ModelVersion:
+def register(store: TrackingStore, run: RunRecord, name: str, alias: str, card: Card) -> ModelVersion:
     """Moving the alias comes last, and is the commit. A run keeps one version, however often it is promoted."""
-    client = tracking.client
-    if _registered(tracking, name) is None:
+    client = store.client
+    if _registered(store, name) is None:
         client.create_registered_model(name)
-    history = _history(tracking, name, alias)
-    client.log_text(run.info.run_id, card, CARD)
-    description = card if len(card) <= MAX_DESCRIPTION else card.partition("\n## Spec")[0][:MAX_DESCRIPTION]
-    version = next((version for version in _versions(tracking, name) if version.run_id == run.info.run_id), None)
+    history = _history(store, name, alias)
+    client.log_text(run.id, card.text, CARD)
+    description = card.text
+    if len(description) > MAX_DESCRIPTION:
+        description = description.partition("\n## Spec")[0][:MAX_DESCRIPTION]
+    version = next((version for version in _versions(store, name) if version.run_id == run.id), None)
     if version is None:
-        logged = client.get_logged_model(str(model_id(run)))
+        logged = client.get_logged_model(str(run.model_id))
         version = client.create_model_version(
-            name, logged.artifact_location, run.info.run_id, description=description, model_id=logged.model_id
+            name, logged.artifact_location, run.id, description=description, model_id=logged.model_id
         )
-    elif FORCED_TAG in tags:
+    elif card.forced:
         client.update_model_version(name, version.version, description)
     number = str(version.version)
-    for key, value in tags.items():
-        client.set_model_version_tag(name, number, key, value)
+    for key, value in {KIND_TAG: run.labels.kind, SUMMARY_TAG: card.summary, FORCED_TAG: card.forced}.items():
+        if value:
+            client.set_model_version_tag(name, number, key, value)
     if history[-1:] != [number]:
         if history:
             client.set_model_version_tag(name, number, f"{PREVIOUS_TAG}.{alias}", history[-1])
-        _save_history(tracking, name, alias, [*history, number])
+        _save_history(store, name, alias, [*history, number])
     client.set_registered_model_alias(name, alias, number)
     return version
 
 
-def predecessor(tracking: Tracking, name: str, alias: str) -> ModelVersion:
+def predecessor(store: TrackingStore, name: str, alias: str) -> ModelVersion:
     """The version that a rollback returns to."""
-    current, history = resolve(tracking, f"{name}@{alias}"), _history(tracking, name, alias)
+    current, history = resolve(store, f"{name}@{alias}"), _history(store, name, alias)
     if len(history) < 2:
         raise RunError(f"{name}@{alias} was on no version before version {current.version}. Nothing was moved.")
-    return resolve(tracking, f"{name}/{history[-2]}")
+    return resolve(store, f"{name}/{history[-2]}")
 
 
-def roll_back(tracking: Tracking, name: str, alias: str) -> None:
+def roll_back(store: TrackingStore, name: str, alias: str) -> None:
     """Undoes the alias's last move, so that each further rollback goes further back."""
-    history = _history(tracking, name, alias)
-    _save_history(tracking, name, alias, history)
-    tracking.client.set_registered_model_alias(name, alias, history[-2])
-    _save_history(tracking, name, alias, history[:-1])
+    history = _history(store, name, alias)
+    _save_history(store, name, alias, history)
+    store.client.set_registered_model_alias(name, alias, history[-2])
+    _save_history(store, name, alias, history[:-1])
 
 
-def _history(tracking: Tracking, name: str, alias: str) -> list[str]:
+def _history(store: TrackingStore, name: str, alias: str) -> list[str]:
     """The versions that the alias has been on, oldest first, less those rolled back from or deleted.
 
     The last is its holder, even after a kill between two writes, or a move made in MLflow itself.
     """
-    registered = tracking.client.get_registered_model(name)
+    registered = store.client.get_registered_model(name)
     if alias not in registered.aliases:
         return []
     current = str(registered.aliases[alias])
-    versions = {str(version.version): version for version in _versions(tracking, name)}
+    versions = {str(version.version): version for version in _versions(store, name)}
     if (saved := registered.tags.get(f"{HISTORY_TAG}.{alias}")) is None:
         return _chain_of_predecessors(versions, current, alias)
     history = [number for number, _ in groupby(number for number in saved.split() if number in versions)]
@@ -141,25 +167,22 @@ def _chain_of_predecessors(versions: Mapping[str, ModelVersion], current: str, a
     return chain
 
 
-def _save_history(tracking: Tracking, name: str, alias: str, history: list[str]) -> None:
-    tracking.client.set_registered_model_tag(name, f"{HISTORY_TAG}.{alias}", " ".join(history[-MAX_HISTORY:]))
+def _save_history(store: TrackingStore, name: str, alias: str, history: list[str]) -> None:
+    store.client.set_registered_model_tag(name, f"{HISTORY_TAG}.{alias}", " ".join(history[-MAX_HISTORY:]))
 
 
-def list_models(tracking: Tracking) -> list[dict[str, Any]]:
-    """A row for each version."""
-    aliases = {model.name: model.aliases for model in paged(tracking.client.search_registered_models)}
-    versions = sorted(paged(tracking.client.search_model_versions), key=lambda found: (found.name, int(found.version)))
+def list_models(store: TrackingStore) -> list[VersionRecord]:
+    aliases = {model.name: model.aliases for model in paged(store.client.search_registered_models)}
+    versions = sorted(paged(store.client.search_model_versions), key=lambda found: (found.name, int(found.version)))
     return [
-        {
-            "name": version.name,
-            "version": int(version.version),
-            "aliases": [
-                alias for alias, number in aliases[version.name].items() if str(number) == str(version.version)
-            ],
-            "kind": version.tags.get("dmreg.kind"),
-            "run_id": version.run_id,
-            "summary": version.tags.get("dmreg.summary", ""),
-            "forced": FORCED_TAG in version.tags,
-        }
+        VersionRecord(
+            name=version.name,
+            version=int(version.version),
+            aliases=[alias for alias, number in aliases[version.name].items() if int(number) == int(version.version)],
+            kind=version.tags.get(KIND_TAG),
+            run_id=version.run_id,
+            summary=version.tags.get(SUMMARY_TAG, ""),
+            forced=FORCED_TAG in version.tags,
+        )
         for version in versions
     ]

@@ -1,20 +1,23 @@
-"""What a finished run holds beside its metrics: files, tables and a model."""
+"""The files of a finished run. Only this module knows where each lies among the run's artifacts."""
 
 import json
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pyarrow.parquet
 from mlflow import MlflowClient
-from mlflow.entities import Run
 
-from ..inventory import is_whole, write_inventory
+from ..inventory import fetch, is_whole, write_inventory
 from ..models.logging import ModelFiles, log_model, model_location
+from .records import TABLES_TAG, Provenance, RunRecord
 
+SPEC = "spec.yaml"
+PROVENANCE = "provenance.json"
+METRICS = "metrics.json"
 UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as Parquet only
 
 _saving = threading.Lock()  # MLflow saves a model from code through a global
@@ -22,40 +25,82 @@ _saving = threading.Lock()  # MLflow saves a model from code through a global
 
 @dataclass(frozen=True)
 class RunContents:
-    texts: Mapping[str, str]  # by file name
-    files: Mapping[str, Path]  # by their place among the run's artifacts; tables go in tables/
+    """What is to be logged."""
+
+    spec: str  # as YAML
+    provenance: Provenance
+    metrics: Mapping[str, float]
+    results: Mapping[str, Path]  # the files of the test and scoring stages, by their names in those
+    figures: Sequence[Path]
     model: ModelFiles
 
 
-def log_contents(client: MlflowClient, run: Run, contents: RunContents) -> None:
-    run_id, shown = run.info.run_id, []
+@dataclass(frozen=True)
+class RunFiles:
+    """What was logged, once it is downloaded."""
+
+    results: Path  # reads as the folder of the test stage, and as that of the scoring stage
+
+    @property
+    def spec(self) -> Path:
+        return self.results / SPEC
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(**json.loads((self.results / PROVENANCE).read_bytes()))
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return json.loads((self.results / METRICS).read_bytes())
+
+    @property
+    def example(self) -> Path | None:
+        """A small input and its predictions, if the kind logs one."""
+        folder = self.results / "example"
+        return folder if folder.exists() else None
+
+
+def log_contents(client: MlflowClient, run_id: str, contents: RunContents) -> None:
+    files = dict(contents.results) | {f"figures/{path.name}": path for path in contents.figures}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name, text in contents.texts.items():
-            (folder / name).write_text(text, encoding="utf-8")
-        for name, path in contents.files.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+        (folder / SPEC).write_text(contents.spec, encoding="utf-8")
+        (folder / PROVENANCE).write_text(json.dumps(asdict(contents.provenance), indent=1), encoding="utf-8")
+        for name, path in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        for path in sorted(folder.glob("tables/*.parquet")):
-            if pyarrow.parquet.read_metadata(path).num_rows <= UI_TABLE_ROWS:
-                shown.append({"path": f"tables/{path.stem}.json", "type": "table"})
-                path.with_suffix(".json").write_text(_ui_table(path))
+        shown = [_write_ui_table(path) for path in sorted(folder.glob("tables/*.parquet")) if _is_short(path)]
         write_inventory(folder)
         client.log_artifacts(run_id, temporary)
-    client.set_tag(run_id, "mlflow.loggedArtifacts", json.dumps(shown))
+    client.set_tag(run_id, TABLES_TAG, json.dumps([{"path": f"tables/{path.name}", "type": "table"} for path in shown]))
     with _saving:
-        log_model(client, run, contents.model)
+        log_model(client, run_id, contents.model)
 
 
-def has_all_files(client: MlflowClient, run: Run) -> bool:
-    locations = [run.info.artifact_uri, model_location(client, run)]
+def has_all_files(client: MlflowClient, run: RunRecord) -> bool:
+    locations = [run.files_location, model_location(client, run.model_id)]
     return all(location and is_whole(client.tracking_uri, location) for location in locations)
 
 
-def _ui_table(path: Path) -> str:
+def download_files(client: MlflowClient, run: RunRecord, folder: Path) -> RunFiles:
+    """Raises LostFiles unless they are whole."""
+    required = [SPEC, PROVENANCE, METRICS]
+    if run.is_tested:
+        required += ["rows.parquet", "baseline.parquet", "more.json"]
+    required += [path.removesuffix(".json") + ".parquet" for path in run.shown_tables if path.startswith("tables/")]
+    return RunFiles(fetch(client.tracking_uri, run.files_location, folder, run.title, required))
+
+
+def _is_short(table: Path) -> bool:
+    return pyarrow.parquet.read_metadata(table).num_rows <= UI_TABLE_ROWS
+
+
+def _write_ui_table(path: Path) -> Path:
     """Every digit of each number. MLflow's own log_table rounds to ten decimals, which zeroes a small density."""
     table = pyarrow.parquet.read_table(path)
     rows = [list(row.values()) for row in table.to_pylist()]
     # NaN and infinity are not JSON, and become null.
     rows = json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None)
-    return json.dumps({"columns": table.column_names, "data": rows})
+    shown = path.with_suffix(".json")
+    shown.write_text(json.dumps({"columns": table.column_names, "data": rows}), encoding="utf-8")
+    return shown

@@ -4,29 +4,18 @@ import shutil
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import mlflow
 import sqlalchemy
 import sqlalchemy.event
-from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryStore
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from ...specs.errors import InputError
 from ...store.files import sync, write_atomically
 from ...store.home import Home
+from .. import compat
 from .damage import require_sound, require_whole
-
-# MLflow accepts only absolute artifact paths, and keeps them here.
-PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
 
 
 def artifact_root(home: Home) -> str:
@@ -41,14 +30,9 @@ def open_local_store(home: Home) -> str:
     """The store's tracking URI."""
     database, artifacts = database_path(home), artifact_root(home)
     with home.lock("mlflow"):
-        uri = open_database(database, mlflow.__version__, lambda uri: SqlAlchemyStore(uri, artifacts).engine)
+        uri = open_database(database, mlflow.__version__, lambda uri: compat.create_database(uri, artifacts))
         _follow_move(home, database, artifacts)
-    # MLflow remembers where each run's files lie by its ID alone, which a copy of a home shares with the original.
-    _artifact_repos_cache.clear()
-    # It also keeps its connections, which would go on with a file that has since been moved aside or replaced.
-    for store in (SqlAlchemyStore, RegistryStore):
-        if engine := store._engine_map.get(uri):
-            engine.dispose()
+    compat.forget_store(uri)
     return uri
 
 
@@ -63,7 +47,8 @@ def open_database(database: Path, version: str, create: Callable[[str], sqlalche
     if not is_new and last_version not in (None, version):
         require_sound(database)  # a damaged copy would pass for the newest backup
         # Versions may take turns, and only the first backup is from before a migration.
-        names = (f"{database.stem}-{last_version}.db.backup{f'.{n}' * bool(n)}" for n in count())
+        first_name = f"{database.stem}-{last_version}.db.backup"
+        names = chain([first_name], (f"{first_name}.{number}" for number in count(1)))
         _back_up(database, next(path for name in names if not (path := database.with_name(name)).exists()))
     if last_version != version:
         write_atomically(stamp, version.encode())
@@ -113,7 +98,7 @@ def _follow_move(home: Home, database: Path, artifacts: str) -> None:
         if old != new:
             if home.is_in_use():
                 raise InputError(f"A job is using this home under another path, {old}. Use that path, or wait.")
-            for table, column in PATH_COLUMNS:
+            for table, column in compat.PATH_COLUMNS:
                 connection.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                     f"WHERE substr({column}, 1, length(:old)) = :old",

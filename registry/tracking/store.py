@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy
 from filelock import Timeout
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run
 from mlflow.exceptions import MlflowException
-from mlflow.store.entities import PagedList
 from requests import RequestException
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -29,8 +28,6 @@ URI_VARIABLES = ("MLFLOW_TRACKING_URI", "DMREG_OPTUNA_STORAGE")
 KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
 SPEC_NAME_TAG = "dmreg.spec_name"  # on an experiment that could not take its spec's name
 STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
-
-Item = TypeVar("Item")
 
 
 def without_credentials(text: str) -> str:
@@ -66,7 +63,7 @@ def explained(store: str, database: Path | None = None) -> Iterator[None]:
         raise RunError(f"{store} failed: {cause}\nNothing is lost: the same command goes on from here.") from None
 
 
-def paged(search: Callable[..., PagedList[Item]], *arguments: Any) -> list[Item]:
+def paged(search: Callable[..., Any], *arguments: Any) -> list[Any]:
     """All the pages of one of the client's searches."""
     found = list(page := search(*arguments))
     while page.token:
@@ -74,7 +71,7 @@ def paged(search: Callable[..., PagedList[Item]], *arguments: Any) -> list[Item]
     return found
 
 
-class Tracking:
+class TrackingStore:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.uri = os.environ.get("MLFLOW_TRACKING_URI", "")

@@ -11,15 +11,17 @@ import traceback
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunTag
-from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from ...specs.errors import Stopped
 from ...store.files import write_atomically
-from .contents import RunContents, log_contents
+from ..compat import MAX_PARAM_LENGTH
+from .contents import RunContents, has_all_files, log_contents
 from .local_store import open_local_store
-from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, Tracking, without_credentials
+from .records import JUDGING_TAG, SOURCE_TAG, Judging, RunLabels, RunRecord
+from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, TrackingStore, without_credentials
 
 ERROR_TAG = "dmreg.error"
 FLUSH_SECONDS, RETRY_SECONDS = 1.0, 300.0
@@ -29,12 +31,12 @@ IDS_PER_SEARCH = 500
 class LiveRun:
     """A RUNNING run. Points are sent in batches, and a retry sends only those that the run lacks."""
 
-    def __init__(self, tracking: Tracking, run: Run) -> None:
-        self.tracking, self.run, self.id = tracking, run, run.info.run_id
+    def __init__(self, store: TrackingStore, run: Run) -> None:
+        self.store, self.run, self.id = store, run, run.info.run_id
         self._pending: list[Metric] = []
         self._next_flush = -math.inf
         self._last_step = {
-            name: max(point.step for point in tracking.client.get_metric_history(self.id, name))
+            name: max(point.step for point in store.client.get_metric_history(self.id, name))
             for name in run.data.metrics
         }
 
@@ -53,21 +55,21 @@ class LiveRun:
             except STORE_ERRORS:
                 # A server that is briefly away must not stop a training, nor slow it. The points wait.
                 self._next_flush = time.monotonic() + RETRY_SECONDS
-                logging.getLogger("dmreg").warning("%s failed. Training goes on, and is kept.", self.tracking.name)
+                logging.getLogger("dmreg").warning("%s failed. Training goes on, and is kept.", self.store.name)
 
     def flush(self) -> None:
         if self._pending:
-            self.tracking.client.log_batch(self.id, self._pending, synchronous=True)
+            self.store.client.log_batch(self.id, self._pending, synchronous=True)
             self._pending = []
 
-    def finish(self, metrics: Mapping[str, float], contents: RunContents) -> None:
-        self.log(0, metrics)
+    def finish(self, contents: RunContents) -> None:
+        self.log(0, contents.metrics)
         self.flush()
-        log_contents(self.tracking.client, self.run, contents)
-        self.tracking.client.set_terminated(self.id, "FINISHED")
+        log_contents(self.store.client, self.id, contents)
+        self.store.client.set_terminated(self.id, "FINISHED")
 
     def fail(self, error: BaseException) -> None:
-        client = self.tracking.client
+        client = self.store.client
         self.flush()
         if isinstance(error, Stopped):
             client.set_tag(self.id, "dmreg.pruned", "True")
@@ -77,63 +79,78 @@ class LiveRun:
         client.set_terminated(self.id, "FAILED" if isinstance(error, Exception) else "KILLED")
 
 
-def _finished(tracking: Tracking, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
+def _finished(store: TrackingStore, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
     run_ids = filter(str.isalnum, run_ids)
     while batch := list(islice(run_ids, IDS_PER_SEARCH)):
         listed = ", ".join(f"'{run_id}'" for run_id in batch)
         query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
-        yield from tracking.client.search_runs(experiment_ids, query, max_results=IDS_PER_SEARCH)
+        yield from store.client.search_runs(experiment_ids, query, max_results=IDS_PER_SEARCH)
 
 
-def stage_keys_in_use(tracking: Tracking) -> set[str]:
+def add_study_figures(store: TrackingStore, run_id: str, figures: Iterable[Path]) -> None:
+    with store.explained():
+        for path in figures:
+            store.client.log_artifact(run_id, str(path), "study")
+
+
+def stage_keys_in_use(store: TrackingStore) -> set[str]:
     """Of every run that this home began, but for those that finished and were then deleted from this store."""
-    own = tracking.records
+    own = store.records
     run_ids = {path: record.read_text() for path in own.glob("*.stages") if (record := path.with_suffix("")).exists()}
-    alive = {run.info.run_id for run in _finished(tracking, list(tracking.experiments().values()), run_ids.values())}
+    alive = {run.info.run_id for run in _finished(store, list(store.experiments().values()), run_ids.values())}
     kept = (path for path in own.parent.glob("*/*.stages") if path not in run_ids or run_ids[path] in alive)
     return {key for path in kept for key in path.read_text().split()}
 
 
-class Recorder:
-    def __init__(self, tracking: Tracking, experiment: str) -> None:
-        self.tracking, self.client, self.home = tracking, tracking.client, tracking.home
-        self._folder = tracking.records
-        self.experiment_id = tracking.experiment_id(experiment)
+class RunWriter:
+    def __init__(self, store: TrackingStore, experiment: str) -> None:
+        self.store, self.client, self.home = store, store.client, store.home
+        self._folder = store.records
+        self.experiment_id = store.experiment_id(experiment)
 
-    def finished(self, keys: Iterable[str]) -> dict[str, Run]:
+    def finished(self, keys: Iterable[str]) -> dict[str, RunRecord]:
         """The run of each key that this home has seen finished, and that still is."""
         remembered = (self._folder / key for key in keys)
         run_ids = [path.read_text() for path in remembered if path.exists()]
-        return {run.data.tags.get(KEY_TAG, ""): run for run in _finished(self.tracking, [self.experiment_id], run_ids)}
+        found = _finished(self.store, [self.experiment_id], run_ids)
+        return {run.data.tags.get(KEY_TAG, ""): RunRecord.of(run) for run in found}
 
-    def restore(self, key: str, run: Run, contents: RunContents) -> None:
+    def set_judging(self, run: RunRecord, judging: Judging) -> None:
+        if run.labels.judging != judging:
+            self.client.set_tag(run.id, JUDGING_TAG, judging.as_tag())
+
+    def has_all_files(self, run: RunRecord) -> bool:
+        return has_all_files(self.client, run)
+
+    def restore(self, key: str, run: RunRecord, contents: RunContents) -> None:
         """Logs a finished run's files again, in place, so that its ID and its model's versions stay good."""
         with self.home.lock(f"run-{key}"):
-            log_contents(self.client, run, contents)
+            log_contents(self.client, run.id, contents)
+            self.client.set_tag(run.id, SOURCE_TAG, contents.provenance.source_sha256)
 
     def note_stages(self, key: str, stage_keys: Collection[str]) -> None:
         """So that `cache gc` keeps them."""
         write_atomically(self._folder / f"{key}.stages", " ".join(stage_keys).encode())
-        self.home.shelf.claim(self.home.writer, key, stage_keys)
+        self.home.cache_folder.claim(self.home.writer, key, stage_keys)
 
     @contextmanager
     def recording(
-        self, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str]
-    ) -> Iterator[LiveRun | str]:
-        """A live run to finish, or the ID of the run that has recorded this key already."""
-        if self.tracking.is_local:
+        self, key: str, name: str, params: Mapping[str, str], labels: RunLabels
+    ) -> Iterator[LiveRun | RunRecord]:
+        """A live run to finish, or the run that has recorded this key already."""
+        if self.store.is_local:
             open_local_store(self.home)  # a command may since have opened it under another path
         with self.home.lock(f"run-{key}"):
-            runs = self.tracking.runs_of(key, self.experiment_id)
-            if done := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
-                write_atomically(self._folder / key, done[0].encode())
+            runs = self.store.runs_of(key, self.experiment_id)
+            if done := [RunRecord.of(run) for run in runs if run.info.status == "FINISHED"]:
+                write_atomically(self._folder / key, done[0].id.encode())
                 yield done[0]
                 return
             marker = self._folder / "running" / key
             write_atomically(marker, self.experiment_id.encode())
-            live = LiveRun(self.tracking, self._open(key, name, [run for run in runs if self.tracking.is_ours(run)]))
+            live = LiveRun(self.store, self._open(key, name, [run for run in runs if self.store.is_ours(run)]))
             try:
-                self._describe(live.run, params, tags)
+                self._describe(live.run, params, labels.as_tags())
                 yield live
             except BaseException as error:
                 # Where the store itself failed, asking it again would only double the wait. The marker then stays.
@@ -158,7 +175,5 @@ class Recorder:
 
     def _describe(self, run: Run, params: Mapping[str, str], tags: Mapping[str, str]) -> None:
         # A parameter cannot be changed once it is set; spec.yaml holds each in full.
-        new = [
-            Param(name, value[:MAX_PARAM_VAL_LENGTH]) for name, value in params.items() if name not in run.data.params
-        ]
+        new = [Param(name, value[:MAX_PARAM_LENGTH]) for name, value in params.items() if name not in run.data.params]
         self.client.log_batch(run.info.run_id, [], new, [RunTag(*tag) for tag in tags.items()], synchronous=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -77,9 +78,9 @@ class Answer:
     def comparisons(self) -> list[Comparison]:
         return [comparison for condition in self.conditions for comparison in condition.comparisons]
 
-    def to_json(self) -> bytes:
-        return TypeAdapter(Answer).dump_json(self, indent=1)
+    def save(self, folder: Path) -> None:
+        (folder / "answer.json").write_bytes(TypeAdapter(Answer).dump_json(self, indent=1))
 
     @staticmethod
-    def from_json(content: bytes) -> "Answer":
-        return TypeAdapter(Answer).validate_json(content)
+    def load(folder: Path) -> "Answer":
+        return TypeAdapter(Answer).validate_json((folder / "answer.json").read_bytes())

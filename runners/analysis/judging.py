@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from ..pipeline.evaluation import Evaluation, Rows
+from ..pipeline.kind import Criterion
 from .answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary, Verdict
 from .checks import Outcome
 from .intervals import Estimate, estimate
-from .question import Arm, Condition, Criterion, Question, Repeat
+from .question import Arm, Condition, Question, Repeat
+from .scores import Scores
 from .skill import Score, difference_in, skill_of
 
 
@@ -18,6 +21,11 @@ from .skill import Score, difference_in, skill_of
 class RunResults:
     test: Evaluation
     validation_skill: Outcome | None = None  # None for a run that has no validation data
+
+    @classmethod
+    def load(cls, test: Path, scores: Path) -> "RunResults":
+        """From the folders of a run's test and scoring stages."""
+        return cls(Evaluation.load(test, with_tables=False), Scores.load(scores).validation_skill)
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...specs.runs import condition_label
-from ..pipeline.kind import Direction
-
-
-@dataclass(frozen=True)
-class Criterion:
-    """What decides a verdict."""
-
-    metric: str
-    direction: Direction
-    margin: float = 0  # a smaller difference is of no practical interest
-
-    @property
-    def better(self) -> str:
-        return "higher" if self.direction == "maximize" else "lower"
-
-    def gain(self, difference: float) -> float:
-        """A difference in the metric, turned so that higher is better."""
-        return difference if self.direction == "maximize" else -difference
+from ..pipeline.kind import Criterion
 
 
 @dataclass(frozen=True)

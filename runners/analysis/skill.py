@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from ..pipeline.evaluation import Evaluation, Rows
+from ..pipeline.kind import Criterion
 from .checks import Outcome
 from .intervals import Statistic, estimate
-from .question import Criterion
 
 Score = Callable[[Rows], Mapping[str, float]]
 

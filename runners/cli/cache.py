@@ -19,9 +19,13 @@ def ls(as_json: Json = False) -> None:
     from ...store.cleaning import size_of, stored
 
     home = open_home()
-    entries = sorted(stored(home.shelf.root / "cache"), key=lambda entry: -entry.bytes)
+    entries = sorted(stored(home.cache_folder.root / "cache"), key=lambda entry: -entry.bytes)
     parts = {folder.name: size_of(folder) for folder in sorted(home.root.iterdir()) if folder.is_dir()}
-    parts |= {str(home.shelf.root / "cache"): sum(entry.bytes for entry in entries)} if home.shelf.is_shared else {}
+    parts |= (
+        {str(home.cache_folder.root / "cache"): sum(entry.bytes for entry in entries)}
+        if home.cache_folder.is_shared
+        else {}
+    )
     if as_json:
         listed = [{"key": entry.key, "name": entry.name, "bytes": entry.bytes} for entry in entries]
         print_json({"entries": listed, "bytes": sum(entry.bytes for entry in entries), "home": parts})

@@ -55,8 +55,7 @@ def inspect(
     elif catalogue:
         facts = halo_facts(catalogue)
     else:
-        box: dict[str, Any] = {} if box_size is None else {"box_size": box_size}
-        facts = snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h, **box))
+        facts = snapshot_facts(file, Units(length_unit, mass_unit, velocity_unit, omega_m, h, box_size))
     _print_facts(facts, as_json)
 
 

@@ -1,17 +1,19 @@
 """Commands that use the home: run, study and plan."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ... import specs
+from ...specs.runs import value_label
 from ..reporting.terminal import print_answer, print_json, print_table
 from .home import open_home
-from .options import Cluster, Device, Json, Overrides, Scheduler, SpecPath, Workers
+from .options import Cluster, Device, Json, Overrides, PlugIns, Scheduler, SpecPath, Workers
 
 if TYPE_CHECKING:
     from ..workflows.result import Report
+    from ..workflows.study import StudyResult
 
 
 def run(
@@ -21,13 +23,14 @@ def run(
     workers: Workers = None,
     scheduler: Scheduler = None,
     cluster: Cluster = None,
+    _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
     """Run what is not cached, and print the answer."""
-    from ..workflows import run as driver
+    from ..workflows import run as workflow
 
     try:
-        result = driver.run(
+        result = workflow.run(
             spec,
             overrides or (),
             device=device,
@@ -36,7 +39,7 @@ def run(
             cluster=cluster,
             on_answer=partial(_print_answer, stderr=as_json),
         )
-    except driver.RunFailed as failure:
+    except workflow.RunFailed as failure:
         if as_json:
             print_json(failure.result.as_json())
         raise
@@ -60,10 +63,10 @@ def study(
     workers: Workers = None,
     scheduler: Scheduler = None,
     cluster: Cluster = None,
+    _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
     """Run or resume the spec's Optuna search, and test its best trial."""
-    from ...specs.runs import value_label
     from ..workflows.study import study
 
     result = study(
@@ -72,23 +75,7 @@ def study(
     if as_json:
         print_json(result.as_json())
         return
-    rows = []
-    for trial in result.records:
-        values = trial["value"] if isinstance(trial["value"], list) else [trial["value"]] * len(result.objectives)
-        params = [
-            f"{value:.4g}" if isinstance(value, float) else value_label(value) for value in trial["params"].values()
-        ]
-        state = {"COMPLETE": "", "PRUNED": "pruned", "FAIL": "failed"}[trial["state"]]
-        mark = (
-            "best"
-            if trial is result.best
-            else "Pareto front"
-            if trial["number"] in result.pareto and len(values) > 1
-            else state
-        )
-        rows.append(
-            [str(trial["number"]), *params, *("" if value is None else f"{value:.5g}" for value in values), mark]
-        )
+    rows = [_trial_row(trial, result) for trial in result.records]
     print_table(["trial", *result.best["params"], *result.objectives, ""], [rows])
     typer.echo(f"\nThe best trial, on the test data, is the run {result.best['run_id'][:8]}:\n")
     _print_answer(result.test.shown, stderr=False)
@@ -98,45 +85,42 @@ def study(
     typer.echo(f"Optuna: optuna.load_study(study_name={result.name!r}, storage={result.storage!r})")
 
 
-def plan(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> None:
+def _trial_row(trial: dict[str, Any], result: "StudyResult") -> list[str]:
+    values = trial["value"] if isinstance(trial["value"], list) else [trial["value"]] * len(result.objectives)
+    params = [f"{value:.4g}" if isinstance(value, float) else value_label(value) for value in trial["params"].values()]
+    if trial is result.best:
+        mark = "best"
+    elif trial["number"] in result.pareto and len(values) > 1:
+        mark = "Pareto front"
+    else:
+        mark = {"COMPLETE": "", "PRUNED": "pruned", "FAIL": "failed"}[trial["state"]]
+    return [str(trial["number"]), *params, *("" if value is None else f"{value:.5g}" for value in values), mark]
+
+
+def plan(spec: SpecPath, overrides: Overrides = None, _plug_ins: PlugIns = None, as_json: Json = False) -> None:
     """Check the data files, and list the stages with their rough cost."""
     from rich.filesize import decimal
 
-    from ...store.cache import Cache
-    from ..execution.backend import Site
-    from ..execution.progress import Progress
-    from ..execution.resources import NoRoom
-    from ..pipeline.plan import Plan
-    from ..workflows.run import prepare
+    from ..workflows import plan as workflow
 
-    loaded, home, refusal = specs.load(spec, overrides or ()), open_home(), None
-    with home.shelf.in_use():
-        try:
-            planned, _ = prepare(loaded, Site(home, Progress(quiet=True)))
-        except NoRoom as error:
-            planned, refusal = Plan(loaded, home), str(error)
-    stages = planned.stages()
-    cached = set(filter(Cache(home).has, stages))
-    costs = [stage.cost for key, stage in stages.items() if key not in cached]
-    seconds, disk = sum(cost.seconds for cost in costs), int(sum(cost.disk for cost in costs))
-    memory = int(max((cost.memory for cost in costs), default=0))
+    forecast = workflow.plan(specs.load(spec, overrides or ()), open_home())
+    stages, cost = forecast.stages, forecast.cost
     if as_json:
-        listed = [{"name": stage.name, "key": key, "cached": key in cached} for key, stage in stages.items()]
-        print_json({"stages": listed, "seconds": seconds, "memory": memory, "disk": disk, "refusal": refusal})
+        listed = [{"name": stage.name, "key": stage.key, "cached": stage.cached} for stage in stages]
+        totals = {"seconds": cost.seconds, "memory": int(cost.memory), "disk": int(cost.disk)}
+        print_json({"stages": listed, **totals, "refusal": forecast.refusal})
         return
-    rows = [
-        [stage.name, key[:8], "cached" if key in cached else _duration(stage.cost.seconds)]
-        for key, stage in stages.items()
-    ]
+    rows = [[one.name, one.key[:8], "cached" if one.cached else _duration(one.cost.seconds)] for one in stages]
     print_table(["stage", "key", "cost"], [rows])
-    typer.echo(f"\n{len(planned.runs)} runs. {len(cached)} of {len(stages)} stages are cached.")
-    if costs:
+    cached = sum(stage.cached for stage in stages)
+    typer.echo(f"\n{forecast.runs} runs. {cached} of {len(stages)} stages are cached.")
+    if cached < len(stages):
         typer.echo(
-            f"The rest take roughly {_duration(seconds)} on two cores, {decimal(memory)} of memory for data and "
-            f"{decimal(disk)} of disk."
+            f"The rest take roughly {_duration(cost.seconds)} on two cores, {decimal(int(cost.memory))} of memory for "
+            f"data and {decimal(int(cost.disk))} of disk."
         )
-    if refusal:
-        typer.echo(f"`dmreg run` would refuse it here. {refusal}")
+    if forecast.refusal:
+        typer.echo(f"`dmreg run` would refuse it here. {forecast.refusal}")
 
 
 def _duration(seconds: float) -> str:

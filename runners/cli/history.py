@@ -1,14 +1,17 @@
 """Commands on logged runs: runs, compare, export and reproduce."""
 
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...specs.errors import InputError, RunError
+from ...specs.errors import RunError
 from ..reporting.terminal import print_answer, print_json, print_table
-from .options import Device, Json, Overrides, Overwrite, RunName
+from .options import Device, Json, Overrides, Overwrite, PlugIns, RunName
+
+if TYPE_CHECKING:
+    from ...registry.tracking.records import RunRecord
+    from ..workflows.reproduce import Reproduction
 
 
 def runs(
@@ -27,66 +30,58 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List runs."""
-    from ...registry.tracking.reading import KIND_TAG, list_runs
-    from ...registry.tracking.store import Tracking
-    from ...store.home import Home
+    from ...registry.tracking.reading import RunFilter
+    from ..workflows.runs import find_runs, parse_status
 
-    if status and status.lower() not in ("finished", "failed", "running", "killed"):
-        raise InputError(f"--status is {status!r}. Choose from finished, failed, running, killed.")
-    equal = {f"tags.`{KIND_TAG}`": kind, "tags.arm": arm, "attributes.status": status and status.upper()}
-    order = sort and f"metrics.`{sort}` {'DESC' if descending else 'ASC'}"
-    tracking = Tracking(Home())
-    with tracking.explained():
-        found = list_runs(
-            tracking, limit, experiment, {key: value for key, value in equal.items() if value}, query, order
-        )
-    if sort and found and sort not in found[0].data.metrics:
-        raise InputError(f"None of these runs has the metric {sort!r}.")
+    found = find_runs(RunFilter(experiment, kind, arm, parse_status(status), query), limit, sort, descending)
     if as_json:
-        listed = [
-            {"run_id": run.info.run_id, "name": run.info.run_name, "status": run.info.status}
-            | {
-                "kind": run.data.tags[KIND_TAG],
-                "arm": run.data.tags["arm"],
-                "metrics": run.data.metrics,
-                "params": run.data.params,
-            }
-            for run in found
-        ]
-        print_json({"runs": listed})
-        return
-    rows = []
-    for run in found:
-        names = dict.fromkeys([sort, *run.data.tags["dmreg.metrics"].split()])
-        metrics = "  ".join(f"{name} {run.data.metrics[name]:.4g}" for name in names if name in run.data.metrics)
-        started = f"{datetime.fromtimestamp(run.info.start_time / 1000):%Y-%m-%d %H:%M}"
-        rows.append([run.info.run_id[:8], started, run.info.run_name, run.info.status.lower(), metrics])
-    print_table(["id", "started", "name", "status", "metrics"], [rows]) if rows else typer.echo(
-        "There are no such runs."
-    )
+        print_json({"runs": [_run_json(run) for run in found]})
+    elif found:
+        print_table(["id", "started", "name", "status", "metrics"], [[_run_row(run, sort) for run in found]])
+    else:
+        typer.echo("There are no such runs.")
+
+
+def _run_json(run: "RunRecord") -> dict[str, Any]:
+    return {
+        "run_id": run.id,
+        "name": run.name,
+        "status": run.status,
+        "kind": run.labels.kind,
+        "arm": run.labels.arm,
+        "metrics": run.metrics,
+        "params": run.params,
+    }
+
+
+def _run_row(run: "RunRecord", sort: str | None) -> list[str]:
+    names = dict.fromkeys([sort, *run.labels.main_metrics])
+    metrics = "  ".join(f"{name} {run.metrics[name]:.4g}" for name in names if name in run.metrics)
+    return [run.id[:8], f"{run.started:%Y-%m-%d %H:%M}", run.name, run.status.lower(), metrics]
 
 
 def compare(
     names: Annotated[list[str], typer.Argument(metavar="RUN...", help="IDs or names. The first is the baseline.")],
+    _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
     """Set runs side by side, with a verdict where their test data are the same."""
-    from ..workflows import compare as side_by_side
+    from ..workflows import compare as workflow
 
-    result = side_by_side.compare(names)
+    result = workflow.compare(names)
     if as_json:
         print_json(result.as_json())
         return
-    metrics = [run["metrics"] for run in result.runs]
+    metrics = [run.metrics for run in result.runs]
     groups = [
-        [["name", *(run["name"] for run in result.runs)]],
+        [["name", *(run.name for run in result.runs)]],
         [[field, *(value or "" for value in values)] for field, values in result.differences.items()],
         [
             [name, *(f"{one[name]:.5g}" if name in one else "" for one in metrics)]
             for name in sorted(set().union(*metrics))
         ],
     ]
-    print_table(["", *(run["run_id"][:8] for run in result.runs)], groups)
+    print_table(["", *(run.id[:8] for run in result.runs)], groups)
     typer.echo()
     if result.answer is None:
         typer.echo("There are no figures or verdict, because a study's trials are not scored on test data.")
@@ -98,42 +93,59 @@ def export(
     name: RunName,
     out: Annotated[Path, typer.Option(help="The folder to write into.", show_default=False)],
     force: Overwrite = False,
+    _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
     """Write a run's figures as PDF, in your matplotlib style, and its tables as CSV."""
-    from ..workflows import export as exporting
+    from ..workflows import export as workflow
 
-    files = exporting.export(name, out, force=force)
-    print_json({"files": files}) if as_json else typer.echo("\n".join(map(str, files)))
+    files = workflow.export(name, out, force=force)
+    if as_json:
+        print_json({"files": files})
+    else:
+        typer.echo("\n".join(map(str, files)))
 
 
-def reproduce(name: RunName, overrides: Overrides = None, device: Device = "auto", as_json: Json = False) -> None:
+def reproduce(
+    name: RunName,
+    overrides: Overrides = None,
+    device: Device = "auto",
+    _plug_ins: PlugIns = None,
+    as_json: Json = False,
+) -> None:
     """Recompute a run without the cache, and check its metrics and tables."""
-    from ..workflows import reproduce as reproducing
+    from ..workflows import reproduce as workflow
 
-    result = reproducing.reproduce(name, overrides or (), device=device)
+    result = workflow.reproduce(name, overrides or (), device=device)
     if as_json:
         print_json(result.as_json())
     else:
-        rows = [
-            [
-                name,
-                f"{one['logged']:.9g}",
-                "" if one["reproduced"] is None else f"{one['reproduced']:.9g}",
-                "yes" if one["agrees"] else "NO",
-            ]
-            for name, one in result.metrics.items()
-        ]
-        if rows:
-            print_table(["metric", "logged", "reproduced", "agrees"], [rows])
-            typer.echo()
-        if result.tables:
-            tables = [[table.name, "yes" if table.passed else "NO", table.finding] for table in result.tables]
-            print_table(["table", "agrees", ""], [tables])
-            typer.echo()
-        for part, changes in result.changes.items():
-            typer.echo(f"{part:10}" + ("\n" + " " * 10).join(changes or ["unchanged"]))
+        _print_reproduction(result)
     if not (result.metrics or result.tables):
         raise RunError(f"The run {result.run_id[:8]} has neither metrics nor tables, so nothing could be checked.")
     if not result.agrees:
         raise RunError(f"The run {result.run_id[:8]} was not reproduced.")
+
+
+def _print_reproduction(result: "Reproduction") -> None:
+    def yes_or_no(agrees: bool) -> str:
+        return "yes" if agrees else "NO"
+
+    if result.metrics:
+        rows = [
+            [
+                name,
+                f"{one.logged:.9g}",
+                "" if one.reproduced is None else f"{one.reproduced:.9g}",
+                yes_or_no(one.agrees),
+            ]
+            for name, one in result.metrics.items()
+        ]
+        print_table(["metric", "logged", "reproduced", "agrees"], [rows])
+        typer.echo()
+    if result.tables:
+        rows = [[table.name, yes_or_no(table.passed), table.finding] for table in result.tables]
+        print_table(["table", "agrees", ""], [rows])
+        typer.echo()
+    for part, changes in result.changes.items():
+        typer.echo(f"{part:10}" + ("\n" + " " * 10).join(changes or ["unchanged"]))

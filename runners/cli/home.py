@@ -13,9 +13,9 @@ def open_home() -> "Home":
     from ...store.home import Home
 
     home = Home()
-    if home.has_open_runs:
-        from ...registry.tracking.store import Tracking
+    if home.open_run_keys():
+        from ...registry.tracking.store import TrackingStore
 
         with suppress(RunError):
-            Tracking(home)  # closes the runs whose process has died
+            TrackingStore(home)  # closes the runs whose process has died
     return home

@@ -2,17 +2,21 @@
 
 import json
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...specs.errors import InputError, RunError
 from ..reporting.terminal import print_json, print_table
 from ..text import printable
-from .options import Json, Overwrite
+from .options import Json, Overwrite, PlugIns
 
-ModelName = Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Or NAME/VERSION.")]
+if TYPE_CHECKING:
+    from ...registry.models.versions import VersionRecord
+
+ModelName = Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Or NAME/VERSION, or runs:/RUN for a run's own.")]
 
 
 def promote(
@@ -23,23 +27,23 @@ def promote(
         bool, typer.Option("--force", help="Go past gates that fail or cannot be checked, and record that.")
     ] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Move the alias back instead.")] = False,
+    _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
     """Register a run's model and give it an alias, if it passes the gates."""
-    from ..workflows import promote as promoting
+    from ..workflows import promote as workflow
 
     if rollback == (run is not None):
         raise InputError("Give either a run or --rollback.")
-    result = promoting.roll_back(name, alias) if run is None else promoting.promote(run, name, alias, force=force)
+    result = workflow.roll_back(name, alias) if run is None else workflow.promote(run, name, alias, force=force)
     if as_json:
         print_json(result.as_json())
     else:
         for gate in result.gates:
             typer.echo(f"{'pass' if gate.passed else 'FAIL'}  {gate.name:11} {printable(gate.finding)}")
         if result.version is not None:
-            typer.echo(
-                f"{name}@{alias} is version {result.version} (run {result.run_id[:8]}){', by force' * result.forced}."
-            )
+            how = ", by force" if result.forced else ""
+            typer.echo(f"{name}@{alias} is version {result.version} (run {result.run_id[:8]}){how}.")
     if result.version is None:
         failed = ", ".join(dict.fromkeys(gate.name for gate in result.gates if not gate.passed))
         raise RunError(f"Nothing was moved. These gates did not pass: {failed}.")
@@ -51,34 +55,30 @@ def models(
 ) -> None:
     """List registered models, or show one's card."""
     from ...registry.models import versions
-    from ...registry.tracking.store import Tracking
+    from ...registry.tracking.store import TrackingStore
     from ...store.home import Home
 
-    tracking = Tracking(Home())
-    with tracking.explained():
+    store = TrackingStore(Home())
+    with store.explained():
         if name is not None:
-            card = versions.resolve(tracking, name).description
+            card = versions.resolve(store, name).description
             print_json({"card": card}) if as_json else typer.echo(printable(card or ""))
             return
-        listed = versions.list_models(tracking)
+        listed = versions.list_models(store)
     if as_json:
-        print_json({"models": listed, "tracking_uri": tracking.public_uri})
+        print_json({"models": list(map(asdict, listed)), "tracking_uri": store.public_uri})
         return
-    rows = [
-        [
-            row["name"],
-            str(row["version"]),
-            " ".join(row["aliases"]),
-            row["kind"],
-            (row["run_id"] or "")[:8],
-            row["summary"] + " (forced)" * row["forced"],
-        ]
-        for row in listed
-    ]
-    print_table(["name", "version", "aliases", "kind", "run", "test metrics"], [rows]) if rows else typer.echo(
-        "No run has been promoted."
-    )
-    typer.echo(f"\nMLFLOW_TRACKING_URI={tracking.public_uri}")
+    if listed:
+        print_table(["name", "version", "aliases", "kind", "run", "test metrics"], [map(_version_row, listed)])
+    else:
+        typer.echo("No run has been promoted.")
+    typer.echo(f"\nMLFLOW_TRACKING_URI={store.public_uri}")
+
+
+def _version_row(version: "VersionRecord") -> list[str]:
+    summary = f"{version.summary} (forced)" if version.forced else version.summary
+    run = (version.run_id or "")[:8]
+    return [version.name, str(version.version), " ".join(version.aliases), version.kind or "", run, summary]
 
 
 def predict(

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ...specs import use_plugin
+
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A spec file.", show_default=False)]
 Overrides = Annotated[
     list[str] | None,
@@ -18,4 +20,23 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 Cluster = Annotated[Path | None, typer.Option(metavar="FILE", help="Run on Slurm jobs, as this file describes them.")]
 Overwrite = Annotated[
     bool, typer.Option("--force", help="Also replace files that dmreg did not write there, but never an input.")
+]
+
+
+def _use_plug_ins(context: typer.Context, files: list[Path] | None) -> list[Path] | None:
+    if not context.resilient_parsing:  # as when a shell completes the line
+        for file in files or ():
+            use_plugin(file)
+    return files
+
+
+# Naming the option is all that a command does: its files are in use before the command starts.
+PlugIns = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE.py",
+        callback=_use_plug_ins,
+        help="Use the networks, losses, channels and kinds in this file. May be repeated.",
+    ),
 ]

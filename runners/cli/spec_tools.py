@@ -7,10 +7,10 @@ import typer
 
 from ... import specs
 from ..reporting.terminal import print_json
-from .options import Json, Overrides, SpecPath
+from .options import Json, Overrides, PlugIns, SpecPath
 
 
-def validate(spec: SpecPath, overrides: Overrides = None, as_json: Json = False) -> None:
+def validate(spec: SpecPath, overrides: Overrides = None, _plug_ins: PlugIns = None, as_json: Json = False) -> None:
     """Check a spec and each of its runs, without reading data files."""
     loaded = specs.load(spec, overrides or ())
     runs = len(specs.expand(loaded))
@@ -37,6 +37,7 @@ def init(folder: Annotated[Path, typer.Argument(help="The project's folder.")] =
 def schema(
     kind: Annotated[str | None, typer.Argument(help="One kind; by default all that are installed.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a reference of the fields instead.")] = False,
+    _plug_ins: PlugIns = None,
 ) -> None:
     """Print the JSON Schema of specs, for an editor."""
     from ...specs.schema import json_schema, reference

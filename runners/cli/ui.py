@@ -18,15 +18,15 @@ def ui(
     import webbrowser
     from pathlib import Path
 
-    from ...registry.tracking.store import Tracking
+    from ...registry.tracking.store import TrackingStore
     from ...registry.ui import runs_page, serve_ui
     from ...store.home import Home
 
-    tracking = Tracking(Home())
-    with tracking.explained():
-        page = runs_page(tracking, experiment)
-    if tracking.uri.startswith(("http://", "https://")):
-        link = f"{tracking.uri.rstrip('/')}/{page}"
+    store = TrackingStore(Home())
+    with store.explained():
+        page = runs_page(store, experiment)
+    if store.uri.startswith(("http://", "https://")):
+        link = f"{store.uri.rstrip('/')}/{page}"
         typer.echo(link)
         if browser:
             webbrowser.open(link)
@@ -45,4 +45,4 @@ def ui(
 
         typer.echo("Starting the MLflow UI. Its link holds a secret: keep it to yourself. Ctrl-C stops it.", err=True)
         with suppress(KeyboardInterrupt):
-            serve_ui(tracking, port, page, show)
+            serve_ui(store, port, page, show)

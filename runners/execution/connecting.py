@@ -7,25 +7,23 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...specs.errors import InputError, RunError
-from ...specs.slurm import Slurm, load_slurm
-from ...store.home import Home
+from ...specs.errors import RunError
+from ...specs.slurm import Slurm
 from ...store.process_state import kept_variables, using_log_level, using_variables
 from ..numerics.threads import thread_count
-from .backend import Site
 from .job import resolve_device
-from .progress import Progress
 
 if TYPE_CHECKING:
     from distributed import Client
 
 LOOPBACK = "127.0.0.1"
-CONNECT_SECONDS, WORKER_SECONDS = 10, 60
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 SET_BY_DASK = ("PYTHONHASHSEED", "__DASK_PARENT_PID")  # whenever it starts a worker
 # A stage holds its worker's thread for long, and dmreg itself sees that it fits in memory.
@@ -41,8 +39,8 @@ Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Where:
-    workers: int = 0
+class WorkerOptions:
+    count: int = 0  # unknown at a scheduler's address
     scheduler: str | None = None
     slurm: Slurm | None = None
 
@@ -51,54 +49,31 @@ class Where:
         return not (self.scheduler or self.slurm)
 
 
-def open_site(
-    home: Home,
-    quiet: bool,
-    device: str,
-    workers: int | None,
-    scheduler: str | None,
-    cluster: str | os.PathLike[str] | None,
-) -> AbstractContextManager[Site]:
-    given = [option for option in (workers, scheduler, cluster) if option is not None]
-    if not given:
-        return closing(Site(home, Progress(quiet), device))
-    if len(given) > 1 or (workers is not None and workers < 1):
-        raise InputError("Give only one of --workers (1 or more), --scheduler and --cluster.")
-    slurm = load_slurm(Path(cluster)) if cluster else None
-    try:
-        from .cluster import Cluster
-    except ModuleNotFoundError as error:
-        raise InputError(f"Workers need {error.name}. Install dmreg with its extra: dmreg[cluster].") from None
-    return closing(
-        Cluster(home, Progress(quiet), device, Where(slurm.jobs if slurm else workers or 0, scheduler, slurm))
-    )
-
-
 @contextmanager
-def connect(where: Where, device: str, folder: Path, say: Say) -> Iterator["Client"]:
+def connect(options: WorkerOptions, device: str, folder: Path, say: Say) -> Iterator["Client"]:
     """Once there is a worker. `folder` is private, and lasts as long as the command."""
     import dask.config
     from distributed import Client
 
     with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL), kept_variables(*SET_BY_DASK):
-        if where.scheduler:
+        if options.scheduler:
             try:
-                client = Client(where.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+                client = Client(options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError) as error:
-                raise RunError(f"There is no Dask scheduler at {where.scheduler}: {error}") from None
+                raise RunError(f"There is no Dask scheduler at {options.scheduler}: {error}") from None
             with client:
-                _wait(client, 1, f"The scheduler at {where.scheduler} has no workers.", _for(WORKER_SECONDS))
+                _wait(client, 1, f"The scheduler at {options.scheduler} has no workers.", _for(WORKER_SECONDS))
                 yield client
-        elif where.slurm:
-            with _slurm(where.slurm, folder) as jobs, Client(jobs, set_as_default=False) as client:
+        elif options.slurm:
+            with _slurm(options.slurm, folder) as jobs, Client(jobs, set_as_default=False) as client:
                 logs = jobs.worker_spec[next(iter(jobs.worker_spec))]["options"]["log_directory"]
                 say(f"Waiting for Slurm to start a worker. Its logs are in {logs}")
                 _wait(client, 1, f"Slurm's jobs ended before a worker started. See {logs}", lambda: _are_queued(jobs))
-                jobs.adapt(minimum_jobs=where.slurm.jobs, maximum_jobs=where.slurm.jobs)  # replaces those that end
+                jobs.adapt(minimum_jobs=options.slurm.jobs, maximum_jobs=options.slurm.jobs)  # replaces those that end
                 yield client
         else:
-            with _local(where.workers, device, folder) as local, Client(local, set_as_default=False) as client:
-                _wait(client, where.workers, "The workers did not start.", _for(WORKER_SECONDS))
+            with _local(options.count, device, folder) as local, Client(local, set_as_default=False) as client:
+                _wait(client, options.count, "The workers did not start.", _for(WORKER_SECONDS))
                 yield client
 
 

@@ -27,7 +27,7 @@ from ..pipeline.stage import Stage
 
 USERS_NUMBA_CACHE = os.environ.get("NUMBA_CACHE_DIR")
 
-Listener = Callable[[int, Mapping[str, float]], None]
+StepListener = Callable[[int, Mapping[str, float]], None]
 
 
 @cache
@@ -69,8 +69,8 @@ def _numba_cache(folder: Path) -> Iterator[None]:
 @dataclass(frozen=True)
 class Job:
     key: str
-    stage: Stage  # without its inputs, which would bring all its ancestry
-    inputs: dict[str, Path]
+    stage: Stage  # without its inputs
+    arguments: tuple[Any, ...]  # what its function gets before `out` and `context`
     input_keys: dict[str, str]
     files: dict[Path, Seen]
     code: str  # the digest of its source
@@ -81,7 +81,7 @@ class Job:
     def checkpoint(self) -> Path:
         return self.cache.home.root / "checkpoints" / self.key
 
-    def perform(self, sources: Sources, listener: Listener) -> tuple[Entry, bool]:
+    def perform(self, sources: Sources, listener: StepListener) -> tuple[Entry, bool]:
         """The entry, and whether this call computed it. `listener` hears every step, with its finite metrics."""
         computed = []
 
@@ -104,7 +104,7 @@ class Job:
         shutil.rmtree(self.checkpoint, ignore_errors=True)
         return entry, bool(computed)
 
-    def _compute(self, out: Path, sources: Sources, listener: Listener) -> dict[str, Any]:
+    def _compute(self, out: Path, sources: Sources, listener: StepListener) -> dict[str, Any]:
         stage, history = self.stage, []
 
         def report(step: int, metrics: Mapping[str, float]) -> None:
@@ -120,7 +120,7 @@ class Job:
         compiled = Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.code
         # torch sets that variable when it first makes an optimiser.
         with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
-            self._import(sources)(dict(stage.params), self.inputs, out, Context(report, self.checkpoint, device))
+            self._import(sources)(*self.arguments, out, Context(report, self.checkpoint, device))
         interrupts.check()
         for path, seen in self.files.items():
             require_unchanged(path, seen)

@@ -58,9 +58,9 @@ def require_disk(missing: Iterable[Stage], folder: Path) -> None:
         )
 
 
-def _walk(stages: Iterable[object], seen: set[Stage]) -> Iterator[Stage]:
+def _walk(stages: Iterable[Stage], seen: set[Stage]) -> Iterator[Stage]:
     for stage in stages:
-        if isinstance(stage, Stage) and stage not in seen:
+        if stage not in seen:
             seen.add(stage)
-            yield from _walk(stage.inputs.values(), seen)
+            yield from _walk(stage.needs, seen)
             yield stage

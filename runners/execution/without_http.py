@@ -17,5 +17,5 @@ class SchedulerWithoutHttp(Scheduler, _WithoutHttp):
     pass
 
 
-class WorkerWithoutHttp(Worker, _WithoutHttp):
+class WorkerWithoutHttp(Worker, _WithoutHttp):  # pyright: ignore[reportIncompatibleMethodOverride]
     pass

@@ -1,14 +1,18 @@
-"""What runs on a Dask worker. It talks to the driver through a folder of the home, and never to MLflow."""
+"""What runs on a Dask worker. It tells the driver of its steps through Dask's events, and never talks to MLflow."""
 
-import json
+import pickle
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+from distributed import get_worker
+
+from ...specs import use_plugin
 from ...specs.errors import RunError, Stopped
 from ...store.cache import Entry
+from ...store.files import write_atomically
 from ..pipeline.source import PROJECT, Sources
 from .job import Job
 from .resources import memory_limit
@@ -18,35 +22,66 @@ MAX_FRESH_STARTS = 3
 # Stages seed torch's one generator, so a worker with several threads still takes them one at a time.
 _one_at_a_time = threading.Lock()
 _sources = Sources()
+_stopped: set[str] = set()  # the names of the tasks that the driver has given up
+
+
+@dataclass(frozen=True)
+class Description:
+    version: str  # of dmreg
+    unseen: list[Path]  # of the folders that it was asked about
+    memory: float
+
+
+@dataclass(frozen=True)
+class Order:
+    name: str  # of its task
+    topic: str  # of the events that tell its steps
+    plug_ins: list[Path]
+    job: bytes  # pickled, since it may hold classes that only the plug-ins define
+    starts: Path  # a file that counts the attempts, since a worker that dies tells nobody
 
 
 class WasStopped(Exception):
     """Stopped, as an error that Dask passes on."""
 
 
-def describe(marks: list[Path]) -> dict[str, Any]:
-    unseen = [str(mark.parents[1]) for mark in marks if not mark.is_dir()]
-    return {"version": version(PROJECT), "unseen": unseen, "memory": memory_limit()}
+def describe(folders: list[Path]) -> Description:
+    return Description(version(PROJECT), [folder for folder in folders if not folder.is_dir()], memory_limit())
 
 
-def work(job: Job, post: Path, *_after: object) -> tuple[Entry, bool]:
-    """Each step goes in `post` as a line. A file beside it that ends in .stop ends the stage."""
-    if not post.parent.is_dir():
-        raise RunError(f"A worker cannot see {post.parent}. Workers must share the home's file system.")
-    starts = post.read_text(encoding="utf-8").splitlines().count("") if post.exists() else 0
-    if starts >= MAX_FRESH_STARTS and not any(job.checkpoint.glob("*")) and not job.cache.has(job.key):
-        raise RunError(
-            f"The stage {job.stage.name!r} lost its worker {starts} times. Give workers more time or memory."
-        )
-    with _one_at_a_time, post.open("a", buffering=1, encoding="utf-8") as lines:
-        lines.write("\n")
+def stop(name: str) -> None:
+    """Ends a task at its next step."""
+    _stopped.add(name)
 
-        def hear(step: int, metrics: Mapping[str, float]) -> None:
-            lines.write(json.dumps([step, metrics]) + "\n")
-            if post.with_suffix(".stop").exists():
-                raise Stopped
 
+def work(order: Order, *_after: object) -> tuple[Entry, bool]:
+    """The entry, and whether this call computed it."""
+    if not order.starts.parent.is_dir():
+        raise RunError(f"A worker cannot see {order.starts.parent}. Workers must share the home's file system.")
+    dask_worker = get_worker()
+
+    def hear(step: int, metrics: Mapping[str, float]) -> None:
+        if metrics:
+            dask_worker.log_event(order.topic, [order.name, step, dict(metrics)])
+        if order.name in _stopped:
+            raise Stopped
+
+    with _one_at_a_time:
+        for path in order.plug_ins:
+            use_plugin(path)
+        job: Job = pickle.loads(order.job)
+        _count_start(job, order.starts)
         try:
             return job.perform(_sources, hear)
         except Stopped:
             raise WasStopped from None
+
+
+def _count_start(job: Job, counter: Path) -> None:
+    """Without a checkpoint, a stage that outlasts a worker's wall time would start again for ever."""
+    starts = int(counter.read_bytes()) if counter.exists() else 0
+    if starts >= MAX_FRESH_STARTS and not any(job.checkpoint.glob("*")) and not job.cache.has(job.key):
+        raise RunError(
+            f"The stage {job.stage.name!r} lost its worker {starts} times. Give workers more time or memory."
+        )
+    write_atomically(counter, str(starts + 1).encode())

@@ -5,7 +5,7 @@ from itertools import chain
 
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
-from ...specs.halo_learning import CHANNELS, IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter
+from ...specs.halo_learning import IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter, channel_function
 from ...specs.halo_mass import MIN_IMAGE_SIZE, PAPER_CNN_MIN_SIZE, HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
@@ -26,7 +26,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         sources, checks = file_sources(spec, spec.simulation)
     train, validation, test = sources["train"], sources["validation"], sources["test"]
     bins, learns = _bins(spec, train, coarsest_source(sources)), not isinstance(spec.model, PressSchechter)
-    functions = [CHANNELS[name] for name in spec.image.channels]
+    functions = [channel_function(name) for name in spec.image.channels]
     fit = Stage(
         f"train {'+'.join(spec.image.channels)}, seed {seed}",
         f"{STAGES}.fit:run",
@@ -125,10 +125,10 @@ def _inputs(spec: HaloMassSpec, split: str, sources: list[Source]) -> dict[str, 
             inputs[f"{split} {number} {channel}"] = Stage(
                 f"{channel} field {source.label}",
                 f"{STAGES}.channel:run",
-                {"function": CHANNELS[channel], "voxels": voxels, "window": spec.image.window},
+                {"function": channel_function(channel), "voxels": voxels, "window": spec.image.window},
                 {"seen": source.seen},
                 Cost(2e-7 * count * components, CHUNK_BYTES + 150 * components * voxels**3, 4 * components * voxels**3),
-                calls=(CHANNELS[channel],),
+                calls=(channel_function(channel),),
             )
     return inputs
 
@@ -190,8 +190,8 @@ KIND = Kind(
         "velocity_unit": float,
         "allow_extrapolation": bool,
     },
-    figures=f"{__package__}.figures:figures",
-    overview=f"{__package__}.figures:overview",
+    figures=f"{__package__}.figures.arms:figures",
+    overview=f"{__package__}.figures.arms:overview",
     contrasts=f"{__package__}.score:contrasts",
     read_input=f"{__package__}.predict:read_input",
     counts=("parameters",),

@@ -1,1 +1,1 @@
-"""Stages, plans, execution and comparison. It knows no physics."""
+"""What a kind is given (stage, context, kind, evaluation), the plan of a spec's stages, and their keys."""

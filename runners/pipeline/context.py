@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+VALID_RANGE = "valid_range.txt"  # a fit may leave this file, for the model's card
+
 Params = dict[str, Any]
 Inputs = Mapping[str, Path]  # the folder of each input stage, and the path of each input file
 

@@ -1,7 +1,7 @@
 """What a validation or test stage leaves for the pipeline: rows to score, and tables to show."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .context import Inputs
 from .tables import load_tables, save_tables
 
 Rows = Mapping[str, np.ndarray]  # columns of equal length
@@ -57,9 +56,6 @@ class Evaluation:
         return cls(rows, baseline, tables, **json.loads((folder / "more.json").read_bytes()))
 
 
-def read_arms(arms: Iterable[tuple[str, int]], inputs: Inputs) -> dict[str, list[Evaluation]]:
-    """The test evaluation of each repeat of each (arm, number of repeats)."""
-    return {
-        name: [Evaluation.load(inputs[f"test {arm} {repeat}"]) for repeat in range(repeats)]
-        for arm, (name, repeats) in enumerate(arms)
-    }
+def load_arms(tests: Mapping[str, Sequence[Path]]) -> dict[str, list[Evaluation]]:
+    """From the folder of each repeat of each arm."""
+    return {arm: [Evaluation.load(folder) for folder in folders] for arm, folders in tests.items()}

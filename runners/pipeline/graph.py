@@ -57,9 +57,8 @@ class Graph:
                 return
             seen.add(key)
             if not skip(key):
-                for needed in stage.inputs.values():
-                    if isinstance(needed, Stage):
-                        visit(needed)
+                for needed in stage.needs:
+                    visit(needed)
                 found[key] = stage
 
         for stage in stages:

@@ -1,12 +1,10 @@
-"""What a kind of experiment gives the pipeline. docs/architecture.md describes each part."""
+"""What a kind of experiment gives the pipeline. docs/extending.md describes each part."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .stage import Stage
-
-VALID_RANGE = "valid_range.txt"  # a fit may leave it, for the model's card
 
 Direction = Literal["minimize", "maximize"]
 
@@ -17,6 +15,23 @@ class Metric:
     margin: float  # a smaller difference is of no practical interest
     label: str = ""  # with its unit
     validated: bool = True  # whether a validation gives it too, so that it can be searched on
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What decides a verdict."""
+
+    metric: str
+    direction: Direction
+    margin: float = 0  # a smaller difference is of no practical interest
+
+    @property
+    def better(self) -> str:
+        return "higher" if self.direction == "maximize" else "lower"
+
+    def gain(self, difference: float) -> float:
+        """A difference in the metric, turned so that higher is better."""
+        return difference if self.direction == "maximize" else -difference
 
 
 @dataclass(frozen=True)
@@ -52,3 +67,15 @@ class Kind:
     @property
     def metric_labels(self) -> dict[str, str]:
         return {name: metric.label or name for name, metric in self.metrics.items()}
+
+    @property
+    def validation_criterion(self) -> Criterion:
+        """The first metric that a validation gives."""
+        validated = [name for name, metric in self.metrics.items() if metric.validated]
+        return self.criterion(next(iter(validated), None))
+
+    def criterion(self, name: str | None = None, margin: float | None = None) -> Criterion:
+        """By default the primary metric, and its own margin."""
+        name = name or next(iter(self.metrics))
+        metric = self.metrics[name]
+        return Criterion(name, metric.direction, metric.margin if margin is None else margin)

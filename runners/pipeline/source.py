@@ -13,13 +13,14 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from ...specs.errors import InputError
+from ...specs.plugins import imported_ns
 from ...store.files import digest
 from .. import IMPORTED_NS
 
 PROJECT = __name__.partition(".")[0]
 PROJECT_PACKAGES = tuple(f"{PROJECT}.{name}" for name in ("specs", "store", "registry", "runners"))
-SPECS = f"{PROJECT}.specs."  # holds no computation
-CONSTANTS = f"{SPECS}units"  # but this holds numbers
+SPECS = f"{PROJECT}.specs."
+CONSTANTS = f"{SPECS}units"  # the one module of the specs that holds numbers
 
 _imported: dict[str, str] = {}  # the digest of each module as this process imported it
 
@@ -29,6 +30,15 @@ class Module:
     path: Path
     digest: str
     imports: frozenset[str]
+
+
+@dataclass(frozen=True)
+class PlugIns:
+    """The code, other than dmreg's, that some functions need."""
+
+    packages: tuple[str, ...]  # the top-level ones whose source counts
+    distributions: tuple[str, ...]  # those that installed them
+    libraries: tuple[str, ...]  # the distributions that loose files import, since a file lists no requirements
 
 
 class Sources:
@@ -53,14 +63,17 @@ class Sources:
             elif name in _imported:
                 current = _imported[name] == module.digest
             else:
-                current = module.path.stat().st_ctime_ns < IMPORTED_NS
+                current = module.path.stat().st_ctime_ns < (imported_ns(name) or IMPORTED_NS)
             if not current:
                 raise InputError(f"{module.path} changed since this process started. Restart Python and run again.")
             _imported[name] = module.digest
 
-    def plug_ins(self, *functions: str) -> tuple[str, ...]:
-        """The top-level packages, other than dmreg, whose source these functions need."""
-        return tuple(sorted({name.partition(".")[0] for name in self._closure(functions)} - {PROJECT}))
+    def plug_ins(self, *functions: str) -> PlugIns:
+        modules = {name: module for name, module in self._closure(functions).items() if _top(name) != PROJECT}
+        packages = sorted(set(map(_top, modules)))
+        loose = [module for name, module in modules.items() if _top(name) not in providers()]
+        imported = {_top(name) for module in loose for name in module.imports} - {PROJECT, *packages}
+        return PlugIns(tuple(packages), _distributions(packages), _distributions(imported))
 
     def _closure(self, functions: Iterable[str]) -> dict[str, Module]:
         pending = [function.partition(":")[0] for function in functions]
@@ -69,13 +82,13 @@ class Sources:
         found: dict[str, Module] = {}
         while pending:
             name = pending.pop()
-            is_spec = f"{name}.".startswith(SPECS) and name != CONSTANTS
-            if not is_spec and name not in found and (module := self._module(name)):
-                found[name], package = module, name.partition(".")[0]
-                pending += [other for other in module.imports if _is_own_code(other.partition(".")[0], package)]
-                # Importing a module runs its packages too. dmreg's own compute nothing.
-                if "." in name and package != PROJECT:
-                    pending.append(name.rpartition(".")[0])
+            if name in found or (module := self._module(name)) is None or _computes_nothing(name, module):
+                continue
+            found[name] = module
+            pending += [other for other in module.imports if _is_own_code(_top(other), _top(name))]
+            # Importing a module runs its packages too.
+            if "." in name and _top(name) != PROJECT:
+                pending.append(name.rpartition(".")[0])
         return found
 
     def _module(self, name: str) -> Module | None:
@@ -88,6 +101,21 @@ class Sources:
 def providers() -> Mapping[str, list[str]]:
     """The distributions of each top-level package. It is slow, and only plug-ins need it."""
     return packages_distributions()
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _distributions(packages: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({name for package in packages for name in providers().get(package, ())}))
+
+
+def _computes_nothing(name: str, module: Module) -> bool:
+    """True of dmreg's `__init__.py` files, which only list names, and of its specs, whose values are in a key."""
+    if _top(name) != PROJECT:
+        return False
+    return module.path.name == "__init__.py" or (name.startswith(SPECS) and name != CONSTANTS)
 
 
 def _is_own_code(imported: str, importer: str) -> bool:

@@ -2,37 +2,54 @@
 
 import json
 import pkgutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..pipeline.context import Context, Inputs, Params
-from ..pipeline.evaluation import read_arms
+import pandas as pd
+
+from ..pipeline.context import Context
+from ..pipeline.evaluation import Evaluation, load_arms
 from ..pipeline.tables import load_tables
-from .charts import plain, png, style
+from .charts import Chart, plain, png, style
+
+if TYPE_CHECKING:
+    from ..pipeline.arguments import DrawFigures
+    from .arguments import DrawOverview
+
+CAPTIONS = "captions.json"
 
 
-def draw(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    save_figures(params["figures"], params["title"], out, *_results(params["arms"], inputs))
+def draw(arguments: "DrawFigures[Path]", out: Path, context: Context) -> None:
+    draw_arms(arguments.figures, load_arms(arguments.tests), _contrasts(arguments), out, arguments.title)
 
 
-def draw_overview(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    """Each condition's inputs are those of `draw`, after its number."""
-    arms, contrasts = {}, {}
-    for number, (label, repeats) in enumerate(params["conditions"]):
-        own = {name.partition(" ")[2]: path for name, path in inputs.items() if name.startswith(f"{number} ")}
-        arms[label], contrasts[label] = _results(repeats, own)
-    save_figures(params["figures"], "", out, arms, contrasts)
+def draw_overview(arguments: "DrawOverview[Path]", out: Path, context: Context) -> None:
+    arms = {condition.title: load_arms(condition.tests) for condition in arguments.conditions}
+    contrasts = {condition.title: _contrasts(condition) for condition in arguments.conditions}
+    _save(lambda: pkgutil.resolve_name(arguments.figures)(arms, contrasts), out)
 
 
-def _results(arms: list[Any], inputs: Inputs) -> tuple[Any, Any]:
-    return read_arms(arms, inputs), load_tables(inputs["comparison"]) if "comparison" in inputs else {}
+def draw_arms(
+    function: str | None,
+    arms: Mapping[str, list[Evaluation]],
+    contrasts: Mapping[str, pd.DataFrame],
+    out: Path,
+    title: str = "",
+) -> None:
+    """Saves what a kind's `figures` draws into `out`, as PNG files with their captions."""
+    _save(lambda: pkgutil.resolve_name(function)(arms, contrasts) if function else {}, out, title)
 
 
-def save_figures(function: str | None, title: str, out: Path, *results: Any) -> None:
+def _contrasts(arguments: "DrawFigures[Path]") -> dict[str, pd.DataFrame]:
+    return load_tables(arguments.contrasts) if arguments.contrasts else {}
+
+
+def _save(draw_charts: Callable[[], Mapping[str, Chart]], out: Path, title: str = "") -> None:
     with style():
-        charts = pkgutil.resolve_name(function)(*results) if function else {}
+        charts = draw_charts()
         for name, chart in charts.items():
             if title:
                 chart.figure.suptitle(plain(title), fontsize=10)
             (out / f"{name}.png").write_bytes(png(chart.figure))
-    (out / "captions.json").write_text(json.dumps({name: chart.caption for name, chart in charts.items()}))
+    (out / CAPTIONS).write_text(json.dumps({name: chart.caption for name, chart in charts.items()}), encoding="utf-8")

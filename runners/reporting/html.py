@@ -2,8 +2,6 @@
 
 import base64
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -12,31 +10,22 @@ from matplotlib.figure import Figure
 
 from ...specs.runs import condition_label
 from ..analysis.answer import Answer
-from ..pipeline.context import Context, Inputs, Params
+from ..pipeline.context import Context
 from ..pipeline.tables import load_tables
 from .answer_table import answer_table
+from .arguments import Section, WriteReport
 from .charts import arm_style, plain, png, style
+from .drawing import CAPTIONS
 
 TABLE_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str  # the label of its condition
-    figures: Path  # a folder that `save_figures` filled
-    tables: Mapping[str, pd.DataFrame]
+def write_report(arguments: WriteReport[Path], out: Path, context: Context) -> None:
+    text = page(Answer.load(arguments.answer), arguments.sections, arguments.template, arguments.overview)
+    (out / "report.html").write_text(text, encoding="utf-8")
 
 
-def write(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    answer = Answer.from_json((inputs["answer"] / "answer.json").read_bytes())
-    sections = [
-        Section(title, inputs[f"figures {number}"], load_tables(inputs[f"contrasts {number}"]))
-        for number, title in enumerate(params["sections"])
-    ]
-    (out / "report.html").write_text(page(answer, sections, inputs["template"], inputs.get("overview")), "utf-8")
-
-
-def page(answer: Answer, sections: list[Section], template: Path, overview: Path | None = None) -> str:
+def page(answer: Answer, sections: list[Section[Path]], template: Path, overview: Path | None = None) -> str:
     with style():
         forest = _forest_plot(answer)
         forest_image = forest and _inline(png(forest))
@@ -49,12 +38,13 @@ def page(answer: Answer, sections: list[Section], template: Path, overview: Path
         sections=sections,
         no_skill={condition.label: condition.arms[0].metrics for condition in answer.conditions},
         figures_in=_figures,
+        tables_in=load_tables,
         html=_html,
     )
 
 
 def _figures(folder: Path) -> list[tuple[str, str]]:
-    captions = json.loads((folder / "captions.json").read_bytes())
+    captions = json.loads((folder / CAPTIONS).read_bytes())
     return [(_inline((folder / f"{name}.png").read_bytes()), text) for name, text in captions.items()]
 
 

@@ -1,19 +1,21 @@
-"""Registers a run's model under a name and an alias, behind gates."""
+"""`dmreg promote`: register a run's model under a name and an alias, behind gates."""
 
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 from ...registry.models import versions
+from ...registry.tracking.reading import open_reader
 from ...specs.errors import RunError
 from ..analysis.checks import Check
-from .history.card import model_card, summary
+from .history.card import metrics_summary, model_card
 from .history.gates import merit, probed, soundness
-from .history.logged import open_archive
 
 
 @dataclass(frozen=True)
 class Promotion:
+    """What `promote` and `roll_back` return."""
+
     name: str
     alias: str
     run_id: str
@@ -38,31 +40,27 @@ def promote(
     `force` passes any gate but the first two: a model that is not whole is of use to nobody.
     """
     versions.require_names(name, alias)
-    with open_archive(home) as archive, archive.tracking.home.lock("models"):
-        run = archive.find(reference)
-        gates = soundness(run)
+    with open_reader(home) as reader, reader.store.home.lock("models"):
+        run = reader.find(reference)
+        gates = soundness(reader, run)
         if not all(gate.passed for gate in gates):
             return Promotion(name, alias, run.id, None, gates)
-        holder = versions.holder(archive.tracking, name, alias)
-        gates += merit(run, holder and (holder.run_id or ""), f"{name}@{alias}")
+        holder = versions.holder(reader.store, name, alias)
+        gates += merit(reader, run, holder and (holder.run_id or ""), f"{name}@{alias}")
         unpassed = "; ".join(f"{gate.name}: {gate.finding}" for gate in gates if not gate.passed)
         if unpassed and not force:
             return Promotion(name, alias, run.id, None, gates)
-        tags = {"dmreg.kind": run.kind_name, "dmreg.summary": summary(run)}
-        if unpassed:
-            tags[versions.FORCED_TAG] = unpassed
-        card = model_card(run, run.model_folder, unpassed)
-        version = versions.register(archive.tracking, run.run, name, alias, card, tags)
+        card = versions.Card(model_card(reader, run, unpassed), metrics_summary(run), unpassed)
+        version = versions.register(reader.store, run, name, alias, card)
     return Promotion(name, alias, run.id, int(version.version), gates, forced=bool(unpassed))
 
 
 def roll_back(name: str, alias: str = versions.DEFAULT_ALIAS, home: str | PathLike[str] | None = None) -> Promotion:
     """Moves the alias back to the version that held it before, if that still loads."""
-    with open_archive(home) as archive, archive.tracking.home.lock("models"):
-        version = versions.predecessor(archive.tracking, name, alias)
-        versions.fetch_version(archive.tracking, version, archive.folder)
-        loads = probed(archive.folder, example=None)
+    with open_reader(home) as reader, reader.store.home.lock("models"):
+        version = versions.predecessor(reader.store, name, alias)
+        loads = probed(versions.fetch_version(reader.store, version, reader.new_folder()), example=None)
         if not loads.passed:
             raise RunError(f"{name}/{version.version} does not load, so nothing was moved: {loads.finding}")
-        versions.roll_back(archive.tracking, name, alias)
+        versions.roll_back(reader.store, name, alias)
     return Promotion(name, alias, str(version.run_id), int(version.version), [loads])

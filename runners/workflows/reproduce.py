@@ -1,13 +1,11 @@
-"""Recomputes a logged run from its spec, without the cache, and says what agrees and what has changed."""
+"""`dmreg reproduce`: recompute a logged run without the cache, and say what agrees and what has changed."""
 
-import hashlib
-import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,35 +13,53 @@ from typing import Any
 import pandas as pd
 
 from ... import specs
+from ...registry.tracking.reading import open_reader, require_finished
+from ...registry.tracking.records import Provenance
 from ...specs.errors import InputError
 from ...store.home import Home
 from ..analysis.agreement import numbers_agree, table_agreement
 from ..analysis.checks import Check
-from ..execution.backend import Site
+from ..analysis.scores import Scores
+from ..execution.backend import Backend
 from ..execution.progress import Progress
-from ..pipeline.source import archive_of
+from ..execution.runs import prepare
+from ..pipeline.plan import Plan
 from ..pipeline.tables import table_files
-from .history.logged import open_archive
-from .recording.describing import plug_ins, provenance
-from .run import prepare
+from .recording.describing import carried_source, plug_ins_of, provenance_of
+
+
+@dataclass(frozen=True)
+class MetricAgreement:
+    logged: float
+    reproduced: float | None
+    agrees: bool
 
 
 @dataclass(frozen=True)
 class Reproduction:
+    """What `reproduce` returns."""
+
     run_id: str
-    metrics: dict[str, dict[str, Any]]  # each one's logged and new value, and whether they agree
+    metrics: dict[str, MetricAgreement]
     tables: list[Check]
     changes: dict[str, list[str]]  # of code, packages, inputs and the machine
 
     @property
     def agrees(self) -> bool:
         """False also where there was nothing to compare."""
-        agreements = [metric["agrees"] for metric in self.metrics.values()] + [table.passed for table in self.tables]
+        agreements = [metric.agrees for metric in self.metrics.values()] + [table.passed for table in self.tables]
         return bool(agreements) and all(agreements)
 
     def as_json(self) -> dict[str, Any]:
         tables = {table.name: {"agrees": table.passed, "finding": table.finding} for table in self.tables}
-        return vars(self) | {"tables": tables, "agrees": self.agrees}
+        return asdict(self) | {"tables": tables, "agrees": self.agrees}
+
+
+@dataclass(frozen=True)
+class _Computation:
+    metrics: dict[str, float]
+    tables: dict[str, pd.DataFrame]
+    provenance: Provenance
 
 
 def reproduce(
@@ -54,31 +70,41 @@ def reproduce(
     home: str | PathLike[str] | None = None,
     quiet: bool = False,
 ) -> Reproduction:
-    """It records nothing. `overrides` can point at input files that have moved."""
-    with open_archive(home) as archive:
-        logged = archive.find(reference).require_finished()
-        spec = specs.load(logged.folder / "spec.yaml", overrides)
-        before, logged_metrics = logged.json("provenance.json"), logged.json("metrics.json")
-        logged_tables = _all_tables(logged.folder)
-        place, tested = archive.tracking.home, logged.is_tested
-        spec = type(spec).model_validate(_moved(spec.model_dump(), Path(before["project"]), place.root.parent))
-    with place.shelf.in_use(), _scratch(place) as empty, closing(Progress(quiet)) as progress:
-        plan, executor = prepare(spec, Site(Home(empty, own_cache=True), progress, device), tested)
-        if len(plan.runs) > 1:
-            raise InputError("reproduce recomputes one run, so --set cannot add repeats, arms or a grid.")
-        (run,) = plan.runs
-        found = json.loads((executor.ensure(run.score).folder / "metrics.json").read_bytes())
-        found_tables = _all_tables(executor.ensure(run.stages.test).folder) if tested else {}
-        now = provenance(plan, run, executor, hashlib.sha256(archive_of(plug_ins(plan, run))).hexdigest())
+    """Recomputes a logged run, and records nothing. `overrides` can point at input files that have moved."""
+    with open_reader(home) as reader:
+        run = require_finished(reader.find(reference))
+        files = reader.files(run)
+        logged = _Computation(files.metrics, _all_tables(files.results), files.provenance)
+        spec = specs.load(files.spec, overrides)
+        place = reader.store.home
+    spec = type(spec).model_validate(_moved(spec.model_dump(), Path(logged.provenance.project), place.root.parent))
+    with (
+        place.cache_folder.in_use(),
+        _scratch(place) as empty,
+        closing(Backend(Home(empty, own_cache=True), Progress(quiet), device)) as backend,
+    ):
+        found = _recompute(Plan(spec, backend.home, run.is_tested), backend)
     metrics = {
-        name: {"logged": value, "reproduced": found.get(name), "agrees": numbers_agree(value, found.get(name))}
-        for name, value in logged_metrics.items()
+        name: MetricAgreement(value, found.metrics.get(name), numbers_agree(value, found.metrics.get(name)))
+        for name, value in logged.metrics.items()
     }
-    renames = _renames(before["input_sha256"], now["input_sha256"])
+    renames = _renames(logged.provenance.input_sha256, found.provenance.input_sha256)
     tables = [
-        table_agreement(name, table.replace(renames), found_tables.get(name)) for name, table in logged_tables.items()
+        table_agreement(name, table.replace(renames), found.tables.get(name)) for name, table in logged.tables.items()
     ]
-    return Reproduction(logged.id, metrics, tables, _changes(before, now))
+    return Reproduction(run.id, metrics, tables, _changes(logged.provenance, found.provenance))
+
+
+def _recompute(plan: Plan, backend: Backend) -> _Computation:
+    if len(plan.runs) > 1:
+        raise InputError("reproduce recomputes one run, so --set cannot add repeats, arms or a grid.")
+    (run,) = plan.runs
+    executor = prepare(plan, backend)
+    return _Computation(
+        Scores.load(executor.ensure(run.score).folder).metrics,
+        _all_tables(executor.ensure(run.stages.test).folder) if plan.tested else {},
+        provenance_of(plan, run, executor.ensure(run.stages.fit), carried_source(plug_ins_of(plan, run))),
+    )
 
 
 def _all_tables(folder: Path) -> dict[str, pd.DataFrame]:
@@ -96,7 +122,7 @@ def _renames(before: dict[str, str], now: dict[str, str]) -> dict[str, str]:
 @contextmanager
 def _scratch(home: Home) -> Iterator[Path]:
     """In the home, since the system's temporary folder may be too small. After a kill, `cache gc` removes it."""
-    folder = home.shelf.folder("drafts") / uuid.uuid4().hex
+    folder = home.cache_folder.subfolder("drafts") / uuid.uuid4().hex
     try:
         yield folder
     finally:
@@ -115,19 +141,20 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
     return value
 
 
-def _changes(before: dict[str, Any], now: dict[str, Any]) -> dict[str, list[str]]:
-    def differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-        names = sorted(name for name in old | new if old.get(name) != new.get(name))
+def _changes(before: Provenance, now: Provenance) -> dict[str, list[str]]:
+    def differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+        names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
         return [f"{name}: {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]
 
-    code = [f"the stage {name}" for name, digest in now["code"].items() if before["code"].get(name) != digest]
-    if not code and before["source_sha256"] != now["source_sha256"]:
+    def machine(one: Provenance) -> dict[str, object]:
+        return {"device": one.device, "threads": one.threads, "python": one.python, "platform": one.platform}
+
+    code = [f"the stage {name}" for name, digest in now.code.items() if before.code.get(name) != digest]
+    if not code and before.source_sha256 != now.source_sha256:
         code = ["dmreg's source, but not that of this run's stages"]
-    known = set(before["input_sha256"].values())
-    machine = [{name: one[name] for name in ("device", "threads", "python", "platform")} for one in (before, now)]
     return {
         "code": code,
-        "packages": differing(before["packages"], now["packages"]),
-        "inputs": [path for path, digest in now["input_sha256"].items() if digest not in known],
-        "machine": differing(*machine),
+        "packages": differing(before.packages, now.packages),
+        "inputs": [path for path, digest in now.input_sha256.items() if digest not in before.input_sha256.values()],
+        "machine": differing(machine(before), machine(now)),
     }

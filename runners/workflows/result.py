@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.answer import Answer, Comparison
+from ..execution.runs import RunOutcome
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,19 +21,9 @@ class Report:
 
 
 @dataclass(frozen=True)
-class RunOutcome:
-    run_id: str | None
-    arm: str
-    condition: dict[str, Any]
-    repeat: int
-    cached: bool  # whether nothing was computed for it
-    metrics: dict[str, float] = field(default_factory=dict)
-    tables: dict[str, Path] = field(default_factory=dict)  # Parquet files
-    error: str | None = None
-
-
-@dataclass(frozen=True)
 class Result:
+    """The runs of a spec, and the answer that they give."""
+
     outcomes: list[RunOutcome]
     shown: Report
 

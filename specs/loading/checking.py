@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..base import MAX_RUNS, Spec, installed_kinds
+from ..base import MAX_RUNS, Spec
 from ..errors import Origin, Problem, SpecError
+from ..kinds import kind_names, spec_class
 from ..runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, single_run, undotted, value_label
 from .layers import Layer, Location, Tree, depth_written, dotted, holds, leaves, locate, merge_layers
 from .messages import choose_from, findings
@@ -41,11 +42,11 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
 
 
 def _spec_class(layers: Sequence[Layer], problems: list[Problem]) -> type[Spec]:
-    kinds = installed_kinds()
+    kinds = kind_names()
     kind = next((layer.data["kind"] for layer in reversed(layers) if "kind" in layer.data), None)
     if isinstance(kind, str) and kind in kinds:
-        return kinds[kind].load()
-    message = "kind is required." if kind is None else f"kind {kind!r} is not installed."
+        return spec_class(kind)
+    message = "kind is required." if kind is None else f"kind {kind!r} is not installed, or given with --plugin."
     raise SpecError(Problem(locate(layers, ("kind",)), f"{message} {choose_from(kind, kinds)}"), *problems)
 
 

@@ -2,10 +2,11 @@
 
 import io
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -28,9 +29,34 @@ def file_layers(path: Path, problems: list[Problem], text_fields: Collection[str
 
     The values of `text_fields` stay as they were written, even if they look like numbers, as 007 does.
     """
-    layers: list[Layer] = []
+    return _with_extended([], path, Origin(str(path)), problems, text_fields)
+
+
+def mapping_layers(mapping: Mapping[str, Any], problems: list[Problem]) -> list[Layer]:
+    """As `file_layers`, for a spec that was written in Python. Paths in it start from the current folder."""
+    origin = Origin("the spec")
+    try:
+        plain = to_jsonable_python(dict(mapping), fallback=lambda array: array.tolist())
+    except (AttributeError, ValueError) as error:
+        raise SpecError(Problem(origin, f"holds a value that is not plain: {error}.")) from None
+    layer = _Reader(origin, Path.cwd(), problems).read(dump(plain), ())
+    parent = _parent(layer, problems)
+    return [layer] if parent is None else _with_extended([layer], Path(parent), layer.values[("extends",)], problems)
+
+
+def _parent(layer: Layer, problems: list[Problem]) -> str | None:
+    """Takes `extends` out of a layer."""
+    parent = layer.data.pop("extends", None)
+    if parent is not None and not isinstance(parent, str):
+        raise SpecError(Problem(layer.values[("extends",)], "extends must be the path of one spec."), *problems)
+    return parent
+
+
+def _with_extended(
+    layers: list[Layer], path: Path, named_at: Origin, problems: list[Problem], text_fields: Collection[str] = ()
+) -> list[Layer]:
+    """Puts `path`, and all that it extends, before `layers`."""
     seen: list[Path] = []
-    named_at = Origin(str(path))
     while True:
         try:
             with path.open("rb") as file:
@@ -46,12 +72,10 @@ def file_layers(path: Path, problems: list[Problem], text_fields: Collection[str
         seen.append(path.resolve())
         layer = _Reader(Origin(str(path)), path.absolute().parent.resolve(), problems, text_fields).read(text, ())
         layers.insert(0, layer)
-        parent = layer.data.pop("extends", None)
+        parent = _parent(layer, problems)
         if parent is None:
             return layers
         named_at = layer.values[("extends",)]
-        if not isinstance(parent, str):
-            raise SpecError(Problem(named_at, "extends must be the path of one spec."), *problems)
         path = path.parent / parent
 
 

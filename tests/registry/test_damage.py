@@ -7,11 +7,8 @@ from contextlib import closing
 import pytest
 from helpers import client, mlflow_runs
 
-from dmreg.registry.tracking.reading import list_runs
-from dmreg.registry.tracking.store import Tracking
-from dmreg.runners import promote, run, study
+from dmreg.runners import promote, run, runs, study
 from dmreg.specs.errors import RunError
-from dmreg.store.home import Home
 
 TOY = "kind: toy\nname: line\n"
 SEARCH = TOY + "search: {trials: 2, space: {shrink: {low: 0.8, high: 1.2}}}"
@@ -28,9 +25,9 @@ def test_a_deleted_experiment_stays_deleted_and_can_still_be_restored(write):
         assert [record.info.run_id for record in mlflow_runs()] == [new.run_id]
         assert (new.cached, new.run_id in old) == (True, False)
         assert run(spec, quiet=True).outcomes[0].run_id == new.run_id
-        assert [record.info.run_id for record in list_runs(Tracking(Home()), 9, "line")] == [new.run_id]
+        assert runs("line")["run_id"].tolist() == [new.run_id]
     client().restore_experiment(first)
-    assert {record.info.run_id for record in list_runs(Tracking(Home()), 9)} == {*old, new.run_id}
+    assert set(runs()["run_id"]) == {*old, new.run_id}
     assert run(spec, quiet=True).outcomes[0].run_id == old[0]
 
 

@@ -15,7 +15,7 @@ from sklearn.metrics import mean_squared_error
 from writers import write_gadget
 
 from dmreg.registry import load_model
-from dmreg.registry.tracking.store import Tracking
+from dmreg.registry.tracking.store import TrackingStore
 from dmreg.runners import promote, run
 from dmreg.runners.halo_mass.predict import as_input
 from dmreg.runners.halo_mass.simulation import nbody
@@ -94,7 +94,7 @@ def lensing(write, initial_box):
 def test_every_door_gives_the_runs_own_predictions(write, initial_box, kind):
     table, params, expected = kind(write, initial_box)
     table.to_parquet("input.parquet", index=False)
-    subprocess.run([sys.executable, "-c", WITHOUT_DMREG, Tracking(Home()).uri, json.dumps(params)], check=True)
+    subprocess.run([sys.executable, "-c", WITHOUT_DMREG, TrackingStore(Home()).uri, json.dumps(params)], check=True)
     pd.testing.assert_frame_equal(pd.read_parquet("plain.parquet")[expected.columns], expected)
 
     port, direct = free_port(), urllib.request.build_opener(urllib.request.ProxyHandler({}))

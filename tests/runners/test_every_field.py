@@ -12,7 +12,8 @@ from writers import write_gadget, write_hdf5, write_subfind
 
 from dmreg import specs
 from dmreg.runners.pipeline.plan import Plan
-from dmreg.specs.base import Spec, installed_kinds
+from dmreg.specs.base import Spec
+from dmreg.specs.kinds import installed_kinds
 from dmreg.specs.loading.layers import SWITCHES
 from dmreg.store.home import Home
 

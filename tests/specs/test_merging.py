@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from dmreg import specs
-from dmreg.specs.base import installed_kinds
+from dmreg.specs.kinds import installed_kinds
 from dmreg.specs.runs import changed
 
 # Each is also a key with a meaning somewhere in a spec.

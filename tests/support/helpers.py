@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
-from dmreg.registry.tracking.store import Tracking
+from dmreg.registry.tracking.store import TrackingStore
 from dmreg.runners.execution import job
 from dmreg.store.home import Home
 
@@ -43,7 +43,7 @@ def dmreg_json(*arguments, **environment):
 
 
 def client(home=None) -> MlflowClient:
-    return Tracking(Home(home)).client
+    return TrackingStore(Home(home)).client
 
 
 def mlflow_runs(home=None):

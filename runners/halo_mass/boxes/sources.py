@@ -10,7 +10,7 @@ from ....store.box import Box
 from ...pipeline.stage import Cost, Stage
 from .box_spectrum import BoxSpectrum
 
-STAGES = f"{__package__}.stages"
+STAGES = "dmreg.runners.halo_mass.stages"
 SNAPSHOT_BYTES, LABEL_BYTES = 32, 7  # for each particle
 WATSON_LINKING_LENGTH = 0.2
 FOF_MEMBERSHIP = "all that friends-of-friends links into its group, bound or not"

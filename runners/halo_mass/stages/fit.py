@@ -3,8 +3,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...pipeline.context import Context, Inputs, Params
-from ...pipeline.kind import VALID_RANGE
+from ...pipeline.context import VALID_RANGE, Context, Inputs, Params
 from ..bins import MassBins
 from ..crops import LabelledBox, voxel_labels
 from ..model import Design, Model, mean_square, new_model

@@ -1,8 +1,7 @@
 import json
 from pathlib import Path
 
-from ...pipeline.context import Context, Inputs, Params
-from ...pipeline.kind import VALID_RANGE
+from ...pipeline.context import VALID_RANGE, Context, Inputs, Params
 from ..inference.priors import with_defaults
 from ..model import Model
 from ..training import fit_priors

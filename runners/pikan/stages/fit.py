@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...pipeline.context import Context, Inputs, Params
-from ...pipeline.kind import VALID_RANGE
+from ...pipeline.context import VALID_RANGE, Context, Inputs, Params
 from ..gravity import force_of_density
 from ..model import Design, Solution
 from ..training import train

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ....registry.inventory import LostFiles
 from ....registry.models import probe
-from ....specs.errors import InputError
+from ....registry.tracking.reading import RunReader
+from ....registry.tracking.records import RunRecord
 from ... import interrupts
 from ...analysis.answer import Answer
 from ...analysis.checks import Check, Outcome
-from ...analysis.question import Condition, Criterion, Question
 from ...reporting.answer_table import difference_text
-from .logged import LoggedRun
-from .siblings import alone, siblings_of
+from .logged import arm_of, criterion_of, judge_logged, kind_of
+from .siblings import siblings_of
 
 NOT_WORSE = "not worse"
 SKILL_FINDINGS = {
@@ -24,26 +24,27 @@ SKILL_FINDINGS = {
 }
 
 
-def soundness(run: LoggedRun) -> list[Check]:
+def soundness(reader: RunReader, run: RunRecord) -> list[Check]:
     """Whether the model is whole."""
     finished = Check("finished", Outcome.of(run.is_finished), f"the run is {run.status}")
     if not finished.passed:
         return [finished]
     try:
-        example, model = run.folder / "example", run.model_folder
+        example = reader.files(run).example
+        model = reader.model_folder(run)
     except LostFiles as error:
         return [finished, Check("reproduces", Outcome.UNCHECKED, str(error))]
-    return [finished, probed(model, example if example.exists() else None)]
+    return [finished, probed(model, example)]
 
 
-def merit(run: LoggedRun, holder_id: str | None, alias: str) -> list[Check]:
+def merit(reader: RunReader, run: RunRecord, holder_id: str | None, alias: str) -> list[Check]:
     """Whether it is good enough. `holder_id` is the run behind `alias`, or None if no model holds that."""
-    checks = [_skill(run), *_thresholds(run)]
+    checks = [_skill(reader, run), *_thresholds(run)]
     if holder_id is None:
         return [*checks, Check(NOT_WORSE, Outcome.HELD, f"no model holds {alias}")]
     if holder_id == run.id:
         return [*checks, Check(NOT_WORSE, Outcome.HELD, f"this run holds {alias}")]
-    return [*checks, *_missing_repeats(run), _not_worse(run, holder_id, alias)]
+    return [*checks, *_missing_repeats(reader, run), _not_worse(reader, run, reader.get(holder_id), alias)]
 
 
 def probed(model: Path, example: Path | None) -> Check:
@@ -55,22 +56,24 @@ def probed(model: Path, example: Path | None) -> Check:
     return Check("reproduces" if example else "loads", Outcome.of(done.returncode == 0), last_line)
 
 
-def _judged(run: LoggedRun, *others: LoggedRun) -> Answer:
-    arms = [alone(one, seeds_vary=False) for one in (*others, run)]
-    return run.archive.judge(Question(run.name, run.criterion, [Condition(arms)]), run.kind)
+def _judged(reader: RunReader, run: RunRecord, *baseline: RunRecord) -> Answer:
+    """These very fits, so the luck of the seed does not count."""
+    arms = [arm_of(one, [one], seeds_vary=False) for one in (*baseline, run)]
+    return judge_logged(reader, run.title, arms, lead=run)
 
 
-def _skill(run: LoggedRun) -> Check:
+def _skill(reader: RunReader, run: RunRecord) -> Check:
     if not run.is_tested:
         finding = "a study's trial is not scored on test data; promote the study's best run"
         return Check("skill", Outcome.UNCHECKED, finding)
-    skill = _judged(run).conditions[0].arms[0].skill
+    skill = _judged(reader, run).conditions[0].arms[0].skill
     return Check("skill", skill, SKILL_FINDINGS[skill])
 
 
-def _thresholds(run: LoggedRun) -> Iterator[Check]:
-    for metric, limit in run.judging.thresholds.items():
-        criterion, value = Criterion(metric, run.kind.metrics[metric].direction), run.run.data.metrics.get(metric)
+def _thresholds(run: RunRecord) -> Iterator[Check]:
+    for metric, limit in run.labels.judging.thresholds.items():
+        criterion = kind_of(run).criterion(metric)
+        value = run.metrics.get(metric)
         demand = f"must be at {'least' if criterion.direction == 'maximize' else 'most'} {limit:g}"
         if value is None:
             yield Check("threshold", Outcome.UNCHECKED, f"{metric} is not measured, and {demand}")
@@ -79,29 +82,27 @@ def _thresholds(run: LoggedRun) -> Iterator[Check]:
             yield Check("threshold", outcome, f"{metric} is {value:.4g}, and {demand}")
 
 
-def _missing_repeats(run: LoggedRun) -> Iterator[Check]:
-    if missing := siblings_of(run).missing:
+def _missing_repeats(reader: RunReader, run: RunRecord) -> Iterator[Check]:
+    if missing := siblings_of(reader, run).missing:
         absences = ", ".join(f"{repeat.name} {repeat.absence}" for repeat in missing)
         yield Check("repeats", Outcome.UNCHECKED, f"{absences}, so its arm has no verdict")
 
 
-def _not_worse(run: LoggedRun, holder_id: str, alias: str) -> Check:
+def _not_worse(reader: RunReader, run: RunRecord, holder: RunRecord | None, alias: str) -> Check:
     def unchecked(reason: str) -> Check:
         return Check(NOT_WORSE, Outcome.UNCHECKED, f"it cannot be compared with {alias}. {reason}")
 
-    try:
-        holder = run.archive.get(holder_id)
-    except InputError:
+    if holder is None:
         return unchecked("The run behind that was deleted.")
-    if holder.kind_name != run.kind_name or not (holder.is_tested and run.is_tested):
+    if holder.labels.kind != run.labels.kind or not (holder.is_tested and run.is_tested):
         return unchecked("They are of different kinds, or one was not tested.")
     try:
-        (comparison,) = _judged(run, holder).comparisons
+        (comparison,) = _judged(reader, run, holder).comparisons
     except LostFiles as error:
         return unchecked(str(error))
     if comparison.difference is None:
         return unchecked(comparison.note or "")
-    criterion = run.criterion
+    criterion = criterion_of(run)
     return Check(
         NOT_WORSE,
         Outcome.of(criterion.gain(comparison.difference) >= -criterion.margin),

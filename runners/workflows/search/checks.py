@@ -1,16 +1,18 @@
 """What must hold for a study's trials to be comparable with each other."""
 
-from pathlib import Path
-
+from .... import specs
 from ....specs.errors import InputError
 from ....specs.loading.messages import choose_from
+from ....specs.runs import changed
 from ....store.files import digest
+from ...execution.backend import Backend
 from ...pipeline.plan import Plan
 
 
 def objectives(base: Plan) -> dict[str, str]:
     """The direction of each, under its name among a run's metrics."""
-    kind, search = base.kind, base.spec.search
+    kind = base.kind
+    search = base.spec.search
     if base.runs[0].stages.validation is None:
         raise InputError("This spec has no validation data, so there is nothing that a search may be judged on.")
     known = {f"validation_{name}": metric.direction for name, metric in kind.metrics.items() if metric.validated}
@@ -43,11 +45,28 @@ def require_same_targets(base: Plan, trial: Plan, field: str) -> None:
             )
 
 
+def checked_probes(base: Plan, backend: Backend) -> list[Plan]:
+    """The plans of some values of each searched field, once it is known that none of them changes the task."""
+    probes = []
+    for field, dimension in base.spec.search.space.items():
+        for value in dimension.probes:
+            try:
+                probe = Plan(specs.check(changed(base.spec, {field: value})), base.home, tested=False)
+            except InputError:
+                continue  # a value that is impossible with the base spec may still be possible in a trial
+            require_same_targets(base, probe, field)
+            for check in probe.runs[0].stages.search_checks:
+                backend.executor(probe.graph).ensure(check)
+            probes.append(probe)
+    return probes
+
+
 def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> dict[str, str]:
     """A hash of each thing that decides the trials. The base spec's covers the inputs and the code too, so those two
     come first, to name the cause."""
-    search, stages = base.spec.search, base.graph.ancestry(plan.runs[0].score for plan in (base, *probes)).values()
-    files = {needed for stage in stages for needed in stage.inputs.values() if isinstance(needed, Path)}
+    search = base.spec.search
+    stages = base.graph.ancestry(plan.runs[0].score for plan in (base, *probes)).values()
+    files = {path for stage in stages for path in stage.files}
     code = {base.graph.sources.digest(stage.function, *stage.calls) for stage in stages}
     parts = {
         "search space": [[field, range_.model_dump()] for field, range_ in search.space.items()],

@@ -18,6 +18,7 @@ from dmreg.runners import run
 from dmreg.runners.halo_mass.simulation import nbody
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.pipeline.plan import Plan
+from dmreg.runners.reporting.summary import plan_summary
 from dmreg.specs.loading.layers import dotted, leaves
 from dmreg.store.home import Home
 
@@ -176,15 +177,19 @@ FIELDS = {
 }
 
 
+def all_stages(plan):
+    return plan.stages() | plan.graph.ancestry(plan_summary(plan).stages)
+
+
 def test_each_field_reruns_the_stages_that_read_it_and_none_before(write):
     spec = write(SMALL.replace("size: 7", "size: 11"))
     fields = {dotted(location) for location, _ in leaves(specs.load(spec).model_dump())}
     fields = {field for field in fields if not field.startswith("search.")}
     assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source", "halos.mass"}
-    before = Plan(specs.load(spec), Home()).stages()
+    before = all_stages(Plan(specs.load(spec), Home()))
     for field, (value, expected) in FIELDS.items():
         plan = Plan(specs.load(spec, [f"{field}={json.dumps(value)}"]), Home())
-        new = {key: stage for key, stage in plan.stages().items() if key not in before}
+        new = {key: stage for key, stage in all_stages(plan).items() if key not in before}
         first = [
             stage for stage in new.values() if not set(plan.graph.identify(list(stage.inputs.values()))) & set(new)
         ]

@@ -11,8 +11,8 @@ from helpers import NBODY_DATA, REPOSITORY, client, dmreg, dmreg_json, install
 from writers import particle_mass, write_gadget, write_hdf5, write_rockstar, write_subfind
 
 from dmreg import registry, specs
-from dmreg.runners import promote, run
-from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners import run
+from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
 from dmreg.runners.halo_mass.model import load_model
 from dmreg.runners.halo_mass.predict import predict
@@ -20,6 +20,7 @@ from dmreg.runners.halo_mass.simulation import nbody
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
 from dmreg.runners.pipeline.plan import Plan
+from dmreg.runners.reporting.summary import plan_summary
 from dmreg.store.box import Box
 from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
 from dmreg.store.home import Home
@@ -67,8 +68,7 @@ def suite(tmp_path_factory, power):
 
 
 def logged_model(run_id):
-    assert promote(run_id, "m", force=True).version
-    return registry.load_model("m")
+    return registry.load_model(run_id)
 
 
 def test_a_suite_with_a_cosmology_for_each_box_gives_the_same_numbers_in_any_chunks(suite, monkeypatch):
@@ -169,16 +169,17 @@ def test_the_further_channels_models_and_figures(write):
     }
     names = ["ncp", "variance", "convergence", "ratio", "deviation", "violins", "speeds"]
     plan = Plan(specs.load(write(TINY), [f"arms={json.dumps(arms)}", f"figures={names}", "grid.seed=[0, 1]"]), Home())
-    executor = Executor(plan.graph, Site(Home(), Progress(quiet=True)))
-    overview = executor.ensure(plan.summary.report.inputs["overview"]).folder
+    executor = Executor(plan.graph, Backend(Home(), Progress(quiet=True)))
+    summary = plan_summary(plan)
+    overview = executor.ensure(summary.overview).folder
     assert {path.stem for path in overview.glob("*.png")} == {"ncp", "variance", "convergence", "speeds", "r2", "d"}
-    drawn = executor.ensure(plan.summary.report.inputs["figures 0"]).folder
+    drawn = executor.ensure(summary.sections[0].figures).folder
     assert {path.stem for path in drawn.glob("*.png")} > set(names)
     early, late = (
         pd.read_parquet(executor.ensure(plan.runs[n].stages.test).folder / "tables/ncp.parquet") for n in (0, 2)
     )
     assert late["ncp"].iloc[-1] < 0.9 < early["ncp"].iloc[-1]
-    answer = json.loads((executor.ensure(plan.summary.answer).folder / "answer.json").read_bytes())
+    answer = json.loads((executor.ensure(summary.answer).folder / "answer.json").read_bytes())
     assert all(comparison["difference"] is not None for comparison in answer["conditions"][0]["comparisons"])
 
 

@@ -10,7 +10,7 @@ import pytest
 from writers import OMEGA_M, H, particle_mass, write_group_tab, write_hdf5, write_rockstar
 
 from dmreg import specs
-from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
 from dmreg.runners.halo_mass.boxes.labels import Targets
 from dmreg.runners.pipeline.plan import Plan
@@ -38,7 +38,7 @@ def plan(write):
 
 
 def output(plan, stage):
-    return Executor(plan.graph, Site(Home(), Progress(quiet=True))).ensure(stage).folder
+    return Executor(plan.graph, Backend(Home(), Progress(quiet=True))).ensure(stage).folder
 
 
 def labels(plan):

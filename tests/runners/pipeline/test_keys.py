@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from dmreg.runners.execution.backend import Executor, Site
+from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
 from dmreg.runners.pipeline.graph import Graph
 from dmreg.runners.pipeline.stage import Stage
@@ -37,7 +37,7 @@ def key(stage):
 
 
 def ensure(stage):
-    return Executor(Graph(Home()), Site(Home(), Progress(quiet=True))).ensure(stage)
+    return Executor(Graph(Home()), Backend(Home(), Progress(quiet=True))).ensure(stage)
 
 
 def test_a_key_follows_code_but_not_comments_or_docstrings(package, write):
@@ -64,7 +64,7 @@ def test_a_key_follows_a_users_own_module_outside_the_plug_in(package, write):
         importlib.invalidate_caches()
         keys.append(key(Stage("a", f"{package}.stage:run")))
     assert keys[0] != keys[1]
-    assert Graph(Home()).sources.plug_ins(f"{package}.stage:run") == (package, f"{package}_layers")
+    assert Graph(Home()).sources.plug_ins(f"{package}.stage:run").packages == (package, f"{package}_layers")
 
 
 def test_a_file_enters_a_key_by_content_not_by_path(write):

@@ -5,10 +5,11 @@ from scipy import stats
 from dmreg.runners.analysis.checks import Outcome
 from dmreg.runners.analysis.intervals import Estimate, Luck, estimate, half_width
 from dmreg.runners.analysis.judging import RunResults, judge, verdict
-from dmreg.runners.analysis.question import Arm, Condition, Criterion, Question, Repeat
+from dmreg.runners.analysis.question import Arm, Condition, Question, Repeat
 from dmreg.runners.analysis.skill import difference_in, skill_of
 from dmreg.runners.halo_mass.score import score, summed_rows
 from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
+from dmreg.runners.pipeline.kind import Criterion
 
 MSE = Criterion("mse", "minimize", margin=0.1)
 TRIALS, SEEDS, UNITS, HALOS = 500, 3, 32, 400

@@ -141,7 +141,7 @@ def test_gc_keeps_what_runs_use_and_never_breaks_a_model(home):
     for record in mlflow_runs():
         if record.data.tags["arm"] == "loud":
             client().delete_run(record.info.run_id)
-    with Home().shelf.in_use():
+    with Home().cache_folder.in_use():
         assert collect_garbage(Home(), everything=True).is_busy
     before = dmreg_json("cache", "ls")["bytes"]
     freed = dmreg_json("cache", "gc")["bytes"]

@@ -10,6 +10,7 @@ from helpers import SUPPORT, client, family_of, finish, have_ended, mlflow_runs,
 
 from dmreg import specs
 from dmreg.runners import run, study
+from dmreg.runners.execution.worker import Description
 from dmreg.runners.workflows.gc import collect_garbage
 from dmreg.specs.errors import RunError
 from dmreg.store.home import Home
@@ -38,10 +39,10 @@ def test_a_study_on_workers_gives_the_trials_of_one_process(write, scheduler):
 def test_workers_are_checked_before_any_work(write, home, scheduler, monkeypatch):
     for about, expected in [
         ({"version": "0.0.1"}, "has dmreg 0.0.1, not"),
-        ({"unseen": ["/scratch"]}, "cannot see /scratch"),
+        ({"unseen": [Path("/scratch/drafts/1")]}, "cannot see /scratch"),
         ({"memory": -1}, "no worker has that"),
     ]:
-        sound = {"version": "0.1.0", "unseen": [], "memory": 1e9} | about
+        sound = Description(**{"version": "0.1.0", "unseen": [], "memory": 1e9} | about)
         monkeypatch.setattr("dmreg.runners.execution.worker.describe", lambda marks, sound=sound: sound)
         with pytest.raises(specs.InputError, match=expected):
             run(write(ARMS), scheduler=scheduler, quiet=True)

@@ -1,0 +1,1 @@
+"""Models in MLflow: logging, versions and aliases, loading and serving."""

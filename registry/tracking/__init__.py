@@ -1,0 +1,1 @@
+"""Runs in MLflow: the store, typed records, and writing and reading them."""

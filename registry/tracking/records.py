@@ -1,0 +1,167 @@
+"""A run in MLflow as typed values. Only this module knows the names of a run's tags."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from mlflow.entities import LifecycleStage, Run
+
+from ..models.logging import model_id
+
+KIND_TAG = "dmreg.kind"
+ARM_TAG = "arm"
+FAMILY_TAG = "dmreg.family"
+JUDGING_TAG = "dmreg.judging"
+SOURCE_TAG = "dmreg.source_sha256"
+TABLES_TAG = "mlflow.loggedArtifacts"  # the tables that the UI shows
+MAX_CONDITION_LENGTH = 4000
+
+
+class Status(StrEnum):
+    SCHEDULED = "SCHEDULED"
+    RUNNING = "RUNNING"
+    FINISHED = "FINISHED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How the spec that last ran a run wants it judged. That changes none of its numbers, so it needs no new record."""
+
+    metric: str
+    margin: float
+    thresholds: dict[str, float]
+    repeats: int | None = None  # of its arm; dmreg 0.1 did not record it
+
+    def as_tag(self) -> str:
+        return json.dumps(asdict(self))
+
+
+@dataclass(frozen=True)
+class RunLabels:
+    """What is known of a run before it starts."""
+
+    kind: str
+    arm: str
+    condition: str  # as a label; empty without a grid
+    repeat: int
+    description: str
+    family: str  # equal for runs that differ in their seed alone
+    test_data: str  # equal for runs that are scored on the same data; empty for a study's trial
+    is_stochastic: bool
+    main_metrics: list[str]
+    judging: Judging
+    dmreg_version: str
+    source_sha256: str
+
+    def as_tags(self) -> dict[str, str]:
+        tags = {
+            KIND_TAG: self.kind,
+            ARM_TAG: self.arm,
+            "condition": self.condition[:MAX_CONDITION_LENGTH],
+            "repeat": str(self.repeat),
+            "description": self.description,
+            FAMILY_TAG: self.family,
+            "dmreg.test_data": self.test_data,
+            "dmreg.stochastic": str(self.is_stochastic),
+            "dmreg.metrics": " ".join(self.main_metrics),
+            JUDGING_TAG: self.judging.as_tag(),
+            "dmreg.version": self.dmreg_version,
+            SOURCE_TAG: self.source_sha256,
+            "mlflow.source.name": "dmreg",
+        }
+        return {name: value for name, value in tags.items() if value}
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> "RunLabels":
+        """The UI lets users delete the tags whose names do not start with dmreg, so those may be absent."""
+        return cls(
+            kind=tags[KIND_TAG],
+            arm=tags.get(ARM_TAG, ""),
+            condition=tags.get("condition", ""),
+            repeat=int(tags.get("repeat", 0)),
+            description=tags.get("description", ""),
+            family=tags[FAMILY_TAG],
+            test_data=tags.get("dmreg.test_data", ""),
+            is_stochastic=tags["dmreg.stochastic"] == "True",
+            main_metrics=tags["dmreg.metrics"].split(),
+            judging=Judging(**json.loads(tags[JUDGING_TAG])),
+            dmreg_version=tags["dmreg.version"],
+            source_sha256=tags[SOURCE_TAG],
+        )
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    name: str
+    experiment_id: str
+    status: Status
+    is_deleted: bool
+    started: datetime
+    labels: RunLabels
+    params: dict[str, str]  # every field of its resolved spec
+    metrics: dict[str, float]  # of a curve, the last point
+    files_location: str
+    shown_tables: list[str]  # the paths of those that the UI shows
+    model_id: str | None
+
+    @classmethod
+    def of(cls, run: Run) -> "RunRecord":
+        return cls(
+            id=run.info.run_id,
+            name=run.info.run_name or "",
+            experiment_id=run.info.experiment_id,
+            status=Status(run.info.status),
+            is_deleted=run.info.lifecycle_stage == LifecycleStage.DELETED,
+            started=datetime.fromtimestamp(run.info.start_time / 1000),
+            labels=RunLabels.from_tags(run.data.tags),
+            params=run.data.params,
+            metrics=run.data.metrics,
+            files_location=str(run.info.artifact_uri),
+            shown_tables=[table["path"] for table in json.loads(run.data.tags.get(TABLES_TAG, "[]"))],
+            model_id=model_id(run),
+        )
+
+    @property
+    def title(self) -> str:
+        """Its name, with enough of its ID to tell it from others of that name."""
+        return f"{self.name} ({self.id[:8]})"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status is Status.FINISHED
+
+    @property
+    def is_tested(self) -> bool:
+        return self.is_finished and bool(self.labels.test_data)
+
+    @property
+    def seed(self) -> int:
+        return int(self.params["seed"])
+
+    @property
+    def planned_seeds(self) -> range:
+        """Of its arm, by the spec that last ran it."""
+        first = self.seed - self.labels.repeat
+        return range(first, first + (self.labels.judging.repeats or self.labels.repeat + 1))
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What decided a run's numbers. From `device` on, it describes the fit, which may be older than the run."""
+
+    source_sha256: str
+    code: dict[str, str]  # the hash of each stage function's source
+    input_sha256: dict[str, str]  # by the path of each input file
+    project: str  # the folder that held the home
+    stages: list[dict[str, str]]  # the name and key of each
+    platform: str
+    fit_seconds: float
+    device: str
+    threads: int
+    python: str
+    packages: dict[str, str]

@@ -1,0 +1,33 @@
+"""The stage that turns a run's rows into its metrics, and checks its skill on validation data."""
+
+import math
+import pkgutil
+from pathlib import Path
+
+from ..pipeline.arguments import ScoreRun
+from ..pipeline.context import Context
+from ..pipeline.evaluation import Evaluation, Rows
+from .scores import Scores
+from .skill import Score, skill_of
+
+
+def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
+    """The test's metrics bear their own names."""
+    score: Score = pkgutil.resolve_name(arguments.score)
+    metrics: dict[str, float] = {}
+    validation_skill = None
+
+    def defined(prefix: str, rows: Rows) -> dict[str, float]:
+        return {f"{prefix}_{name}": float(value) for name, value in score(rows).items() if math.isfinite(value)}
+
+    if arguments.test:
+        test = Evaluation.load(arguments.test, with_tables=False)
+        metrics = {name: float(value) for name, value in score(test.rows).items()}
+        if undefined := [name for name, value in metrics.items() if not math.isfinite(value)]:
+            raise ArithmeticError(f"{' and '.join(undefined)} on the test data is not a finite number")
+        metrics |= defined("baseline", test.baseline)
+    if arguments.validation:
+        validation = Evaluation.load(arguments.validation, with_tables=False)
+        metrics |= defined("validation", validation.rows) | dict(validation.counts)
+        validation_skill = skill_of([validation], score, arguments.validation_criterion)
+    Scores(metrics, validation_skill).save(out)

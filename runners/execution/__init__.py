@@ -1,0 +1,1 @@
+"""Computing stages, in this process or on Dask workers: resources, jobs and progress."""

@@ -1,0 +1,1 @@
+"""What the kinds share: the expansion history, threads and checkpoints."""

@@ -1,0 +1,72 @@
+"""Plans the stages that turn a spec's runs into its answer and its report."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from ..analysis.arguments import ContrastArms, JudgeQuestion, ScoredRun
+from ..analysis.question import Arm, Condition, Question, Repeat
+from ..pipeline.arguments import DrawFigures
+from ..pipeline.plan import Plan, PlannedRun, figures_stage
+from ..pipeline.stage import Cost, Stage
+from .arguments import DrawOverview, Section, WriteReport
+
+TEMPLATE = Path(__file__).with_name("report.html.jinja")
+
+
+@dataclass(frozen=True)
+class Summary:
+    answer: Stage
+    sections: list[Section[Stage]]  # of the conditions under which some arm has all its repeats
+    overview: Stage | None
+    report: Stage
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.report.needs, self.report]
+
+
+def plan_summary(plan: Plan, failed: Collection[PlannedRun] = ()) -> Summary:
+    """It hashes every input file, to know which arms share their test data."""
+    sources = {run: str(number) for number, run in enumerate(plan.runs) if run not in failed}
+    conditions, drawings, sections = [], [], []
+    for _, runs in groupby(plan.runs, lambda run: repr(run.spec.condition)):
+        by_arm = {arm: list(repeats) for arm, repeats in groupby(runs, lambda run: run.spec.arm)}
+        arms = [_arm(plan, repeats, sources) for repeats in by_arm.values()]
+        condition = Condition(arms, by_arm[arms[0].name][0].spec.condition)
+        conditions.append(condition)
+        if tests := {arm.name: [run.stages.test for run in by_arm[arm.name]] for arm in arms if not arm.missing}:
+            contrasts = _contrasts(plan, condition, tests)
+            drawings.append(DrawFigures(plan.kind.figures, condition.label, tests, contrasts))
+            sections.append(Section(condition.label, figures_stage(drawings[-1]), contrasts))
+    answer = _answer(plan, conditions, sources)
+    overview = None
+    if (function := plan.kind.overview) and len(sections) > 1:
+        overview = Stage.of("figures across conditions", DrawOverview(function, drawings), Cost(0.6), calls=(function,))
+    report = Stage.of("report", WriteReport[Stage | Path](answer, [*sections], overview, TEMPLATE), Cost(0.5))
+    return Summary(answer, sections, overview, report)
+
+
+def _arm(plan: Plan, runs: list[PlannedRun], sources: dict[PlannedRun, str]) -> Arm:
+    def repeat(run: PlannedRun) -> Repeat:
+        if run not in sources:
+            return Repeat(run.spec.name, absence="failed")
+        return Repeat(run.spec.name, sources[run], plan.test_data(run))
+
+    return Arm(runs[0].spec.arm, [repeat(run) for run in runs], runs[0].stages.stochastic)
+
+
+def _answer(plan: Plan, conditions: list[Condition], sources: dict[PlannedRun, str]) -> Stage:
+    spec, kind = plan.spec, plan.kind
+    question = Question(spec.name, plan.criterion, conditions, spec.description, kind.metric_labels, plan.notes)
+    runs = {source: ScoredRun(run.stages.test, run.score) for run, source in sources.items()}
+    return Stage.of("judge", JudgeQuestion(question, kind.score, runs), Cost(0.5), calls=(kind.score,))
+
+
+def _contrasts(plan: Plan, condition: Condition, tests: dict[str, list[Stage]]) -> Stage:
+    name = f"contrasts {condition.label}".strip()
+    paired = {arm.name: tests[arm.name] for arm in condition.paired_arms}
+    if plan.kind.contrasts is None or len(paired) < 2:
+        return Stage.of(name, ContrastArms(None, {}))
+    return Stage.of(name, ContrastArms(plan.kind.contrasts, paired), calls=(plan.kind.contrasts,))

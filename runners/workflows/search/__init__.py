@@ -1,0 +1,1 @@
+"""The parts of a study: its proposals, its checks and its trials."""
