@@ -11,7 +11,7 @@ from helpers import REPOSITORY, client, mlflow_runs
 
 from dmreg.registry import load_model
 from dmreg.registry.studies import storage_url
-from dmreg.runners import export
+from dmreg.runners import compare, export, promote, runs
 from dmreg.store.cache import Cache
 from dmreg.store.home import FORMAT, Home
 
@@ -33,3 +33,6 @@ def test_its_runs_studies_models_and_cache_open(number, home):
         # A chain takes another path on another processor, and then agrees only to its Monte Carlo error.
         slack = {"rtol": 0.05} if kind == "lensing" else {"rtol": 1e-3, "atol": 1e-4}
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, **slack)
+    assert sorted(runs()["name"]) == sorted(records)
+    assert compare(["pikan", "pikan/trial-0"]).differences["arm"] == ["default", "trial-0"]
+    assert promote("pikan", "again").version == 1

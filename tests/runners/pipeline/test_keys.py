@@ -2,13 +2,15 @@ import importlib
 import sys
 import time
 import uuid
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
 from dmreg.runners.pipeline.graph import Graph
-from dmreg.runners.pipeline.stage import Stage
+from dmreg.runners.pipeline.stage import Arguments, Stage
 from dmreg.specs import InputError
 from dmreg.store.home import Home
 
@@ -97,3 +99,27 @@ def test_so_does_one_that_the_user_imported_first(package, write, monkeypatch):
     write("VALUE = 2", f"{package}/leaf.py")
     with pytest.raises(InputError, match=r"leaf\.py changed since"):
         ensure(Stage("a", f"{package}.stage:run"))
+
+
+@dataclass(frozen=True)
+class Typed(Arguments):
+    function = "toy_kind:data"
+    arms: dict
+    number: float = 1
+
+
+def test_every_part_of_typed_arguments_is_in_the_key(write):
+    one, two = (Stage(str(n), "toy_kind:data", {"seed": n}) for n in (1, 2))
+    variants = [
+        Typed({"a": [one], "b": [two]}),
+        Typed({"b": [two], "a": [one]}),
+        Typed({"a": [two], "b": [one]}),
+        Typed({"a": [one, two], "b": []}),
+        Typed({"a": [one], "b": [two]}, number=2),
+        Typed({"a": [write("1", "x")]}),
+        Typed({"a": [write("2", "y")]}),
+    ]
+    assert len({key(Stage.of("", arguments)) for arguments in variants}) == len(variants)
+    assert key(Stage.of("", Typed({"a": [write("2", "z")]}))) == key(Stage.of("", variants[-1]))
+    (given,) = Stage.of("", variants[0]).call_arguments(lambda stage: Path(stage.name))
+    assert given == Typed({"a": [Path("1")], "b": [Path("2")]})
