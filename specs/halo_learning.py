@@ -83,7 +83,7 @@ class PaperCnn(ImageNetwork):
 
 
 class PressSchechter(Choice):
-    implementation: ClassVar[str] = f"{RUNNERS}.excursion:first_crossing"
+    implementation: ClassVar[str] = f"{RUNNERS}.simulation.excursion:first_crossing"
     per_image: ClassVar[bool] = False
 
     type: Literal["press_schechter"] = Field(

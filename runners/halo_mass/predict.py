@@ -18,8 +18,8 @@ from ...store.formats.snapshots.header import Units
 from ...store.formats.snapshots.particles import SnapshotFile, open_snapshot
 from ...store.formats.table import is_table, read_numbers
 from ...store.snapshot import IdIndex, Particles, Snapshot, pieces
-from .boxes.clean_band import is_noisy, noise_in_words, unchecked_in
-from .boxes.load_noise import LoadNoise, measure_load_noise
+from .boxes.clean_band import is_noisy, noise_in_words, speed_in_words, unchecked_in
+from .boxes.load_noise import LoadNoise, WrongSpeed, measure_load_noise
 from .building import channel_field
 from .channels import Grid
 from .fourier import cell_index
@@ -94,20 +94,23 @@ def _prediction(model: Predictor, particles: Particles, strict: bool) -> Predict
             f"A box of {box.size:g} Mpc/h has {grid.voxels:,} voxels a side, over the limit of {MAX_VOXELS}."
         )
     _refuse(unlike_box(design, box), strict)
-    if strict:
-        _check_load(design, particles)
     channels = [channel_field(function, particles, grid) for function in design.image["functions"]]
-    _refuse(unlike_fields(design, channels), strict)
+    if strict:
+        _check_particles(design, particles, channels)
     counts = occupancy(
         (cell_index(chunk.positions, box.size, grid.voxels) for chunk in particles.chunks()), grid.voxels
     )
     return model.predict(model.stack(channels), counts, box)
 
 
-def _check_load(design: Design, particles: Particles) -> None:
+def _check_particles(design: Design, particles: Particles, channels: list[np.ndarray]) -> None:
     load, resolution = measure_load_noise(particles), design.image["resolution"]
+    reasons = list(unlike_fields(design, channels))
+    if isinstance(load, WrongSpeed):
+        reasons.append(f"{speed_in_words(load)}, so its amplitude or units differ")
     if isinstance(load, LoadNoise) and is_noisy(load, resolution):
-        _refuse([noise_in_words(load, resolution)], strict=True)
+        reasons.append(noise_in_words(load, resolution))
+    _refuse(reasons, strict=True)
     for gap in unchecked_in(load, resolution, design.image["channels"]):
         logging.getLogger(__name__).warning("Not checked for this box: %s.", gap)
 

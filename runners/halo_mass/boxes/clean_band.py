@@ -5,14 +5,14 @@ from itertools import count
 
 from ....specs.errors import InputError
 from ...listing import some_of
-from .load_noise import LoadNoise, Unmeasured
+from .load_noise import LoadNoise, Unmeasured, WrongSpeed
 
 # The rms noise over the rms signal. A tenth is 1% of the density's variance, and takes about that share from the
 # variance of log M that the density explains. That is under 1 dex², so the loss is under the margin of 0.01 dex².
 MAX_NOISE = 0.1
 COUNTED_CHANNELS = ("voxel_counts", "voxel_velocity")
 
-Load = LoadNoise | Unmeasured
+Load = LoadNoise | WrongSpeed | Unmeasured
 
 
 def is_noisy(load: Load, resolution: float) -> bool:
@@ -29,10 +29,31 @@ def noise_in_words(load: LoadNoise, resolution: float) -> str:
     )
 
 
+def speed_in_words(load: WrongSpeed) -> str:
+    return f"the velocities are {load.factor:.2g} times those that linear theory gives the density"
+
+
+def require_right_speed(loads: Mapping[str, Load]) -> None:
+    """`loads` are those of all the spec's boxes, by label."""
+    wrong = {label: load for label, load in loads.items() if isinstance(load, WrongSpeed)}
+    if not wrong:
+        return
+    first, *others = wrong
+    message = f"In {first}, {speed_in_words(wrong[first])}, so the velocity unit seems wrong."
+    if others:
+        message += f" It also seems wrong in {some_of(others)}."
+    raise InputError(
+        f"{message} Gadget's files hold the peculiar velocity over √a, in km/s unless they state another unit. "
+        "Correct the files, or where they state no unit, set simulation.units.velocity_unit."
+    )
+
+
 def unchecked_in(load: Load, resolution: float, channels: Collection[str]) -> Iterator[str]:
     question = "whether the particle load, such as a glass, adds noise to the density"
     if isinstance(load, Unmeasured):
         yield f"{question}, since {load}"
+    elif isinstance(load, WrongSpeed):
+        yield f"{question}, since {speed_in_words(load)}"
     elif load.is_lattice:
         if load.share(resolution) > MAX_NOISE:
             yield f"why the density and the velocities disagree by over {MAX_NOISE:.0%}, although the load is a lattice"

@@ -28,12 +28,25 @@ MAX_RATIO_SPREAD = 2
 # How far from its sites a lattice may lie once it is moved back: in rms displacements, and in spacings.
 MAX_UNEXPLAINED_OFFSET = 0.25
 MAX_LATTICE_OFFSET = 0.2
+# Factors between the velocities and those that the density calls for. Gauges and radiation stay within the first.
+# Only a wrong unit, such as a stray √a, passes the second.
+USUAL_SPEED_FACTOR = 1.1
+MAX_SPEED_FACTOR = 2
+MIN_FLOW_CORRELATION = 0.7  # of δ with the inflow; below it, their ratio means little
+PROBE_SPACINGS = 0.01  # an rms shift so small that δ responds to it linearly
 
 
 class Unmeasured(StrEnum):
     TOO_SMALL = "the box has too few particles"
     NO_FLOW = "the initial velocities are no coherent flow"
     TOO_LATE = "`initial` is so late that gravity itself sets the density apart from the velocities"
+
+
+@dataclass(frozen=True)
+class WrongSpeed:
+    """The velocities follow the density, but are too fast or too slow for it."""
+
+    factor: float  # the velocities over those of linear theory
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,7 @@ class LoadNoise:
         return (noise / signal) ** 0.5
 
 
-def measure_load_noise(particles: Particles) -> LoadNoise | Unmeasured:
+def measure_load_noise(particles: Particles) -> LoadNoise | WrongSpeed | Unmeasured:
     """One pass over the particles, in memory that does not grow with the box."""
     box = particles.box
     if round(box.size / box.spacing) < MIN_SPACINGS:
@@ -68,7 +81,13 @@ def measure_load_noise(particles: Particles) -> LoadNoise | Unmeasured:
     is_tapered = region.box.size < box.size
     density = _density_modes(region, is_tapered)
     shift = _displacement(region)
-    load = replace(region, positions=wrap(region.positions - shift, region.box.size))
+    factor = _speed_factor(region, density, shift, is_tapered)
+    if factor is not None:
+        if not 1 / MAX_SPEED_FACTOR < factor < MAX_SPEED_FACTOR:
+            return WrongSpeed(factor)
+        if not 1 / USUAL_SPEED_FACTOR < factor < USUAL_SPEED_FACTOR:
+            shift = shift / factor  # or a lattice would miss its sites, and pass for a glass
+    load = _moved_back(region, shift)
     left = _density_modes(load, is_tapered)
     if np.sum(abs(density) ** 2 - abs(left) ** 2) > MAX_LINEAR_CONTRAST**2:
         return Unmeasured.TOO_LATE
@@ -108,6 +127,29 @@ def _displacement(region: Snapshot) -> np.ndarray:
     box = region.box
     relative = region.velocities - region.velocities.mean(axis=0, dtype=float)
     return relative / velocity_per_displacement(1 / (1 + box.redshift), box.omega_m)
+
+
+def _moved_back(region: Snapshot, shift: np.ndarray) -> Snapshot:
+    return replace(region, positions=wrap(region.positions - shift, region.box.size))
+
+
+def _speed_factor(region: Snapshot, density: np.ndarray, shift: np.ndarray, is_tapered: bool) -> float | None:
+    """The c in −∇·Ψ = c δ, which linear theory makes 1, from the modes (n, n, n) of δ and the shifts Ψ (N, 3).
+
+    It is fitted below half the Nyquist frequency, where a glass is quiet. None where δ is not linear, or follows no flow.
+    """
+    share = PROBE_SPACINGS * region.box.spacing / shift.std()
+    inflow = (density - _density_modes(_moved_back(region, share * shift), is_tapered)) / share
+    side = len(density)
+    is_low = abs(scipy.fft.fftfreq(side)) <= 0.25
+    low_density = density[np.ix_(is_low, is_low, is_low)]
+    low_inflow = inflow[np.ix_(is_low, is_low, is_low)]
+    cross = np.vdot(low_density, low_inflow).real
+    if abs(cross) <= MIN_FLOW_CORRELATION * np.linalg.norm(low_density) * np.linalg.norm(low_inflow):
+        return None
+    factor = float(np.linalg.norm(low_inflow) ** 2 / cross)
+    grown_contrast = abs(np.vdot(density, inflow).real) / np.linalg.norm(inflow)
+    return factor if grown_contrast < MAX_LINEAR_CONTRAST else None
 
 
 def _is_lattice(load: Snapshot, shift: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context, Inputs, Params
-from ..boxes.clean_band import Load, require_clean_band, unchecked_in
+from ..boxes.clean_band import Load, require_clean_band, require_right_speed, unchecked_in
 from ..boxes.load_noise import measure_load_noise
 from ..boxes.unchecked import unchecked_notes
 
@@ -22,6 +22,7 @@ def measure(params: Params, inputs: Inputs, out: Path, context: Context) -> None
 def judge(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     """The inputs are the folders of `measure`, by the label of their box."""
     loads = {label: LOAD.validate_json((inputs[label] / "load.json").read_bytes()) for label in params["boxes"]}
+    require_right_speed(loads)
     require_clean_band(
         loads, params["resolution"], params["narrowest_box"], params["image_size"], params["least_image_size"]
     )

@@ -14,7 +14,7 @@ from writers import write_gadget
 from dmreg import specs
 from dmreg.runners import run
 from dmreg.runners.halo_mass.boxes.clean_band import MAX_NOISE, is_noisy, require_clean_band, unchecked_in
-from dmreg.runners.halo_mass.boxes.load_noise import Unmeasured, measure_load_noise
+from dmreg.runners.halo_mass.boxes.load_noise import Unmeasured, WrongSpeed, measure_load_noise
 from dmreg.runners.halo_mass.channels import Grid, density
 from dmreg.runners.halo_mass.model import load_model
 from dmreg.runners.halo_mass.predict import as_input, predict
@@ -81,6 +81,30 @@ def test_a_lattice_is_not_refused_at_any_time(power, size):
         load = measure_load_noise(nbody.snapshot_at(redshift, initial, 48, 5))
         assert not is_noisy(load, size / 24)
     assert isinstance(load, Unmeasured)
+
+
+@pytest.mark.parametrize("factor", [1e-3, 0.1, 10, 1000, -1])
+@pytest.mark.parametrize(("side", "size"), [(24, 12), (72, 7)])
+def test_a_wrong_velocity_unit_is_measured_on_any_load(glass, power, factor, side, size):
+    for tile in (LATTICE, glass):
+        initial = zeldovich(tile, power, side, size, 1)
+        load = measure_load_noise(replace(initial, velocities=factor * initial.velocities))
+        assert isinstance(load, WrongSpeed)
+        assert load.factor == pytest.approx(factor, rel=0.1)
+
+
+@pytest.mark.parametrize("factor", [0.67, 1 / 0.67])
+def test_a_lattice_whose_velocities_are_a_little_off_is_still_a_lattice(power, factor):
+    initial = zeldovich(LATTICE, power, 24, 12, 1)
+    assert measure_load_noise(replace(initial, velocities=factor * initial.velocities)).is_lattice
+
+
+def test_a_run_on_a_lattice_in_the_wrong_velocity_unit_names_that_unit(power):
+    spec = write_boxes("lattice", LATTICE, power, 24, 16, [1], [2], image={"size": 7})
+    with pytest.raises(specs.InputError, match=r"are 10 times .* simulation\.units\.velocity_unit") as refusal:
+        run(spec, ["simulation.units.velocity_unit=10"], quiet=True)
+    assert "glass" not in str(refusal.value)
+    assert "resolution" not in str(refusal.value)
 
 
 def test_what_cannot_be_measured_is_named(glass, power):
