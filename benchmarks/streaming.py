@@ -27,8 +27,9 @@ from dmreg.runners.execution.progress import Progress
 from dmreg.store.home import Home
 plan = Plan(specs.load(sys.argv[1]), Home())
 executor = Executor(plan.graph, Backend(Home(), Progress(quiet=True)))
-for name in sys.argv[2:]:
-    executor.ensure(plan.runs[0].stages.test.inputs[f"test 0 {name}"])
+box = plan.runs[0].stages.test.arguments.boxes[0]
+for stage in {"seen": [box.seen], "channels": box.channels, "halos": [box.halos]}[sys.argv[2]]:
+    executor.ensure(stage)
 """
 
 
@@ -91,7 +92,7 @@ def main() -> None:
             predict = [DMREG, "predict", "m", box["initial"], "--out", f"{folder}/out", "--allow-extrapolation"]
             found = {
                 "hash and read": command([*stages, "seen"], {}),
-                "fields": command([*stages, "density", "velocity"], {}),
+                "fields": command([*stages, "channels"], {}),
                 "labels": command([*stages, "halos"], {}),
                 "prediction": command(predict, {}),
             }

@@ -29,19 +29,16 @@ class Choice(Section):
 
     implementation: ClassVar[str]  # "module:name"
 
-    def resolved(self) -> dict[str, Any]:
-        return self.model_dump() | {"implementation": self.implementation}
+    def implementation_options(self) -> dict[str, Any]:
+        """The keyword arguments of its implementation. The fields left out are read by dmreg itself."""
+        return self.model_dump(exclude={"type", "symmetries", "scored_particles"})
 
 
 class Network(Choice):
-    per_image: ClassVar[bool] = False
-
     symmetries: int = Field(default=1, ge=1, le=48, description="Symmetries of the cube that a prediction averages.")
 
 
 class ImageNetwork(Network):
-    per_image: ClassVar[bool] = True
-
     scored_particles: int = Field(
         default=4000, ge=100, description="Particles drawn from each box for evaluation; a whole box would take long."
     )
@@ -84,7 +81,6 @@ class PaperCnn(ImageNetwork):
 
 class PressSchechter(Choice):
     implementation: ClassVar[str] = f"{RUNNERS}.simulation.excursion:first_crossing"
-    per_image: ClassVar[bool] = False
 
     type: Literal["press_schechter"] = Field(
         default="press_schechter",

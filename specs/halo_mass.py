@@ -1,6 +1,7 @@
 """The spec of the `halo_mass` kind: a CNN predicts each particle's final halo mass from initial conditions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, reduce
 from operator import or_
@@ -19,6 +20,7 @@ from .halo_learning import (
     AnyNetwork,
     Choice,
     FieldCnn,
+    ImageNetwork,
     MassBins,
     Network,
     PaperCnn,
@@ -30,6 +32,7 @@ from .units import CRITICAL_DENSITY, MAX_VOXELS
 
 MIN_IMAGE_SIZE = 3
 PAPER_CNN_MIN_SIZE = 11
+MAX_NAMED_BOXES = 5  # in a message: two ranges may overlap in thousands
 
 
 class Cosmology(Section):
@@ -151,6 +154,10 @@ class HaloMassSpec(Spec):
         assert isinstance(self.simulation, BuiltinSimulation)
         return self.cosmology.omega_m * CRITICAL_DENSITY * (self.simulation.box_size / self.simulation.particles) ** 3
 
+    @property
+    def least_image_size(self) -> int:
+        return PAPER_CNN_MIN_SIZE if isinstance(self.model, PaperCnn) else MIN_IMAGE_SIZE
+
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
         yield from self._shared_boxes()
@@ -161,12 +168,14 @@ class HaloMassSpec(Spec):
         if low is not None and high is not None and low >= high:
             message = f"sample.min_log_mass, {low:g}, must be below sample.max_log_mass, {high:g}."
             yield Conflict(message, ("sample.min_log_mass", "sample.max_log_mass"))
-        if isinstance(self.model, PaperCnn) and self.image.size < PAPER_CNN_MIN_SIZE:
-            message = f"paper_cnn needs an image.size of {PAPER_CNN_MIN_SIZE} or more, not {self.image.size}."
+        if self.image.size < self.least_image_size:
+            message = (
+                f"{self.model.type} needs an image.size of {self.least_image_size} or more, not {self.image.size}."
+            )
             yield Conflict(message, ("image.size", "model.type"))
         if isinstance(self.model, PressSchechter) and "density" not in self.image.channels:
             yield Conflict("press_schechter needs density among image.channels.", ("image.channels", "model.type"))
-        if IMAGE_POISSON in self.image.channels and not self.model.per_image:
+        if IMAGE_POISSON in self.image.channels and not isinstance(self.model, ImageNetwork):
             message = f"{IMAGE_POISSON} differs for every image, so it needs the model image_cnn or paper_cnn."
             yield Conflict(message, ("image.channels", "model.type"))
         if self.halos.mass and not any(not isinstance(box, int) and box.halos for _, box in self._boxes()):
@@ -216,17 +225,29 @@ class HaloMassSpec(Spec):
         return [(split, box) for split in SPLITS for box in self.simulation.boxes(split)]
 
     def _shared_boxes(self) -> Iterator[Conflict]:
-        seen: dict[int | str, str] = {}
+        """One conflict for each two splits that share boxes."""
+        first_split: dict[int | str, str] = {}
+        shared: dict[tuple[str, str], list[int | str]] = defaultdict(list)
         for split, box in self._boxes():
-            for name in [box] if isinstance(box, int) else set(box.paths.values()):
-                if name in seen:
-                    where = f"twice in {split}" if seen[name] == split else f"in both {seen[name]} and {split}"
-                    yield Conflict(
-                        f"{f'Box {name}' if isinstance(name, int) else name} is {where}. Use each box once.",
-                        (f"simulation.{split}", f"simulation.{seen[name]}"),
-                    )
-                    return  # two ranges may overlap in thousands
-                seen[name] = split
+            names = [box] if isinstance(box, int) else dict.fromkeys(box.paths.values())
+            for name in names:
+                if name in first_split:
+                    shared[first_split[name], split].append(name)
+                else:
+                    first_split[name] = split
+        for (earlier, later), names in shared.items():
+            where = f"twice in {later}" if earlier == later else f"in both {earlier} and {later}"
+            message = f"{_boxes_are(list(dict.fromkeys(names)))} {where}. Use each box once."
+            yield Conflict(message, (f"simulation.{later}", f"simulation.{earlier}"))
+
+
+def _boxes_are(names: list[int | str]) -> str:
+    """Such as "Box 2 is" or "Boxes 2, 3 are", of seeds. A path needs no such noun."""
+    listed = ", ".join(map(str, names[:MAX_NAMED_BOXES]))
+    if len(names) > MAX_NAMED_BOXES:
+        listed += f" and {len(names) - MAX_NAMED_BOXES:,} more"
+    noun, verb = ("Box", "is") if len(names) == 1 else ("Boxes", "are")
+    return f"{noun} {listed} {verb}" if isinstance(names[0], int) else f"{listed} {verb}"
 
 
 @cache

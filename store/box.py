@@ -23,3 +23,7 @@ class Box:
     def matter_per_particle(self) -> float:
         """In Msun/h. It is more than `particle_mass` where the baryons are particles of their own."""
         return self.omega_m * CRITICAL_DENSITY * self.spacing**3
+
+    def has_lighter_particles_than(self, other: "Box") -> bool:
+        """By more than a header's rounding."""
+        return self.particle_mass < 0.999 * other.particle_mass

@@ -6,8 +6,7 @@ import numpy as np
 
 from ...store.snapshot import Particles
 from .channels import Grid
-
-NOT_OPTIONS = ("type", "implementation", "symmetries", "scored_particles")
+from .recipe import Part
 
 
 def resolve(name: str) -> Any:
@@ -16,9 +15,8 @@ def resolve(name: str) -> Any:
     return getattr(__import__(module, fromlist=[attribute]), attribute)
 
 
-def build(section: dict[str, Any], *arguments: Any) -> Any:
-    options = {name: value for name, value in section.items() if name not in NOT_OPTIONS}
-    return resolve(section["implementation"])(*arguments, **options)
+def build(part: Part, *arguments: Any) -> Any:
+    return resolve(part.implementation)(*arguments, **part.options)
 
 
 def channel_field(function: str, particles: Particles, grid: Grid) -> np.ndarray:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -54,25 +55,41 @@ def turn_voxels(voxels: np.ndarray, side: int, symmetry: int) -> np.ndarray:
     return (new[0] * side + new[1]) * side + new[2]
 
 
+@dataclass(frozen=True)
+class CropShape:
+    """A crop holds `per_side`³ images of side `size`, whose centres are `stride` voxels apart."""
+
+    size: int
+    stride: int
+    per_side: int
+
+
+class Batch(NamedTuple):
+    crops: np.ndarray  # (crop, side, side, side, component)
+    labels: np.ndarray  # (crop, per_side, per_side, per_side): the log masses at their images' centres
+
+
 class Crops:
-    """Draws crops that hold images of side `size`, `per_side`³ of them, `stride` voxels apart."""
+    """Draws crops of these boxes at random."""
 
     def __init__(
         self,
         boxes: Sequence[LabelledBox],
         is_vector: Sequence[bool],
-        geometry: tuple[int, int, int],
+        shape: CropShape,
         wanted: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        self.boxes, (self.size, self.stride, self.per_side) = boxes, geometry
+        self.boxes = boxes
+        self.size = shape.size
+        self.stride = shape.stride
+        self.per_side = shape.per_side
         self.vector_starts = np.flatnonzero(is_vector)[::3].copy()
         # A lone image can go straight to a wanted label. A crop placed so would favour large halos.
         anchors = [np.flatnonzero(wanted(box.labels) if self.per_side == 1 else ~np.isnan(box.labels)) for box in boxes]
         self.anchors = np.concatenate(anchors).astype(np.int32)
         self.box_ends = np.cumsum([len(box) for box in anchors])
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Crops (count, side, side, side, component) and the labels at their images' centres."""
+    def draw(self, count: int, rng: np.random.Generator) -> Batch:
         side = self.size + self.stride * (self.per_side - 1)
         crops = np.empty((count, side, side, side, self.boxes[0].field.shape[-1]), np.float32)
         labels = np.empty((count, *(self.per_side,) * 3, 1), np.float32)
@@ -84,7 +101,7 @@ class Crops:
             axes, signs = SYMMETRIES[rng.integers(len(SYMMETRIES))]
             cut(box.field, first_centre - self.size // 2, 1, axes, signs, self.vector_starts, crop)
             cut(box.labels[..., None], first_centre, self.stride, axes, signs, self.vector_starts[:0], crop_labels)
-        return crops, labels[..., 0]
+        return Batch(crops, labels[..., 0])
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,178 +1,141 @@
 """How a `halo_mass` spec becomes stages."""
 
-from dataclasses import asdict
-from itertools import chain
-
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
-from ...specs.halo_learning import IMAGE_POISSON, ImageNetwork, PaperCnn, PressSchechter, channel_function
-from ...specs.halo_mass import MIN_IMAGE_SIZE, PAPER_CNN_MIN_SIZE, HaloMassSpec
+from ...specs.halo_learning import IMAGE_POISSON, Choice, ImageNetwork, PressSchechter, channel_function
+from ...specs.halo_mass import HaloMassSpec
 from ..pipeline.kind import Kind, Metric, RunStages
-from ..pipeline.stage import Cost, Stage
+from ..pipeline.stage import Stage
+from .arguments import BoxInputs, ChannelField, Fit, Flows, Test, Validate
 from .bins import MassBins, mass_bins
+from .boxes.check_stages import distinct_check, load_check, unpaired_list
 from .boxes.notes import run_notes
-from .boxes.sources import STAGES, Source, builtin_sources, coarsest_source
-from .boxes.theory_stages import theory_stage
+from .boxes.sources import Source, Sources, builtin_sources, coarsest_source
+from .boxes.theory_stages import theory_stages
+from .recipe import Channel, Image, Part, Recipe
+from .stages.costs import channel_cost, evaluation_cost, fit_cost, flows_cost
 
-CHUNK_BYTES = 4e8  # of a stage that goes through the particles
+FIGURES_OF_FLOWS = {"ncp", "speeds"}
 
 
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
+    checks: tuple[Stage, ...] = ()
+    noted_checks: list[Stage] = []
     if isinstance(spec.simulation, BuiltinSimulation):
-        sources, checks = builtin_sources(spec, spec.simulation), ()
+        sources = builtin_sources(spec, spec.simulation)
     else:
         from .boxes.file_sources import file_sources  # imports numpy, which a cached built-in run does without
 
-        sources, checks = file_sources(spec, spec.simulation)
-    train, validation, test = sources["train"], sources["validation"], sources["test"]
-    bins, learns = _bins(spec, train, coarsest_source(sources)), not isinstance(spec.model, PressSchechter)
-    functions = [channel_function(name) for name in spec.image.channels]
-    fit = Stage(
-        f"train {'+'.join(spec.image.channels)}, seed {seed}",
-        f"{STAGES}.fit:run",
-        {
-            "model": spec.model.resolved(),
-            "loss": spec.loss.resolved() if learns else {},
-            "training": spec.training.model_dump() if learns else {},
-            "seed": seed * learns,
-            "image": spec.image.model_dump() | {"functions": functions},
-            "bins": asdict(bins),
-            "final_redshift": train[0].final_redshift,
-            "train": len(train),
-            "validation": len(validation),
-        },
-        _inputs(spec, "train", train) | _inputs(spec, "validation", validation),
-        _fit_cost(spec, train + validation),
-        libraries=("torch",),
-        calls=(spec.model.implementation, spec.loss.implementation),
+        sources = file_sources(spec, spec.simulation)
+        loads = load_check(spec, sources)
+        checks = (distinct_check(sources), loads)
+        noted_checks = [unpaired_list(sources), loads]
+    bins = _bins(spec, sources)
+    run_name = f"{'+'.join(spec.image.channels)}, seed {seed}"
+    fit = _fit_stage(f"train {run_name}", spec, seed, sources, bins)
+
+    validated = sources["validation"] or sources["train"]
+    validation = Validate(fit, _box_inputs(spec, validated), only_slabs=not sources["validation"])
+    tested = sources["test"]
+    test = Test(
+        fit,
+        _box_inputs(spec, tested),
+        box_numbers=[source.number for source in tested],
+        theories=theory_stages(spec, tested, bins),
+        flows=_flows_stage(tested) if FIGURES_OF_FLOWS & set(spec.figures) else None,
+        figures=sorted(spec.figures),
+        noted_checks=noted_checks,
     )
-    theories = [theory_stage(spec, source, bins) for source in test]
-    further = {f"theory {number}": stage for number, stage in enumerate(theories) if stage and all(theories)}
-    if {"ncp", "speeds"} & set(spec.figures):
-        seen, count = {str(number): source.seen for number, source in enumerate(test)}, _particles(test)
-        further["flows"] = Stage("flows of the test boxes", f"{STAGES}.flows:run", {}, seen, Cost(6e-7 * count, 1e9))
-    if pairings := {source.label: source.pairing for source in chain(*sources.values()) if source.pairing}:
-        params = {"boxes": list(pairings)}
-        further["unpaired"] = Stage("list unchecked boxes", f"{STAGES}.check:unpaired", params, pairings)
-    if not isinstance(spec.simulation, BuiltinSimulation):
-        further["loads"] = _load_check(spec, train + validation + test)
-        checks = (*checks, further["loads"])
+
+    def evaluation(split: str, arguments: Validate | Test, scored: list[Source]) -> Stage:
+        cost = evaluation_cost(spec, [source.box for source in scored])
+        return Stage.of(f"{split} {run_name}", arguments, cost, fit.libraries, fit.calls)
+
     return RunStages(
         fit,
-        _evaluation(spec, fit, "validation", validation or train, {"slab": not validation}, {}),
-        _evaluation(spec, fit, "test", test, {"slab": False, "figures": sorted(spec.figures)}, further),
-        test_data=_scored(test, bins),
-        validation_data=_scored(validation or train, bins),
-        stochastic=learns,
+        evaluation("validation", validation, validated),
+        evaluation("test", test, tested),
+        test_data=_scored_data(tested, bins),
+        validation_data=_scored_data(validated, bins),
+        stochastic=_learns(spec),
         checks=checks,
-        notes=tuple(run_notes(spec, sources, bins, has_theory=all(theories))),
+        notes=tuple(run_notes(spec, sources, bins, has_theory=bool(test.theories))),
     )
 
 
-def _load_check(spec: HaloMassSpec, sources: list[Source]) -> Stage:
-    measured = {
-        source.label: Stage(
-            f"measure the load of {source.label}",
-            f"{STAGES}.loads:measure",
-            inputs={"seen": source.seen},
-            cost=Cost(0.3 + 2e-8 * source.box.n_particles, CHUNK_BYTES),
-        )
+def recipe_of(spec: HaloMassSpec) -> Recipe:
+    channels = [Channel(name, channel_function(name), name == IMAGE_POISSON) for name in spec.image.channels]
+    image = Image(spec.image.size, spec.image.resolution, spec.image.window, channels)
+    model = spec.model
+    if isinstance(model, PressSchechter):
+        return Recipe(_part(model), None, image)
+    scored_particles = model.scored_particles if isinstance(model, ImageNetwork) else None
+    return Recipe(_part(model), _part(spec.loss), image, model.symmetries, scored_particles)
+
+
+def _part(choice: Choice) -> Part:
+    return Part(choice.implementation, choice.implementation_options())
+
+
+def _learns(spec: HaloMassSpec) -> bool:
+    return not isinstance(spec.model, PressSchechter)
+
+
+def _fit_stage(name: str, spec: HaloMassSpec, seed: int, sources: Sources, bins: MassBins) -> Stage:
+    """A model that learns nothing is the same for every seed, so its repeats share one stage."""
+    train, validation = sources["train"], sources["validation"]
+    arguments = Fit(
+        recipe_of(spec),
+        training=spec.training if _learns(spec) else None,
+        seed=seed if _learns(spec) else 0,
+        bins=bins,
+        final_redshift=train[0].final_redshift,
+        train=_box_inputs(spec, train),
+        validation=_box_inputs(spec, validation),
+    )
+    cost = fit_cost(spec, [source.box for source in train + validation])
+    return Stage.of(name, arguments, cost, ("torch",), calls=(spec.model.implementation, spec.loss.implementation))
+
+
+def _box_inputs(spec: HaloMassSpec, sources: list[Source]) -> list[BoxInputs[Stage]]:
+    return [
+        BoxInputs(source.seen, source.halos, [_channel_stage(spec, source, name) for name in spec.image.channels])
         for source in sources
-    }
-    params = {
-        "boxes": list(measured),
-        "resolution": spec.image.resolution,
-        "image_size": spec.image.size,
-        "least_image_size": PAPER_CNN_MIN_SIZE if isinstance(spec.model, PaperCnn) else MIN_IMAGE_SIZE,
-        "channels": spec.image.channels,
-        "narrowest_box": min(source.box.size for source in sources),
-    }
-    return Stage("check the particle loads", f"{STAGES}.loads:judge", params, measured)
+    ]
 
 
-def _scored(sources: list[Source], bins: MassBins) -> list[object]:
+def _channel_stage(spec: HaloMassSpec, source: Source, channel: str) -> Stage:
+    function = channel_function(channel)
+    voxels = spec.image.voxels(source.box.size)
+    arguments = ChannelField(source.seen, function, voxels, spec.image.window)
+    cost = channel_cost(channel, source.box, voxels)
+    return Stage.of(f"{channel} field {source.label}", arguments, cost, calls=(function,))
+
+
+def _flows_stage(sources: list[Source]) -> Stage:
+    cost = flows_cost([source.box for source in sources])
+    return Stage.of("flows of the test boxes", Flows([source.seen for source in sources]), cost)
+
+
+def _scored_data(sources: list[Source], bins: MassBins) -> list[object]:
+    """Two runs can be compared only if this is the same for both."""
     return [[source.halos for source in sources], bins.sample_low, bins.sample_high]
 
 
-def _particles(sources: list[Source]) -> int:
-    return sum(source.box.n_particles for source in sources)
-
-
-def _bins(spec: HaloMassSpec, train: list[Source], coarsest: Source) -> MassBins:
+def _bins(spec: HaloMassSpec, sources: Sources) -> MassBins:
     """From the least halo that every box resolves."""
-    sample, most = spec.sample, max(source.box.n_particles for source in train)
+    coarsest = coarsest_source(sources)
     bins = mass_bins(
         coarsest.box.particle_mass,
         coarsest.min_members,
-        most,
-        sample.min_log_mass,
-        sample.max_log_mass,
-        sample.bin_width,
+        max(source.box.n_particles for source in sources["train"]),
+        spec.sample.min_log_mass,
+        spec.sample.max_log_mass,
+        spec.sample.bin_width,
     )
     if bins.sample_low == bins.sample_high:
         raise InputError("No whole number of particles has a mass between sample.min_log_mass and sample.max_log_mass.")
     return bins
-
-
-def _inputs(spec: HaloMassSpec, split: str, sources: list[Source]) -> dict[str, Stage]:
-    """Named as StoredBox reads them."""
-    inputs = {}
-    for number, source in enumerate(sources):
-        count, voxels = source.box.n_particles, spec.image.voxels(source.box.size)
-        inputs |= {f"{split} {number} seen": source.seen, f"{split} {number} halos": source.halos}
-        for channel in spec.image.channels:
-            components = _components(channel)
-            inputs[f"{split} {number} {channel}"] = Stage(
-                f"{channel} field {source.label}",
-                f"{STAGES}.channel:run",
-                {"function": channel_function(channel), "voxels": voxels, "window": spec.image.window},
-                {"seen": source.seen},
-                Cost(2e-7 * count * components, CHUNK_BYTES + 150 * components * voxels**3, 4 * components * voxels**3),
-                calls=(channel_function(channel),),
-            )
-    return inputs
-
-
-def _components(*channels: str) -> int:
-    return sum(3 if "velocity" in channel and channel != IMAGE_POISSON else 1 for channel in channels)
-
-
-def _step_seconds(spec: HaloMassSpec) -> float:
-    """Scaled from the default of each network."""
-    model, size, batch = spec.model, spec.image.size / 15, spec.training.batch_size
-    if isinstance(model, PressSchechter):
-        return 0
-    if isinstance(model, PaperCnn):
-        return 0.15 * size**3 * (batch or 64) / 64
-    width = (getattr(model, "width", 16) / 16) ** 1.5
-    if isinstance(model, ImageNetwork):
-        return (0.05 if IMAGE_POISSON in spec.image.channels else 0.015) * size**3 * width * (batch or 128) / 128
-    return 0.012 * size**1.7 * width * (batch or 2048) / 2048
-
-
-def _fit_cost(spec: HaloMassSpec, sources: list[Source]) -> Cost:
-    voxels = sum(spec.image.voxels(source.box.size) ** 3 for source in sources)
-    seconds = 1 + 2e-8 * _particles(sources) + spec.training.steps * _step_seconds(spec)
-    memory = 2 * CHUNK_BYTES + voxels * (8 * _components(*spec.image.channels) + 16)
-    return Cost(seconds, memory, 1e6, gpu=True, steps=spec.training.steps)
-
-
-def _evaluation(
-    spec: HaloMassSpec, fit: Stage, split: str, sources: list[Source], params: dict[str, object], more: dict[str, Stage]
-) -> Stage:
-    model, voxels = spec.model, max(spec.image.voxels(source.box.size) for source in sources) ** 3
-    passes = model.scored_particles / 150 if isinstance(model, ImageNetwork) else voxels / 15_000
-    seconds = getattr(model, "symmetries", 1) * passes * (_step_seconds(spec) or 0.02) * len(sources)
-    memory = 2 * CHUNK_BYTES + voxels * (80 if getattr(model, "symmetries", 1) == 1 else 400)
-    return Stage(
-        f"{split} {fit.name.removeprefix('train ')}",
-        f"{STAGES}.evaluate:run",
-        {"split": split, "boxes": [source.number for source in sources]} | params,
-        {"fit": fit} | _inputs(spec, split, sources) | more,
-        Cost(seconds + 1e-7 * _particles(sources), memory, gpu=True, steps=len(sources)),
-        libraries=("torch",),
-        calls=fit.calls,
-    )
 
 
 KIND = Kind(

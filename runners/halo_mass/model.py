@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 
 from ...store.box import Box
@@ -18,33 +19,54 @@ from ..numerics.background import growth_factor
 from ..numerics.checkpoints import tensor_bytes
 from .bins import MassBins
 from .building import build
-from .crops import turn, turn_voxels
+from .crops import SYMMETRIES, turn, turn_voxels
 from .losses import Loss
 from .networks import Network, WithImagePoisson
 from .prior import Prior, class_of
+from .recipe import Recipe
 
-IMAGE_POISSON = "image_poisson_velocity"
 SYMMETRY_STEP = 19  # coprime with 48, so that the first few symmetries differ in both their axes and their signs
+
+
+@dataclass(frozen=True)
+class Span:
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Span":
+        return cls(min(values), max(values))
+
+
+@dataclass(frozen=True)
+class TrainingRanges:
+    """What the training boxes cover."""
+
+    omega_m: Span
+    h: Span | None  # None if none of them states it
+    scales: list[Span]  # of each channel
 
 
 @dataclass(frozen=True)
 class Design:
     """Everything about a model but its weights."""
 
-    model: dict[str, Any]  # this, `loss` and `image` are the spec's sections
-    loss: dict[str, Any]
-    image: dict[str, Any]  # with the `functions` of its channels
+    recipe: Recipe
     components: list[int]  # of each channel: 1, or 3 for a vector
     scales: list[float]  # of each channel, in the training boxes
     bins: MassBins
     prior: Prior
     box: Box  # the first that it was trained on
+    ranges: TrainingRanges
     final_redshift: float = 0
-    ranges: dict[str, list[float]] = field(default_factory=dict)  # over the training boxes: Ω_m, h, and each scale
 
     @property
     def is_vector(self) -> list[bool]:
         return [count == 3 for count in self.components for _ in range(count)]
+
+    def first_component(self, channel: str) -> int:
+        """Where a channel starts in the network's input."""
+        return sum(self.components[: self.recipe.image.channel_names.index(channel)])
 
 
 @dataclass(frozen=True)
@@ -58,9 +80,9 @@ class Prediction:
 
 def mean_square(channel: np.ndarray, size: int) -> float:
     """Of one channel (components, n, n, n); for a vector, of its change over a quarter image."""
-    return float(
-        np.mean((channel - np.roll(channel, max(1, round(size / 4)), 1) if len(channel) == 3 else channel) ** 2)
-    )
+    if len(channel) == 3:
+        channel = channel - np.roll(channel, max(1, round(size / 4)), 1)
+    return float(np.mean(channel**2))
 
 
 class Predictor(nn.Module):
@@ -85,15 +107,17 @@ class Predictor(nn.Module):
 class Model(Predictor):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
-        self.loss: Loss = build(design.loss, design.bins, design.prior)
+        recipe = design.recipe
+        assert recipe.loss
+        self.loss: Loss = build(recipe.loss, design.bins, design.prior)
 
         def network(is_vector: list[bool]) -> Network:
-            built = build(design.model, design.image["size"], is_vector, self.loss.n_outputs)
+            built = build(recipe.network, recipe.image.size, is_vector, self.loss.n_outputs)
             return built.to(memory_format=torch.channels_last_3d)
 
-        if IMAGE_POISSON in (channels := design.image["channels"]):
-            component = sum(design.components[: channels.index(IMAGE_POISSON)])
-            self.network: Network = WithImagePoisson(design.is_vector, component, network)
+        solved = [channel.name for channel in recipe.image.channels if channel.is_solved_per_image]
+        if solved:
+            self.network: Network = WithImagePoisson(design.is_vector, design.first_component(solved[0]), network)
         else:
             self.network = network(design.is_vector)
 
@@ -102,10 +126,12 @@ class Model(Predictor):
         self.eval()
         voxels = np.flatnonzero(occupancy)
         log_mass, p_halo = np.zeros((2, len(occupancy)), np.float32)
-        particles, done = np.zeros(self.design.bins.classes), 0
+        particles = np.zeros(self.design.bins.classes)
+        done = 0
         with exact_convolutions():
             for outputs in self._outputs(field, voxels):
-                these, done = voxels[done : done + len(outputs)], done + len(outputs)
+                these = voxels[done : done + len(outputs)]
+                done += len(outputs)
                 probabilities = self.loss.probabilities(outputs).cpu()
                 log_mass[these] = self.loss.log_mass(outputs).cpu().numpy()
                 p_halo[these] = 1 - probabilities[:, 0].numpy()
@@ -113,10 +139,11 @@ class Model(Predictor):
         return Prediction(log_mass, p_halo, (particles * box.particle_mass * self.design.prior.halos_per_mass)[1:])
 
     def _outputs(self, field: np.ndarray, voxels: np.ndarray) -> Iterable[torch.Tensor]:
-        if (count := self.design.model["symmetries"]) == 1 or not len(voxels):
+        count = self.design.recipe.symmetries
+        if count == 1 or not len(voxels):
             return self.network.at_voxels(field, voxels)
         total = self.network.vector_mask.new_zeros(len(voxels), self.loss.n_outputs)
-        for symmetry in (SYMMETRY_STEP * number % 48 for number in range(count)):
+        for symmetry in (SYMMETRY_STEP * number % len(SYMMETRIES) for number in range(count)):
             moved = turn_voxels(voxels, len(field), symmetry)
             order = np.argsort(moved)
             outputs = self.network.at_voxels(turn(field, symmetry, self.design.is_vector), moved[order])
@@ -128,11 +155,12 @@ class PressSchechter(Predictor):
     """It learns nothing, so a halo holds just the particles that make up its mass."""
 
     def predict(self, field: np.ndarray, occupancy: np.ndarray, box: Box) -> Prediction:
-        design, bins = self.design, self.design.bins
-        channel = design.image["channels"].index("density")
+        design = self.design
+        bins = design.bins
+        scale = design.scales[design.recipe.image.channel_names.index("density")]
         early, late = (growth_factor(1 / (1 + z), box.omega_m) for z in (box.redshift, design.final_redshift))
-        linear = field[..., sum(design.components[:channel])] * np.float32(design.scales[channel] * late / early)
-        log_mass = build(design.model, linear, box, bins.edges[0]).ravel()
+        linear = field[..., design.first_component("density")] * np.float32(scale * late / early)
+        log_mass = build(design.recipe.network, linear, box, bins.edges[0]).ravel()
         halos = np.bincount(
             class_of(log_mass, bins), occupancy * box.matter_per_particle / 10.0**log_mass, bins.classes
         )
@@ -142,13 +170,12 @@ class PressSchechter(Predictor):
 
 
 def new_model(design: Design) -> Predictor:
-    return PressSchechter(design) if design.model["type"] == "press_schechter" else Model(design)
+    return PressSchechter(design) if design.recipe.loss is None else Model(design)
 
 
 def load_model(folder: Path) -> Predictor:
     saved = json.loads((folder / "design.json").read_bytes())
-    parts = {"bins": MassBins(**saved["bins"]), "prior": Prior(**saved["prior"]), "box": Box(**saved["box"])}
-    model = new_model(Design(**saved | parts))
+    model = new_model(TypeAdapter(Design).validate_python(saved))
     model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
     return model
 

@@ -1,4 +1,4 @@
-"""The networks. Each takes fields as (batch, x, y, z, channel), and give (batch, x, y, z, output)."""
+"""The networks. Each takes fields as (batch, x, y, z, channel), and gives (batch, x, y, z, output)."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from .fourier import displacement
+from .recipe import DEFAULT_BATCH_SIZE, FIELD_BATCH_SIZE, IMAGE_CNN_BATCH_SIZE
 
 INFERENCE_VOXELS = 2**16  # in one pass: larger passes fall out of the cache
 
@@ -21,7 +22,7 @@ class Network(nn.Module):
     vector_mask: torch.Tensor
     stride = 1
     images_per_side = 1  # n, in training
-    batch_size = 64
+    batch_size = DEFAULT_BATCH_SIZE
     learning_rate = 1e-3
 
     def __init__(self, size: int, is_vector: Sequence[bool]) -> None:
@@ -46,7 +47,7 @@ class FieldNetwork(Network):
     """Fully convolutional, so one pass serves every voxel of a slab."""
 
     images_per_side = 8
-    batch_size = 2048
+    batch_size = FIELD_BATCH_SIZE
     learning_rate = 1e-2
 
     def everywhere(self, crops: torch.Tensor) -> torch.Tensor:
@@ -149,7 +150,7 @@ class MultiscaleCnn(FieldCnn):
 class ImageCnn(Network):
     """FieldCnn's layers on one image at a time, for a channel that differs from image to image."""
 
-    batch_size = 128
+    batch_size = IMAGE_CNN_BATCH_SIZE
     learning_rate = 5e-3
 
     def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:

@@ -3,25 +3,39 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ..numerics import checkpoints
-from .crops import Crops, LabelledBox
+from .crops import Batch, Crops, CropShape, LabelledBox
 from .model import Model, exact_convolutions
 from .prior import in_sample
 
 WARM_UP = 0.05  # of the steps; the learning rate then falls linearly to zero
 CURVE_POINTS = 20
+MAX_STEPS_PER_POINT = 50
 VALIDATION_BATCHES = 2
 CALIBRATION_BATCHES = 60
 CHECKPOINT_SECONDS = 30.0
 
-# The steps done, the summed loss and labels since the curve's last point, and the curve.
-Progress = tuple[int, float, int, list[tuple[int, dict[str, float]]]]
-START: Progress = 0, 0.0, 0, []
+
+@dataclass
+class Progress:
+    """All that a checkpoint holds beside its tensors."""
+
+    steps_done: int = 0
+    summed_loss: float = 0.0  # this and `n_labels` are since the curve's last point
+    n_labels: int = 0
+    curve: list[tuple[int, dict[str, float]]] = field(default_factory=list)  # steps, and their metrics
+
+    def add_point(self, validation: dict[str, float]) -> None:
+        train_loss = self.summed_loss / self.n_labels if self.n_labels else math.nan
+        self.curve.append((self.steps_done, {"train_loss": train_loss} | validation))
+        self.summed_loss = 0.0
+        self.n_labels = 0
 
 
 def train(
@@ -37,81 +51,97 @@ def train(
     checkpoint: Path | None = None,
 ) -> None:
     """Validation boxes give a curve to watch, and change nothing in the fit."""
-    network, loss = model.network, model.loss
-    peak_rate, batch_size = learning_rate or network.learning_rate, batch_size or network.batch_size
+    network = model.network
+    loss = model.loss
+    peak_rate = learning_rate or network.learning_rate
+    batch_size = batch_size or network.batch_size
     smallest_box = min(len(box.field) for box in boxes)
     per_side = max(1, min(network.images_per_side, smallest_box // network.stride, int(batch_size ** (1 / 3) + 1e-9)))
     n_crops = round(batch_size / per_side**3)
+    shape = CropShape(network.size, network.stride, per_side)
+    is_vector = model.design.is_vector
 
-    def crops_of(boxes: Sequence[LabelledBox], wanted: Callable[[np.ndarray], np.ndarray]) -> Crops:
-        return Crops(boxes, model.design.is_vector, (network.size, network.stride, per_side), wanted)
-
-    def outputs_of(
-        batch: tuple[np.ndarray, np.ndarray], wanted: Callable[[np.ndarray], np.ndarray]
-    ) -> tuple[torch.Tensor, np.ndarray]:
-        device, (crops, labels) = network.vector_mask.device, batch
-        kept = np.flatnonzero(wanted(labels))
-        outputs = network(torch.from_numpy(crops).to(device)).flatten(0, 3)
-        return outputs[torch.from_numpy(kept).to(device)], labels.ravel()[kept]
-
-    @torch.no_grad()
-    def validation_metrics() -> dict[str, float]:
-        """`watched_mse` means the same under every loss, so a study can prune by it."""
-        model.eval()
-        examples = [outputs_of(batch, loss.learns_from) for batch in watched]
-        if not (count := sum(len(labels) for _, labels in examples)):
-            return {}
-        misses = np.concatenate(
-            [
-                (loss.log_mass(outputs).cpu().numpy() - labels)[in_sample(labels, loss.bins)]
-                for outputs, labels in examples
-            ]
-        )
-        return {
-            "validation_loss": sum(loss(*example).item() for example in examples) / count,
-            "watched_mse": float(np.mean(misses**2)) if len(misses) else math.nan,
-        }
-
-    crops, held_out = crops_of(boxes, loss.learns_from), crops_of(validation, loss.learns_from)
-    rng = np.random.default_rng([seed, 0])
-    watched = [held_out.draw(n_crops, rng) for _ in range(VALIDATION_BATCHES if len(held_out.anchors) else 0)]
+    crops = Crops(boxes, is_vector, shape, loss.learns_from)
+    watched = _watched_batches(Crops(validation, is_vector, shape, loss.learns_from), n_crops, seed)
     optimiser = torch.optim.AdamW(network.parameters(), peak_rate, betas=(0.9, 0.99), fused=True)
-    done, total, count, curve = _resume(checkpoint, model, optimiser) if checkpoint and checkpoint.exists() else START
-    curve, saved_at = list(curve), time.monotonic()
-    for point in curve:
+    progress = Progress()
+    if checkpoint and checkpoint.exists():
+        progress = _resume(checkpoint, model, optimiser)
+    for point in progress.curve:
         report(*point)
+    steps_per_point = min(math.ceil(steps / CURVE_POINTS), MAX_STEPS_PER_POINT)
+    saved_at = time.monotonic()
     with exact_convolutions():
-        for step in range(done + 1, steps + 1):
+        for step in range(progress.steps_done + 1, steps + 1):
             # Each step has its own seeds, so arms see the same crops and a resumed run needs no saved state.
             rng = np.random.default_rng([seed, step])
             torch.manual_seed(rng.integers(2**63))
             model.train()
-            outputs, labels = outputs_of(crops.draw(n_crops, rng), loss.learns_from)
+            outputs, labels = _outputs(model, crops.draw(n_crops, rng), loss.learns_from)
             batch_loss = loss(outputs, labels)
-            total, count = total + batch_loss.item(), count + len(labels)
-            if not math.isfinite(total):
+            progress.summed_loss += batch_loss.item()
+            progress.n_labels += len(labels)
+            if not math.isfinite(progress.summed_loss):
                 raise FloatingPointError(f"the loss is not finite at step {step}: lower training.learning_rate")
             optimiser.param_groups[0]["lr"] = peak_rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
             optimiser.zero_grad()
             # Not the mean over this batch's labels, which would give a sparse crop's particles more weight.
             (batch_loss / batch_size).backward()
             optimiser.step()
-            if step % min(math.ceil(steps / CURVE_POINTS), 50) == 0 or step == steps:
-                curve.append((step, {"train_loss": total / count if count else math.nan} | validation_metrics()))
-                total, count = 0.0, 0
-                report(*curve[-1])
+            progress.steps_done = step
+            if step % steps_per_point == 0 or step == steps:
+                progress.add_point(_validation_metrics(model, watched))
+                report(*progress.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                _save(checkpoint, model, optimiser, (step, total, count, curve))
+                _save(checkpoint, model, optimiser, progress)
                 saved_at = time.monotonic()
-        model.eval()
-        everywhere, rng = crops_of(boxes, np.isfinite), np.random.default_rng([seed, steps + 1])
-        with torch.no_grad():
-            loss.calibrate(outputs_of(everywhere.draw(n_crops, rng), np.isfinite) for _ in range(CALIBRATION_BATCHES))
+        _calibrate(
+            model, Crops(boxes, is_vector, shape, np.isfinite), n_crops, np.random.default_rng([seed, steps + 1])
+        )
+
+
+def _outputs(model: Model, batch: Batch, wanted: Callable[[np.ndarray], np.ndarray]) -> tuple[torch.Tensor, np.ndarray]:
+    """The network's outputs (rows, output) and the labels (rows,), where the label is wanted."""
+    device = model.network.vector_mask.device
+    kept = np.flatnonzero(wanted(batch.labels))
+    outputs = model.network(torch.from_numpy(batch.crops).to(device)).flatten(0, 3)
+    return outputs[torch.from_numpy(kept).to(device)], batch.labels.ravel()[kept]
+
+
+def _watched_batches(held_out: Crops, n_crops: int, seed: int) -> list[Batch]:
+    if not len(held_out.anchors):
+        return []
+    rng = np.random.default_rng([seed, 0])
+    return [held_out.draw(n_crops, rng) for _ in range(VALIDATION_BATCHES)]
+
+
+@torch.no_grad()
+def _validation_metrics(model: Model, watched: list[Batch]) -> dict[str, float]:
+    """`watched_mse` means the same under every loss, so a study can prune by it."""
+    model.eval()
+    loss = model.loss
+    examples = [_outputs(model, batch, loss.learns_from) for batch in watched]
+    count = sum(len(labels) for _, labels in examples)
+    if not count:
+        return {}
+    misses = np.concatenate(
+        [(loss.log_mass(outputs).cpu().numpy() - labels)[in_sample(labels, loss.bins)] for outputs, labels in examples]
+    )
+    return {
+        "validation_loss": sum(loss(*example).item() for example in examples) / count,
+        "watched_mse": float(np.mean(misses**2)) if len(misses) else math.nan,
+    }
+
+
+@torch.no_grad()
+def _calibrate(model: Model, crops: Crops, n_crops: int, rng: np.random.Generator) -> None:
+    model.eval()
+    model.loss.calibrate(_outputs(model, crops.draw(n_crops, rng), np.isfinite) for _ in range(CALIBRATION_BATCHES))
 
 
 def _save(path: Path, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
     moments = {f"adam {number}": state for number, state in optimiser.state_dict()["state"].items()}
-    checkpoints.save(path, progress, {"model": model.state_dict()} | moments)
+    checkpoints.save(path, asdict(progress), {"model": model.state_dict()} | moments)
 
 
 def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Progress:
@@ -123,4 +153,4 @@ def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Progr
             name: saved.to(weight.device) if name == "step" else torch.empty_like(weight).copy_(saved)
             for name, saved in parts.get(f"adam {number}", {}).items()
         }
-    return progress
+    return Progress(**progress)

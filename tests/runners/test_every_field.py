@@ -60,7 +60,7 @@ READERS = {
         "simulation": "initial:run",
         "halos": "halos:run",
         "image.(resolution|window|channels)": "channel:run",
-        "figures": "evaluate:run",
+        "figures": "evaluate:test",
         "": "fit:run",
     },
     "pikan": {

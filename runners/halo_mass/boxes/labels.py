@@ -41,24 +41,33 @@ def count_members(halo_of: np.ndarray, n_halos: int) -> np.ndarray:
     return np.sum([np.bincount(halo_of[rows] + 1, minlength=n_halos + 1)[1:] for rows in pieces(len(halo_of))], axis=0)
 
 
-def label_particles(initial: Snapshot, halo_of: np.ndarray, masses: np.ndarray, least_mass: float = 0) -> Targets:
-    """`halo_of` (N,) indexes `masses`, and is −1 outside halos. A halo below `least_mass` counts as none."""
-    size, members = initial.box.size, count_members(halo_of, len(masses))
+def label_particles(
+    initial: Snapshot, halo_of: np.ndarray, members: np.ndarray, masses: np.ndarray, least_mass: float = 0
+) -> Targets:
+    """`halo_of` (N,) indexes the halos' numbers of `members` and their `masses` in Msun/h, and is −1 outside halos.
+
+    A halo below `least_mass` counts as none.
+    """
+    size = initial.box.size
+    members = members.astype(np.int64)
     is_resolved = np.append((masses > least_mass) & (members > 0), False)
     # A member stands at the periodic mean of where its halo's members started, as a fraction of the box.
     sums = np.zeros((2, 3, len(masses)))
     for rows in pieces(len(halo_of)):
         member = np.flatnonzero(is_resolved[halo_of[rows]])
-        halo, angles = halo_of[rows][member], take(initial.positions, rows).take(member, 0).T * (2 * np.pi / size)
+        halo = halo_of[rows][member]
+        angles = take(initial.positions, rows).take(member, 0).T * (2 * np.pi / size)
         sums += [[np.bincount(halo, part(angle), len(masses)) for angle in angles] for part in (np.sin, np.cos)]
     centres = (np.arctan2(*sums) / (2 * np.pi) % 1).T
     blocks = int(np.clip(size // BLOCK_SIZE, 2, MAX_BLOCKS))
-    halo_block, halo_in_slab = cell_index(centres, 1, blocks), centres[:, 0] < SLAB_FRACTION
+    halo_block = cell_index(centres, 1, blocks)
+    halo_in_slab = centres[:, 0] < SLAB_FRACTION
     halo_log_mass = np.log10(np.where(is_resolved[:-1], masses, 10**NO_HALO))
 
     labels = [np.empty(len(halo_of), dtype) for dtype in (np.float32, np.int16, bool)]
     for rows in pieces(len(halo_of)):
-        place, member = take(initial.positions, rows), np.flatnonzero(is_resolved[halo_of[rows]])
+        place = take(initial.positions, rows)
+        member = np.flatnonzero(is_resolved[halo_of[rows]])
         own = NO_HALO, cell_index(place, size, blocks), place[:, 0] < SLAB_FRACTION * size
         for label, alone, of_halo in zip(labels, own, (halo_log_mass, halo_block, halo_in_slab), strict=True):
             label[rows] = alone

@@ -28,9 +28,7 @@ MAX_RATIO_SPREAD = 2
 # How far from its sites a lattice may lie once it is moved back: in rms displacements, and in spacings.
 MAX_UNEXPLAINED_OFFSET = 0.25
 MAX_LATTICE_OFFSET = 0.2
-# Factors between the velocities and those that the density calls for. Gauges and radiation stay within the first.
-# Only a wrong unit, such as a stray √a, passes the second.
-USUAL_SPEED_FACTOR = 1.1
+# Between the velocities and those that the density calls for. Only a wrong unit, such as a stray √a, gives more.
 MAX_SPEED_FACTOR = 2
 MIN_FLOW_CORRELATION = 0.7  # of δ with the inflow; below it, their ratio means little
 PROBE_SPACINGS = 0.01  # an rms shift so small that δ responds to it linearly
@@ -82,17 +80,18 @@ def measure_load_noise(particles: Particles) -> LoadNoise | WrongSpeed | Unmeasu
     density = _density_modes(region, is_tapered)
     shift = _displacement(region)
     factor = _speed_factor(region, density, shift, is_tapered)
-    if factor is not None:
-        if not 1 / MAX_SPEED_FACTOR < factor < MAX_SPEED_FACTOR:
-            return WrongSpeed(factor)
-        if not 1 / USUAL_SPEED_FACTOR < factor < USUAL_SPEED_FACTOR:
-            shift = shift / factor  # or a lattice would miss its sites, and pass for a glass
+    if factor is not None and not 1 / MAX_SPEED_FACTOR < factor < MAX_SPEED_FACTOR:
+        return WrongSpeed(factor)
     load = _moved_back(region, shift)
+    is_lattice = _is_lattice(load, shift)
+    if factor is not None and not is_lattice:
+        # Velocities that are a little off make a lattice miss its sites too.
+        is_lattice = _is_lattice(_moved_back(region, shift / factor), shift / factor)
     left = _density_modes(load, is_tapered)
     if np.sum(abs(density) ** 2 - abs(left) ** 2) > MAX_LINEAR_CONTRAST**2:
         return Unmeasured.TOO_LATE
     signal, noise = _split(density, density - left)
-    return LoadNoise(box.size, region.box.size, _is_lattice(load, shift), signal.tolist(), noise.tolist())
+    return LoadNoise(box.size, region.box.size, is_lattice, signal.tolist(), noise.tolist())
 
 
 def _region(particles: Particles) -> Snapshot:
@@ -136,7 +135,8 @@ def _moved_back(region: Snapshot, shift: np.ndarray) -> Snapshot:
 def _speed_factor(region: Snapshot, density: np.ndarray, shift: np.ndarray, is_tapered: bool) -> float | None:
     """The c in −∇·Ψ = c δ, which linear theory makes 1, from the modes (n, n, n) of δ and the shifts Ψ (N, 3).
 
-    It is fitted below half the Nyquist frequency, where a glass is quiet. None where δ is not linear, or follows no flow.
+    It is fitted below half the Nyquist frequency, where a glass is quiet.
+    It is None where δ is not linear, or does not follow the flow.
     """
     share = PROBE_SPACINGS * region.box.spacing / shift.std()
     inflow = (density - _density_modes(_moved_back(region, share * shift), is_tapered)) / share

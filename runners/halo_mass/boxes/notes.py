@@ -12,7 +12,7 @@ from .unchecked import unchecked_notes
 
 
 def run_notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins, has_theory: bool) -> Iterator[str]:
-    upper = f" < {bins.sample_high:.2f}" * (bins.sample_high < bins.edges[-1])
+    upper = f" < {bins.sample_high:.2f}" if bins.sample_high < bins.edges[-1] else ""
     yield f"Scored: particles that end in halos of {bins.sample_low:.2f} < log M{upper}, with M in Msun/h."
     coarsest = coarsest_source(sources)
     yield f"A halo weighs at least {coarsest.min_members} particles, of {coarsest.box.particle_mass:.3g} Msun/h each."
@@ -44,7 +44,8 @@ def run_notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBi
 
 def _assumed(spec: HaloMassSpec, test: list[Source]) -> list[str]:
     """The parameters that some test box takes from the spec."""
-    cosmology, assumed = spec.cosmology, []
+    cosmology = spec.cosmology
+    assumed = []
     if not all(source.spectrum.sigma_8 for source in test):
         assumed.append(f"A_s = {cosmology.A_s:g}")
     if not all(source.spectrum.omega_b for source in test):

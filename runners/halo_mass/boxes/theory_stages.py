@@ -5,13 +5,21 @@ import math
 from ....specs.errors import InputError
 from ....specs.halo_mass import Cosmology, HaloMassSpec
 from ...pipeline.stage import Stage
+from ..arguments import Theory
 from ..bins import MassBins
-from .sources import STAGES, Source, power_stage
+from .sources import Source, power_stage
 
 
-def theory_stage(spec: HaloMassSpec, source: Source, bins: MassBins) -> Stage | None:
+def theory_stages(spec: HaloMassSpec, sources: list[Source], bins: MassBins) -> list[Stage]:
+    """One for each box, or none if the cosmology of any is unknown."""
+    stages = [stage for source in sources if (stage := _theory_stage(spec, source, bins))]
+    return stages if len(stages) == len(sources) else []
+
+
+def _theory_stage(spec: HaloMassSpec, source: Source, bins: MassBins) -> Stage | None:
     """None where the box's cosmology is unknown."""
-    box, spectrum = source.box, source.spectrum
+    box = source.box
+    spectrum = source.spectrum
     cosmology = spec.cosmology
     if spectrum.n_s:
         cosmology = cosmology.model_copy(update={"n_s": spectrum.n_s})
@@ -34,17 +42,14 @@ def _with_matter(cosmology: Cosmology, source: Source, omega_m: float, h: float)
 
 def _stage(source: Source, cosmology: Cosmology, bins: MassBins) -> Stage:
     sigma_8 = source.spectrum.sigma_8
-    return Stage(
-        f"theory {f'σ8={sigma_8:g}' if sigma_8 else f'A_s={cosmology.A_s:g}'}",
-        f"{STAGES}.theory:run",
-        {
-            "A_s": None if sigma_8 else cosmology.A_s,
-            "sigma_8": sigma_8,
-            "omega_m": cosmology.omega_m,
-            "redshift": source.final_redshift,
-            "edges": bins.edges,
-            "definition": source.theory_mass,
-        },
-        {"power": power_stage(cosmology)},
-        libraries=("colossus",),
+    arguments = Theory(
+        power_stage(cosmology),
+        A_s=None if sigma_8 else cosmology.A_s,
+        sigma_8=sigma_8,
+        omega_m=cosmology.omega_m,
+        redshift=source.final_redshift,
+        edges=bins.edges,
+        mass_definition=source.theory_mass,
     )
+    name = f"theory σ8={sigma_8:g}" if sigma_8 else f"theory A_s={cosmology.A_s:g}"
+    return Stage.of(name, arguments, libraries=("colossus",))

@@ -1,5 +1,6 @@
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -7,54 +8,74 @@ from ....specs.errors import InputError
 from ....store.box import Box
 from ....store.formats.halos.catalogue import BY_MEMBERS, FOF, Catalogue, Hosts
 from ....store.formats.halos.opening import open_catalogue
-from ....store.formats.snapshots.header import Units
 from ....store.formats.snapshots.particles import open_snapshot
 from ....store.snapshot import IdIndex, Snapshot, pieces, take
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..boxes.labels import count_members, label_particles
 from ..simulation.overdensity import over_mean
+
+if TYPE_CHECKING:
+    from ..arguments import ReadCatalogue
 
 MAX_SHARED = 0.01  # of the members: a finder's processes may each claim a particle on their border
 MIN_EVEN_IDS = 40  # fewer could all be even by chance
 MASS_TOLERANCE = 1.2  # a factor: more than groups differ in their share of baryons, and less than 1 / h
 
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+def run(arguments: "ReadCatalogue[Path]", out: Path, context: Context) -> None:
     """Labels particles from a user's catalogue."""
-    initial, catalogue = Snapshot.load(inputs["initial"]), open_catalogue(inputs["halos 0"])
-    final = open_snapshot(inputs["final 0"], Units(**params["units"])) if catalogue.needs_snapshot else None
-    box, hosts = initial.box, catalogue.hosts(final)
-    if params["mass"].startswith("vir") and not catalogue.names_masses:
-        _require_virial(catalogue, hosts.overdensity, box.omega_m, params["redshift"])
-    index, halo_of, listed = IdIndex(initial.ids), np.full(box.n_particles, -1, np.int32), 0
-    unknown = 0
+    initial = Snapshot.load(arguments.initial)
+    box = initial.box
+    catalogue = open_catalogue(arguments.catalogue_parts[0])
+    final = open_snapshot(arguments.final_parts[0], arguments.units) if catalogue.needs_snapshot else None
+    hosts = catalogue.hosts(final)
+    definition = arguments.mass_definition
+    if definition.startswith("vir") and not catalogue.names_masses:
+        _require_virial(catalogue, hosts.overdensity, box.omega_m, arguments.redshift)
+    halo_of, members = _match_members(catalogue, hosts, initial)
+    if definition == BY_MEMBERS:
+        masses = members * box.particle_mass
+    else:
+        if catalogue.particle_mass is None:
+            _require_same_particles(catalogue, hosts.masses[FOF].sum() / members.sum(), box, arguments.dark_mass)
+        masses = hosts.masses[definition]
+    least_mass = (arguments.min_members - 0.5) * box.particle_mass
+    label_particles(initial, halo_of, members, masses, least_mass).save(out)
+
+
+def _match_members(catalogue: Catalogue, hosts: Hosts, initial: Snapshot) -> tuple[np.ndarray, np.ndarray]:
+    """Each particle's host (N,), or −1 for none, and the number of particles in each host."""
+    index = IdIndex(initial.ids)
+    halo_of = np.full(initial.box.n_particles, -1, np.int32)
+    listed = unknown = 0
     is_doubled = _has_doubled_ids(hosts, initial)
     for ids, host in hosts.members():
         rows = index.rows(ids // 2 if is_doubled else ids)
-        unknown += np.count_nonzero(rows < 0)
+        is_known = rows >= 0
+        unknown += np.count_nonzero(~is_known)
         if unknown > hosts.listed_baryons:
             raise InputError(
                 f"{catalogue.name} does not match its initial snapshot, which has no particle {ids[rows.argmin()]}."
             )
-        halo_of[rows[rows >= 0]], listed = host[rows >= 0], listed + np.sum(rows >= 0)
-    members = count_members(halo_of, len(hosts))
+        halo_of[rows[is_known]] = host[is_known]
+        listed += np.count_nonzero(is_known)
     if not listed:
         raise InputError(f"{catalogue.name} does not match its initial snapshot: they share no particle IDs.")
-    if listed - members.sum() > MAX_SHARED * listed:
-        raise InputError(f"{catalogue.name} is corrupt: it lists {listed - members.sum():,} particles twice.")
-    if catalogue.particle_mass is None and params["mass"] != BY_MEMBERS:
-        _require_same_particles(catalogue, hosts.masses[FOF].sum() / members.sum(), box, params["dark_mass"])
-    masses = members * box.particle_mass if params["mass"] == BY_MEMBERS else hosts.masses[params["mass"]]
-    label_particles(initial, halo_of, masses, (params["min_members"] - 0.5) * box.particle_mass).save(out)
+    members = count_members(halo_of, len(hosts))
+    repeated = listed - members.sum()
+    if repeated > MAX_SHARED * listed:
+        raise InputError(f"{catalogue.name} is corrupt: it lists {repeated:,} particles twice.")
+    return halo_of, members
 
 
 def _has_doubled_ids(hosts: Hosts, initial: Snapshot) -> bool:
     """SWIFT doubles the dark matter's IDs when it splits off gas. Then no member has an odd one."""
-    listed, largest = 0, 0
+    listed = largest = 0
     for ids, _ in hosts.members():
         if (ids % 2).any():
             return False
-        listed, largest = listed + len(ids), max(largest, ids.max(initial=0))
+        listed += len(ids)
+        largest = max(largest, ids.max(initial=0))
     if listed < MIN_EVEN_IDS:
         return False
     return largest > initial.ids[-1] or any((take(initial.ids, rows) % 2).any() for rows in pieces(len(initial.ids)))

@@ -1,13 +1,17 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....store.snapshot import Snapshot
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..building import channel_field
 from ..channels import Grid
 
+if TYPE_CHECKING:
+    from ..arguments import ChannelField
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    grid = Grid(params["voxels"], params["window"])
-    np.save(out / "field.npy", channel_field(params["function"], Snapshot.load(inputs["seen"]), grid))
+
+def run(arguments: "ChannelField[Path]", out: Path, context: Context) -> None:
+    grid = Grid(arguments.voxels, arguments.window)
+    np.save(out / "field.npy", channel_field(arguments.channel_function, Snapshot.load(arguments.seen), grid))

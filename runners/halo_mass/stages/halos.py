@@ -1,17 +1,22 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....store.snapshot import Snapshot
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..boxes.labels import label_particles
 from ..simulation.fof import friends_of_friends
 
+if TYPE_CHECKING:
+    from ..arguments import FindHalos
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    initial = Snapshot.load(inputs["initial"])
-    box, positions = initial.box, np.load(inputs["final"] / "positions.npy")
+
+def run(arguments: "FindHalos[Path]", out: Path, context: Context) -> None:
+    initial = Snapshot.load(arguments.initial)
+    box = initial.box
+    positions = np.load(arguments.final / "positions.npy")
     halo_of, members = friends_of_friends(
-        positions, box.size, params["linking_length"] * box.spacing, params["min_members"]
+        positions, box.size, arguments.linking_length * box.spacing, arguments.min_members
     )
-    label_particles(initial, halo_of, members * box.particle_mass).save(out)
+    label_particles(initial, halo_of, members, members * box.particle_mass).save(out)

@@ -1,14 +1,17 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ....store.box import Box
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..simulation.initial_conditions import lagrangian, linear_field
 
+if TYPE_CHECKING:
+    from ..arguments import InitialConditions
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    box = Box(**params["box"])
-    k, unit_power = np.load(inputs["power"] / "power.npy")
-    field = linear_field(k, params["A_s"] * unit_power, params["particles"], box.size, params["seed"])
-    lagrangian(field, box, params["order"]).save(out)
+
+def run(arguments: "InitialConditions[Path]", out: Path, context: Context) -> None:
+    box = arguments.box
+    k, unit_power = np.load(arguments.power / "power.npy")
+    field = linear_field(k, arguments.A_s * unit_power, arguments.particles_per_side, box.size, arguments.seed)
+    lagrangian(field, box, arguments.lpt_order).save(out)

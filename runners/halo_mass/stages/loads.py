@@ -2,29 +2,34 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from ....store.snapshot import Snapshot
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..boxes.clean_band import Load, require_clean_band, require_right_speed, unchecked_in
 from ..boxes.load_noise import measure_load_noise
 from ..boxes.unchecked import unchecked_notes
 
+if TYPE_CHECKING:
+    from ..arguments import JudgeLoads, MeasureLoad
+
 LOAD: TypeAdapter[Load] = TypeAdapter(Load)
 
 
-def measure(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+def measure(arguments: "MeasureLoad[Path]", out: Path, context: Context) -> None:
     """One measurement serves every resolution."""
-    (out / "load.json").write_bytes(LOAD.dump_json(measure_load_noise(Snapshot.load(inputs["seen"]))))
+    (out / "load.json").write_bytes(LOAD.dump_json(measure_load_noise(Snapshot.load(arguments.seen))))
 
 
-def judge(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    """The inputs are the folders of `measure`, by the label of their box."""
-    loads = {label: LOAD.validate_json((inputs[label] / "load.json").read_bytes()) for label in params["boxes"]}
+def judge(arguments: "JudgeLoads[Path]", out: Path, context: Context) -> None:
+    loads = {
+        label: LOAD.validate_json((folder / "load.json").read_bytes()) for label, folder in arguments.loads.items()
+    }
     require_right_speed(loads)
     require_clean_band(
-        loads, params["resolution"], params["narrowest_box"], params["image_size"], params["least_image_size"]
+        loads, arguments.resolution, arguments.narrowest_box, arguments.image_size, arguments.least_image_size
     )
-    gaps = {label: unchecked_in(load, params["resolution"], params["channels"]) for label, load in loads.items()}
+    gaps = {label: unchecked_in(load, arguments.resolution, arguments.channels) for label, load in loads.items()}
     (out / "notes.json").write_text(json.dumps(unchecked_notes(gaps)))

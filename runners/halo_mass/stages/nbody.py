@@ -1,16 +1,24 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....store.snapshot import Snapshot
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..simulation.nbody import evolve, snapshot_at
 
+if TYPE_CHECKING:
+    from ..arguments import Simulate
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+
+def run(arguments: "Simulate[Path]", out: Path, context: Context) -> None:
     """The halo finder needs only positions. A snapshot before z = 0 is for a network to see, and is stored whole."""
-    run = Snapshot.load(inputs["initial"]), params["mesh"], params["steps"], lambda step: context.report(step, {})
-    if params["redshift"]:
-        snapshot_at(params["redshift"], *run, context.device).save(out)
+    initial = Snapshot.load(arguments.initial)
+
+    def report(step: int) -> None:
+        context.report(step, {})
+
+    if arguments.redshift:
+        snapshot_at(arguments.redshift, initial, arguments.mesh, arguments.steps, report, context.device).save(out)
     else:
-        np.save(out / "positions.npy", evolve(*run, context.device))
+        np.save(out / "positions.npy", evolve(initial, arguments.mesh, arguments.steps, report, context.device))

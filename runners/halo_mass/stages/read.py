@@ -1,12 +1,14 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ....store.formats.snapshots.header import Units
 from ....store.formats.snapshots.particles import open_snapshot
 from ....store.snapshot import save_arrays
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
+
+if TYPE_CHECKING:
+    from ..arguments import ReadSnapshot
 
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    """The reader finds the other parts itself. They are inputs so that they are in the key."""
-    file = open_snapshot(inputs["part 0"], Units(**params))
+def run(arguments: "ReadSnapshot", out: Path, context: Context) -> None:
+    file = open_snapshot(arguments.parts[0], arguments.units)
     save_arrays(out, file.box, file.in_id_order())

@@ -68,9 +68,11 @@ class SnapshotFile:
         raise IndexError(row)
 
     def sorted_ids(self) -> np.ndarray:
-        ids, done = np.empty(self.box.n_particles, np.int64), 0
+        ids = np.empty(self.box.n_particles, np.int64)
+        done = 0
         for piece in self.ids():
-            ids[done : done + len(piece)], done = piece, done + len(piece)
+            ids[done : done + len(piece)] = piece
+            done += len(piece)
         ids.sort()
         if repeated := np.count_nonzero(ids[1:] == ids[:-1]):
             cause = "its parts are mismatched" if len(self.parts) > 1 else "it is corrupt"
@@ -89,6 +91,10 @@ class SnapshotFile:
             yield name, ordered.view(np.float32).reshape(-1, 3)
             del ordered
 
+    def read(self) -> Snapshot:
+        """The whole box, in memory."""
+        return Snapshot(self.box, **dict(self.in_id_order()))
+
     @property
     def _mass(self) -> float:
         return next(part.mass or 0 for part in self.parts if part.count)
@@ -106,7 +112,9 @@ def open_snapshot(path: Path, given: Units = UNSTATED) -> SnapshotFile:
     masses = [part.mass for part in parts if part.count]
     for part in parts:
         differing = [field for field, value in vars(part.header).items() if value != getattr(header, field)]
-        if differing := differing + ["mass"] * bool(part.count and part.mass != masses[0]):
+        if part.count and part.mass != masses[0]:
+            differing.append("mass")
+        if differing:
             raise InputError(
                 f"{part.path} does not match {first.path.name}: their headers differ in {', '.join(differing)}."
             )
@@ -120,8 +128,7 @@ def open_snapshot(path: Path, given: Units = UNSTATED) -> SnapshotFile:
 
 def read_snapshot(path: Path, given: Units = UNSTATED) -> Snapshot:
     """The whole box, in memory."""
-    file = open_snapshot(path, given)
-    return Snapshot(file.box, **dict(file.in_id_order()))
+    return open_snapshot(path, given).read()
 
 
 def _read_part(path: Path) -> Part:

@@ -273,6 +273,13 @@ def test_bad_snapshots_are_refused_before_any_work(files, simulated, home, damag
     assert not (home / "mlflow").exists()
 
 
+def test_every_shared_box_is_named(write):
+    with pytest.raises(specs.InputError) as refusal:
+        specs.load(write(SMALL), ["simulation.validation=[3]", "simulation.test=[1, 2, 9]"])
+    assert "Box 3 is in both train and validation" in str(refusal.value)
+    assert "Boxes 1, 2 are in both train and test" in str(refusal.value)
+
+
 def test_an_image_wider_than_the_files_box_is_refused(files):
     with pytest.raises(specs.InputError, match="a0: The image is wider than its box"):
         run(files, ["image.size=17"])

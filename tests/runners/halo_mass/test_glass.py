@@ -80,6 +80,7 @@ def test_a_lattice_is_not_refused_at_any_time(power, size):
     for redshift in (70, 50, 30, 20, 15, 10, 7, 5, 2):
         load = measure_load_noise(nbody.snapshot_at(redshift, initial, 48, 5))
         assert not is_noisy(load, size / 24)
+        assert not isinstance(load, WrongSpeed)
     assert isinstance(load, Unmeasured)
 
 

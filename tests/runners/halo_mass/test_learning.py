@@ -10,15 +10,17 @@ from sklearn.metrics import mean_squared_error, r2_score
 
 from dmreg.runners.halo_mass import training
 from dmreg.runners.halo_mass.bins import MassBins
-from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, LabelledBox, cut, turn, voxel_labels
+from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, CropShape, LabelledBox, cut, turn, voxel_labels
+from dmreg.runners.halo_mass.kind import recipe_of
 from dmreg.runners.halo_mass.losses import CauchyLoss
-from dmreg.runners.halo_mass.model import Design, Model
+from dmreg.runners.halo_mass.model import Design, Model, Span, TrainingRanges
 from dmreg.runners.halo_mass.networks import FieldCnn, ImageCnn, MultiscaleCnn, PaperCnn, WithImagePoisson
 from dmreg.runners.halo_mass.prior import Census, measure_prior
 from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
 from dmreg.runners.halo_mass.tables import Tally
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.specs import halo_learning as sections
+from dmreg.specs.halo_mass import HaloMassSpec, Image
 from dmreg.store.box import Box
 
 IS_VECTOR = [False, True, True, True]
@@ -51,9 +53,15 @@ def fitted(components, loss=None, model=None, size=7, steps=150, **options):
     boxes = [synthetic_box(seed) for seed in range(4)]
     *learned, held_out = [LabelledBox(box.field[..., : sum(components)].copy(), box.labels) for box in boxes]
     prior = measure_prior([census(box.labels) for box in learned], BINS)
-    model, loss = (model or sections.FieldCnn(width=8)).resolved(), (loss or sections.MassBins()).resolved()
+    spec = HaloMassSpec(
+        kind="halo_mass",
+        model=model or sections.FieldCnn(width=8),
+        loss=loss or sections.MassBins(),
+        image=Image(size=size),
+    )
+    ranges = TrainingRanges(Span.of([BOX.omega_m]), None, [])
     torch.manual_seed(0)
-    net = Model(Design(model, loss, {"size": size, "channels": []}, components, [1, 1], BINS, prior, BOX))
+    net = Model(Design(recipe_of(spec), components, [1, 1], BINS, prior, BOX, ranges))
     training.train(net, learned, [held_out], steps=steps, seed=0, **options)
     return net, held_out
 
@@ -120,7 +128,7 @@ def test_training_sees_every_fourth_output_of_the_same_function(network, size):
 
 def test_averaged_over_all_symmetries_a_prediction_turns_with_its_box():
     plain, box = fitted([1, 3], steps=3)
-    averaged = Model(replace(plain.design, model=plain.design.model | {"symmetries": 48}))
+    averaged = Model(replace(plain.design, recipe=replace(plain.design.recipe, symmetries=48)))
     averaged.load_state_dict(plain.state_dict())
     field, everywhere = box.field[:9, :9, :9].copy(), np.ones(9**3, int)
 
@@ -166,7 +174,7 @@ def test_vectors_turn_with_each_of_the_48_symmetries():
 def test_crops_carry_the_labels_of_their_images_centres_under_all_symmetries():
     labels = np.arange(20**3, dtype=np.float32).reshape(20, 20, 20)
     field = np.stack([labels, *np.full((20, 20, 20, 3), [1, 2, 3]).T], axis=-1, dtype=np.float32)
-    crops, drawn = Crops([LabelledBox(field, labels)], IS_VECTOR, (7, 4, 3), np.isfinite).draw(
+    crops, drawn = Crops([LabelledBox(field, labels)], IS_VECTOR, CropShape(7, 4, 3), np.isfinite).draw(
         600, np.random.default_rng(0)
     )
     np.testing.assert_array_equal(crops[:, 3:-3:4, 3:-3:4, 3:-3:4, 0], drawn)

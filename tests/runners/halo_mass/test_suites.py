@@ -45,7 +45,7 @@ def labels(plan):
     """Of the test box, once its files have been checked."""
     stages = plan.runs[0].stages
     output(plan, stages.checks[0])
-    return Targets.load(output(plan, stages.test.inputs["test 0 halos"])).log_mass
+    return Targets.load(output(plan, stages.test.arguments.boxes[0].halos)).log_mass
 
 
 def split_off_gas(id_factor, gas=COUNT):
@@ -87,7 +87,7 @@ def test_groups_that_state_no_redshift_need_their_snapshot(plan):
 
 def test_a_boxs_own_spectrum_is_cambs(plan):
     planned = plan(sigma_8=[0.7], Omega_b=[0.068], n_s=[1.15])
-    folder = output(planned, planned.runs[0].stages.test.inputs["theory 0"])
+    folder = output(planned, planned.runs[0].stages.test.arguments.theories[0])
     variance = pd.read_parquet(next(folder.rglob("variance.parquet"))).query("11 <= log_mass <= 15")
     parameters = camb.set_params(H0=100 * H, ombh2=0.068 * H**2, omch2=(OMEGA_M - 0.068) * H**2, ns=1.15, mnu=0)
     parameters.WantCls = False
@@ -100,7 +100,7 @@ def test_a_boxs_own_spectrum_is_cambs(plan):
 
 
 def power_params(planned):
-    return planned.runs[0].stages.test.inputs["theory 0"].inputs["power"].params
+    return planned.runs[0].stages.test.arguments.theories[0].arguments.power.params
 
 
 def test_omega_b_is_the_physical_density_and_a_header_may_state_it(plan):
