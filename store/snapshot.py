@@ -92,7 +92,8 @@ class IdIndex:
     """Finds particles among sorted, distinct IDs."""
 
     def __init__(self, ids: np.ndarray) -> None:
-        self._first, self._count = int(ids[0]), len(ids)
+        self._first = int(ids[0])
+        self._count = len(ids)
         self._ids = None if int(ids[-1]) - self._first + 1 == len(ids) else ids  # consecutive ones need no search
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
@@ -100,7 +101,8 @@ class IdIndex:
         if self._ids is None:
             rows = ids - self._first
             return np.where((rows >= 0) & (rows < self._count), rows, -1)
-        order, rows = np.argsort(ids), np.empty(len(ids), np.int64)
+        order = np.argsort(ids)
+        rows = np.empty(len(ids), np.int64)
         rows[order] = np.searchsorted(self._ids, ids[order]).clip(max=self._count - 1)
         return np.where(self._ids[rows] == ids, rows, -1)
 

@@ -48,7 +48,8 @@ def band_limited(particles: Particles, weights: Callable[[Chunk], list[np.ndarra
     It keeps the modes below the Nyquist frequency of both the voxels and the particles. Counting particles
     in voxels instead would show only a moiré pattern of the initial lattice.
     """
-    box, voxels = particles.box, grid.voxels
+    box = particles.box
+    voxels = grid.voxels
     highest = (min(voxels, round(box.size / box.spacing)) - 1) // 2
     kept = np.arange(-highest, highest + 1)
     # Early on, δ is tiny beside the lattice's own modes, whose aliases must be tinier still: single precision errs
@@ -96,7 +97,7 @@ def binned(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], v
 
 
 def density(particles: Particles, grid: Grid) -> np.ndarray:
-    """The density contrast δ."""
+    """The density contrast δ = ρ / ρ̄ − 1, (1, n, n, n)."""
     return band_limited(particles, mass, grid) - 1
 
 
@@ -106,7 +107,7 @@ def log_density(particles: Particles, grid: Grid) -> np.ndarray:
 
 
 def velocity(particles: Particles, grid: Grid) -> np.ndarray:
-    """Mass-weighted peculiar velocity in km/s."""
+    """The mass-weighted peculiar velocity Σ m v / Σ m, (3, n, n, n) in km/s."""
     fields = band_limited(particles, mass_and_momentum, grid)
     return fields[1:] / np.maximum(fields[0], MIN_DENSITY)
 

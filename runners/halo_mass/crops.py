@@ -24,7 +24,8 @@ class LabelledBox:
 
 def voxel_labels(chunks: Iterable[tuple[np.ndarray, np.ndarray]], voxels: int, rng: np.random.Generator) -> np.ndarray:
     """Gives each voxel the label of one of its particles, at random. A chunk is their voxels and their log masses."""
-    labels, seen = np.full(voxels**3, np.nan, np.float32), np.zeros(voxels**3, np.int32)
+    labels = np.full(voxels**3, np.nan, np.float32)
+    seen = np.zeros(voxels**3, np.int32)
     for voxel_of, log_mass in chunks:
         _replace_at_random(labels, seen, voxel_of, log_mass, rng.random(len(voxel_of), np.float32))
     return labels.reshape((voxels,) * 3)

@@ -83,7 +83,8 @@ def _learns(spec: HaloMassSpec) -> bool:
 
 def _fit_stage(name: str, spec: HaloMassSpec, seed: int, sources: Sources, bins: MassBins) -> Stage:
     """A model that learns nothing is the same for every seed, so its repeats share one stage."""
-    train, validation = sources["train"], sources["validation"]
+    train = sources["train"]
+    validation = sources["validation"]
     arguments = Fit(
         recipe_of(spec),
         training=spec.training if _learns(spec) else None,

@@ -21,7 +21,8 @@ class Loss(nn.Module):
 
     def __init__(self, bins: MassBins, prior: Prior) -> None:
         super().__init__()
-        self.bins, self.prior = bins, prior
+        self.bins = bins
+        self.prior = prior
 
     def learns_from(self, log_mass: np.ndarray) -> np.ndarray:
         """Which labels count. NaN, a voxel with no label, never does."""

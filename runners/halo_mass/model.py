@@ -185,7 +185,8 @@ def load_model(folder: Path) -> Predictor:
 def exact_convolutions() -> Iterator[None]:
     """The same numbers on every run, in full float32, whatever the process has told torch."""
     backends: Any = torch.backends
-    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    cudnn = backends.cudnn
+    mkldnn = backends.mkldnn
     with ExitStack() as undo:
         for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
             undo.enter_context(using_attribute(cudnn, name, value))

@@ -55,7 +55,8 @@ class FieldNetwork(Network):
         return self(crops)
 
     def at_voxels(self, field: np.ndarray, voxels: np.ndarray) -> Iterator[torch.Tensor]:
-        side, margin = len(field), self.size // 2
+        side = len(field)
+        margin = self.size // 2
         # A slab goes in as a batch of its two halves in y: for a batch of one, PyTorch picks a slow convolution.
         half = (side + 1) // 2
         around_y = (np.arange(-margin, half + margin) + np.array([[0], [half]])) % side
@@ -108,7 +109,8 @@ class FieldCnn(FieldNetwork):
 
     def scales(self, crops: torch.Tensor, stride: int) -> Iterator[tuple[torch.Tensor, int]]:
         """Each layer's features (batch, feature, x, y, z), and their spacing in voxels."""
-        features, spacing = crops.permute(0, 4, 1, 2, 3), 1
+        features = crops.permute(0, 4, 1, 2, 3)
+        spacing = 1
         for layer, (convolution, dilation) in enumerate(zip(self.convolutions, self.dilations, strict=True)):
             assert isinstance(convolution, nn.Conv3d)
             weight = convolution.weight
@@ -119,7 +121,8 @@ class FieldCnn(FieldNetwork):
             features = functional.conv3d(
                 features, weight, convolution.bias, stride=next_spacing // spacing, dilation=dilation // spacing
             )
-            features, spacing = functional.silu(features, inplace=not torch.is_grad_enabled()), next_spacing
+            features = functional.silu(features, inplace=not torch.is_grad_enabled())
+            spacing = next_spacing
             yield features, spacing
 
 
@@ -138,7 +141,8 @@ class MultiscaleCnn(FieldCnn):
         )
 
     def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
-        stride, centres = stride or self.stride, []
+        stride = stride or self.stride
+        centres = []
         spans = [side - self.size for side in crops.shape[1:4]]
         for features, spacing in self.scales(crops, stride):
             margins = [(side - 1 - span // spacing) // 2 for side, span in zip(features.shape[2:], spans, strict=True)]
@@ -195,8 +199,10 @@ class WithImagePoisson(Network):
     def __init__(self, is_vector: Sequence[bool], component: int, build: Callable[[list[bool]], Network]) -> None:
         inner = build([*is_vector[:component], True, True, True, *is_vector[component + 1 :]])
         super().__init__(inner.size, is_vector)
-        self.inner, self.component = inner, component
-        self.batch_size, self.learning_rate = inner.batch_size, inner.learning_rate
+        self.inner = inner
+        self.component = component
+        self.batch_size = inner.batch_size
+        self.learning_rate = inner.learning_rate
         # Empty padding keeps the image's periodic copies away. An odd side has no Nyquist mode, which would not turn.
         self.padded = (next(side for side in count(3 * self.size // 2 | 1, 2) if next_fast_len(side) == side),) * 3
         impulse = np.zeros(self.padded, np.float32)
@@ -210,5 +216,6 @@ class WithImagePoisson(Network):
         return shift[..., : self.size, : self.size, : self.size].movedim(1, -1)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        before, after = images[..., : self.component], images[..., self.component + 1 :]
+        before = images[..., : self.component]
+        after = images[..., self.component + 1 :]
         return self.inner(torch.cat([before, self.solve(images[..., self.component]), after], dim=-1))

@@ -43,7 +43,9 @@ def measure_prior(boxes: Sequence[Census], bins: MassBins) -> Prior:
     values = np.concatenate([box.log_mass for box in boxes]).astype(np.float32)
     members = np.concatenate([box.members for box in boxes])
     member_mass = np.concatenate([box.members * box.particle_mass for box in boxes])
-    scored, classes, values = in_sample(values, bins), class_of(values, bins), values.astype(float)
+    scored = in_sample(values, bins)
+    classes = class_of(values, bins)
+    values = values.astype(float)
     if len(set(values[scored])) < 2:
         raise ValueError(
             f"the training boxes hold too few halos with {bins.sample_low:.2f} < log M < {bins.sample_high:.2f} "
@@ -52,8 +54,11 @@ def measure_prior(boxes: Sequence[Census], bins: MassBins) -> Prior:
     halos, particles, mass, log_masses = (
         np.bincount(classes, weight, bins.classes)[1:] for weight in (None, members, member_mass, members * values)
     )
-    total, centres = sum(box.n_particles for box in boxes), np.array(bins.centres)
-    halos_per_mass, mean = 10**-centres, centres.copy()  # of a bin that holds no halo
+    total = sum(box.n_particles for box in boxes)
+    centres = np.array(bins.centres)
+    # The values of a bin that holds no halo.
+    halos_per_mass = 10**-centres
+    mean = centres.copy()
     return Prior(
         probability=[float(1 - particles.sum() / total), *(particles / total).tolist()],
         halos_per_mass=[0.0, *np.divide(halos, mass, out=halos_per_mass, where=halos > 0).tolist()],

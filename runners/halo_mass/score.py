@@ -13,7 +13,8 @@ def summed_rows(unit: np.ndarray, mass_bin: np.ndarray, true: np.ndarray, predic
     """Particles' log masses, summed for each unit and mass bin: all that the metrics need."""
     n_bins = int(mass_bin.max(initial=0)) + 1
     cell = unit.astype(np.int64) * n_bins + mass_bin
-    count, true = np.bincount(cell), true.astype(float)
+    count = np.bincount(cell)
+    true = true.astype(float)
     filled = np.flatnonzero(count)
     sums = {"true": true, "true_squared": true**2, "squared_error": (predicted - true) ** 2}
     return {"unit": filled // n_bins, "mass_bin": filled % n_bins, "count": count[filled]} | {

@@ -9,7 +9,8 @@ from .model import Design
 from .prior import class_of
 
 PAPERS_LIMIT = 13.0  # log M, up to which arXiv:2112.14743 trusts its mass function
-FINE_STEP, VIOLIN_STEPS = 0.005, 10  # predictions are counted in steps of this many dex; a violin joins several
+FINE_STEP = 0.005  # dex: predictions are counted in such steps
+VIOLIN_STEPS = 10  # that a violin joins
 PERCENTILES = {"p16": 16, "p25": 25, "median": 50, "p75": 75, "p84": 84}
 
 
@@ -18,12 +19,15 @@ def hmf_table(design: Design, volume: float, mass: float, predicted: np.ndarray,
 
     `mass` is that of all the particles. An error is the Poisson scatter, √n, of a count about its expectation.
     """
-    edges, prior = np.array(design.bins.edges), design.prior
+    edges = np.array(design.bins.edges)
+    prior = design.prior
     no_input = mass * (np.array(prior.probability) * prior.halos_per_mass)[1:]
     counts = {"pred": predicted, "prior": no_input} | others
     columns = {"log_mass_low": edges[:-1], "log_mass_high": edges[1:]}
     for name, count in counts.items():
-        columns |= {f"n_{name}": count} | ({f"n_{name}_error": np.sqrt(count)} if name in ("true", "pred") else {})
+        columns[f"n_{name}"] = count
+        if name in ("true", "pred"):
+            columns[f"n_{name}_error"] = np.sqrt(count)
     columns |= {f"dn_dlog10m_{name}": count / volume / np.diff(edges) for name, count in counts.items()}
     # The bins run on to the mass of a whole box. Keep them as far as any halo has been seen.
     return pd.DataFrame(columns)[: np.flatnonzero(no_input + others.get("true", 0))[-1] + 1]
@@ -61,7 +65,8 @@ class Tally:
         self.sums = np.zeros((4, bins.classes))
 
     def add(self, true: np.ndarray, predicted: np.ndarray) -> None:
-        classes, width = class_of(true, self.bins), self.counts.shape[1]
+        classes = class_of(true, self.bins)
+        width = self.counts.shape[1]
         step = ((predicted - self.steps[0]) / FINE_STEP).astype(np.int64).clip(0, width - 1)
         self.counts += np.bincount(classes * width + step, minlength=self.counts.size).reshape(self.counts.shape)
         # About the bin's own edge, so that a variance keeps its digits.
@@ -75,7 +80,8 @@ class Tally:
         """`no_input` is the prior's prediction."""
         rows = []
         for number in np.flatnonzero(self.counts.any(axis=1)):
-            below, low = np.append(0, np.cumsum(self.counts[number])), self.bins.edges[number - 1]
+            below = np.append(0, np.cumsum(self.counts[number]))
+            low = self.bins.edges[number - 1]
             true, true_squared, predicted, mse = self.sums[:, number] / below[-1]
             variance = true_squared - true**2 if true_squared - true**2 > 1e-12 else 0
             rows.append(
@@ -95,7 +101,8 @@ class Tally:
     def violins(self) -> pd.DataFrame:
         """The number of particles at each predicted log mass."""
         starts = np.arange(0, self.counts.shape[1], VIOLIN_STEPS)
-        counts, edges = np.add.reduceat(self.counts, starts, axis=1), np.array(self.bins.edges)
+        counts = np.add.reduceat(self.counts, starts, axis=1)
+        edges = np.array(self.bins.edges)
         number, step = np.nonzero(counts)
         return pd.DataFrame(
             {

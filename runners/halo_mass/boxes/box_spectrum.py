@@ -36,7 +36,9 @@ def box_spectrum(files: BoxFiles, stated_baryons: float | None, h: float, label:
         _require_not_mixed_up(files, h, label)
     elif stated_baryons and files.sigma_8:  # without sigma_8, the spectrum is the spec's
         omega_b = stated_baryons * h**2
-    return BoxSpectrum(files.sigma_8[0] if files.sigma_8 else None, omega_b, files.n_s[0] if files.n_s else None)
+    sigma_8 = files.sigma_8[0] if files.sigma_8 else None
+    n_s = files.n_s[0] if files.n_s else None
+    return BoxSpectrum(sigma_8, omega_b, n_s)
 
 
 def _require_not_mixed_up(files: BoxFiles, h: float, label: str) -> None:

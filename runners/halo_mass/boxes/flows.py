@@ -22,7 +22,8 @@ def cross_spectra(particles: Particles) -> pd.DataFrame:
     density, *momentum = scipy.fft.rfftn(band_limited(particles, mass_and_momentum, Grid(side)), axes=(1, 2, 3))
     k = wavevectors(side, box.size)
     inflow = -1j * sum(along * component for along, component in zip(k, momentum, strict=True))
-    fundamental, shells = 2 * np.pi / box.size, np.arange(1, (side - 1) // 2)
+    fundamental = 2 * np.pi / box.size
+    shells = np.arange(1, (side - 1) // 2)
     shell = np.rint(np.sqrt(sum(along**2 for along in k)) / fundamental).astype(int).ravel()
     products = {"density": (density, density), "inflow": (inflow, inflow), "cross": (density, inflow)}
     sums = {name: np.bincount(shell, (a * np.conj(b)).real.ravel())[shells] for name, (a, b) in products.items()}

@@ -62,7 +62,8 @@ class LoadNoise:
         highest = max((round(self.box_size / resolution) - 1) // 2, 1)
         if self.region < self.box_size:
             highest = max(round(highest * self.region / self.box_size), MIN_TAPERED_SHELLS)
-        noise, signal = sum(self.noise[:highest]), sum(self.signal[:highest])
+        noise = sum(self.noise[:highest])
+        signal = sum(self.signal[:highest])
         if signal <= 0:
             return float("inf")
         return (noise / signal) ** 0.5
@@ -165,7 +166,8 @@ def _is_lattice(load: Snapshot, shift: np.ndarray) -> bool:
 
 def _density_modes(region: Snapshot, is_tapered: bool) -> np.ndarray:
     """The modes (n, n, n) of δ, up to the particles' Nyquist frequency. A corner is not periodic, so it is tapered."""
-    size, side = region.box.size, _spacings(region.box)
+    size = region.box.size
+    side = _spacings(region.box)
     if not is_tapered:
         return scipy.fft.fftn(band_limited(region, mass, Grid(side))[0].astype(float) - 1, norm="forward")
 
@@ -198,14 +200,16 @@ def _split(density: np.ndarray, inflow: np.ndarray) -> tuple[np.ndarray, np.ndar
     def sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.bincount(family, np.real(first * second.conj()).ravel())
 
-    total, cross = sums(density, density), sums(density, inflow)
+    total = sums(density, density)
+    cross = sums(density, inflow)
     flow = np.maximum(sums(inflow, inflow), 1e-100)
     overall = abs(cross.sum() / flow.sum())
     ratio = np.clip(cross / flow, overall / MAX_RATIO_SPREAD, overall * MAX_RATIO_SPREAD)
     residual = total - 2 * ratio * cross + ratio**2 * flow
     # The fit takes up one of a family's degrees of freedom.
     noise = np.maximum(residual, 0) * members / np.maximum(members - 1, 1)
-    shell, kept = high[member], slice(1, (side + 1) // 2)
+    shell = high[member]
+    kept = slice(1, (side + 1) // 2)
     return np.bincount(shell, total - noise)[kept], np.bincount(shell, noise)[kept]
 
 

@@ -52,7 +52,8 @@ def from_table(design: Design, particles: pd.DataFrame, params: Mapping[str, Any
     box = _box(design, len(particles), params)
     if missing := [name for name in ("id", *POSITIONS, *VELOCITIES) if name not in particles]:
         raise InputError(f"The particles lack the columns {', '.join(missing)}.")
-    positions, velocities = particles[POSITIONS].to_numpy(float), particles[VELOCITIES].to_numpy(float)
+    positions = particles[POSITIONS].to_numpy(float)
+    velocities = particles[VELOCITIES].to_numpy(float)
     if not (np.isfinite(positions).all() and np.isfinite(velocities).all()):
         raise InputError("Some of the particles' positions or velocities are NaN or infinite.")
     if not particles["id"].is_unique:

@@ -86,7 +86,8 @@ def _pairing(
     def cell_mean(values: np.ndarray) -> np.ndarray:
         return (np.bincount(cell, values, cells**3) / counts).reshape((cells,) * 3)
 
-    flow, found = [cell_mean(velocity) for velocity in velocities.T], outcome(rows, cell_mean)
+    flow = [cell_mean(velocity) for velocity in velocities.T]
+    found = outcome(rows, cell_mean)
     if found is None:
         return Pairing.ONE_SIDED
     if sum(component.var() for component in flow) <= 0.5 * velocities.var(axis=0).sum():

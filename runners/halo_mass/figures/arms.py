@@ -92,7 +92,8 @@ def _hmf(arms: Tables) -> Chart:
     ratio.plot(seen["centre"], seen["n_prior"] / seen["n_true"], "--", color="#8C510A")
     for number, (arm, table) in enumerate(arms.items()):
         shown = table[table["n_prior"] > 0]
-        centre, predicted = shown["centre"] + dodge(number, len(arms)), shown["dn_dlog10m_pred"]
+        centre = shown["centre"] + dodge(number, len(arms))
+        predicted = shown["dn_dlog10m_pred"]
         error = predicted * shown["n_pred_error"] / shown["n_pred"]
         density.errorbar(centre, predicted, error, linestyle="", label=plain(arm), elinewidth=0.8, **arm_style(number))
         ratio.plot(centre, shown["n_pred"] / shown["n_true"].where(shown["n_true"] > 0), **arm_style(number))

@@ -57,12 +57,15 @@ def convergence(series: Tables) -> Chart:
     figure, (density, over_tinker) = panels(2.2, 1)
     tables = {label: with_centres(table[table["n_true"] > 0]) for label, table in series.items()}
     for number, (label, table) in enumerate(tables.items()):
-        true, style = table["dn_dlog10m_true"], arm_style(number) | {"linestyle": "", "elinewidth": 0.8}
-        error, tinker = true / np.sqrt(table["n_true"]), table["dn_dlog10m_tinker"]
+        true = table["dn_dlog10m_true"]
+        style = arm_style(number) | {"linestyle": "", "elinewidth": 0.8}
+        error = true / np.sqrt(table["n_true"])
+        tinker = table["dn_dlog10m_tinker"]
         density.errorbar(table["centre"], true, error, label=plain(label), **style)
         over_tinker.errorbar(table["centre"], true / tinker, error / tinker, **style)
         for name, (title, dashes) in FITS.items():
-            fit, line = table[f"dn_dlog10m_{name}"], {"color": "0.3", "linestyle": dashes, "linewidth": 0.8}
+            fit = table[f"dn_dlog10m_{name}"]
+            line = {"color": "0.3", "linestyle": dashes, "linewidth": 0.8}
             density.plot(table["centre"], fit, label=title if number == 0 and fit.notna().any() else None, **line)
             over_tinker.plot(table["centre"], fit / tinker, **line)
     density.set(yscale="log", ylabel=DENSITY)
@@ -91,7 +94,8 @@ def ratio(arms: Tables) -> Chart:
     for number, (arm, table) in enumerate(arms.items()):
         median = table["pred_median"]
         spread = np.array([median - table["pred_p25"], table["pred_p75"] - median])
-        place, style = table["true_mean"] + dodge(number, len(arms)), arm_style(number)
+        place = table["true_mean"] + dodge(number, len(arms))
+        style = arm_style(number)
         axes.errorbar(place, median - table["true_mean"], spread, label=plain(arm), elinewidth=0.8, **style)
     axes.set(xlabel=TRUE_MASS, ylabel=r"$\log_{10} (M_\mathrm{predicted} / M_\mathrm{true})$")
     axes.legend(loc="upper right")
@@ -105,10 +109,8 @@ def deviation(arms: Tables) -> Chart:
     over_true.axhspan(0.97, 1.03, color="0.88")
     sigmas.axhspan(-1, 1, color="0.88")
     for number, (arm, whole) in enumerate(arms.items()):
-        table, style = (
-            whole.query("n_true > 0 and n_pred > 0.01"),
-            arm_style(number) | {"linestyle": "", "markersize": 3},
-        )
+        table = whole.query("n_true > 0 and n_pred > 0.01")
+        style = arm_style(number) | {"linestyle": "", "markersize": 3}
         density.plot(table["centre"], table["dn_dlog10m_pred"], label=plain(arm), **style)
         over_true.plot(table["centre"], table["n_pred"] / table["n_true"], **style)
         sigmas.plot(table["centre"], table["deviation"], **style)
@@ -131,7 +133,8 @@ def violins(arms: Tables) -> Chart:
         places = np.searchsorted(edges, with_centres(table)["centre"]).clip(1, len(edges) - 1)
         for place in np.unique(places):
             counts = table[places == place].groupby("log_mass_pred")["n_particles"].sum()
-            centre, width = edges[place - 1 : place + 1].mean(), 0.45 * np.diff(edges).min() * counts / counts.max()
+            centre = edges[place - 1 : place + 1].mean()
+            width = 0.45 * np.diff(edges).min() * counts / counts.max()
             style = {"color": _colour(number), "alpha": 0.6, "label": plain(arm) if place == places.min() else None}
             axes.fill_betweenx(counts.index, *(centre + sign * width for sign in side), linewidth=0, **style)
     axes.set(xlabel=TRUE_MASS, ylabel=f"predicted {MASS}")
@@ -145,7 +148,8 @@ def r2_by_condition(conditions: Mapping[str, Mapping[str, Sequence[pd.DataFrame]
     for number, arms in enumerate(conditions.values()):
         for arm in arms.keys() & arm_lines.keys():
             r2 = pd.concat(arms[arm]).groupby("centre")["r2_paper"]
-            mean, spread = r2.mean(), r2.std()
+            mean = r2.mean()
+            spread = r2.std()
             axes.plot(mean.index, mean, arm_lines[arm], color=_colour(number))
             axes.fill_between(mean.index, mean - spread, mean + spread, color=_colour(number), alpha=0.2, linewidth=0)
     keys = [Line2D([], [], color=_colour(number), label=plain(label)) for number, label in enumerate(conditions)]

@@ -23,8 +23,10 @@ def ellipsoidal_barrier(sigma: np.ndarray) -> np.ndarray:
 
 def first_crossing(linear: np.ndarray, box: Box, least_log_mass: float, barrier: str) -> np.ndarray:
     """log10 M at each voxel of δ (n, n, n), which is extrapolated to the halos' time. 0 where no sphere collapses."""
-    modes, k = scipy.fft.rfftn(linear), np.sqrt(sum(along**2 for along in wavevectors(len(linear), box.size)))
-    log_mass, step = np.zeros(linear.shape, np.float32), 0
+    modes = scipy.fft.rfftn(linear)
+    k = np.sqrt(sum(along**2 for along in wavevectors(len(linear), box.size)))
+    log_mass = np.zeros(linear.shape, np.float32)
+    step = 0
     while (radius := lagrangian_radius(np.array(least_log_mass + STEP * step), box.omega_m)) < box.size / 2:
         smooth = scipy.fft.irfftn(modes * top_hat(k * radius).astype(np.float32), linear.shape)
         ratio = ellipsoidal_barrier(smooth.std()) if barrier == "ellipsoidal" else 1

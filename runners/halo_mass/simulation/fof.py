@@ -25,7 +25,8 @@ def friends_of_friends(
         raise ValueError(f"a linking length of {linking_length:g} is too long or too short for a box of {size:g}")
     positions = np.asarray(positions)
     keys, starts = _keys_by_plane(positions, cells, size)
-    ordered, parent = np.empty_like(positions), np.empty(len(keys), np.int32)
+    ordered = np.empty_like(positions)
+    parent = np.empty(len(keys), np.int32)
     # Each thread takes a slab of planes, and the seams between slabs are joined afterwards.
     seams = np.searchsorted(starts, np.linspace(0, len(keys), thread_count() + 1)[1:-1])
     slabs = list(pairwise(sorted({0, *seams.tolist(), cells})))

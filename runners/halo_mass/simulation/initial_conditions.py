@@ -10,7 +10,10 @@ from ..fourier import displacement, wavevectors
 
 
 def linear_field(k: np.ndarray, power: np.ndarray, cells: int, size: float, seed: int) -> np.ndarray:
-    """A Gaussian density contrast (cells³,) with spectrum P(k), at the cell centres of a box in Mpc/h."""
+    """A Gaussian density contrast (cells³,) with spectrum P(k), at the cell centres of a box in Mpc/h.
+
+    δ_k = w_k √(P(k) / cell volume) for white noise w. `k` is in h/Mpc, and `power` in (Mpc/h)³.
+    """
     noise = np.random.default_rng(seed).standard_normal((cells,) * 3, dtype=np.float32)
     kx, ky, kz = wavevectors(cells, size)
     k_grid = np.sqrt(kx**2 + ky**2 + kz**2)
@@ -36,7 +39,8 @@ def lagrangian(field: np.ndarray, box: Box, order: int = 1) -> Snapshot:
         expansion = expansion_rate(a, box.omega_m)
         omega = box.omega_m / a**3 / expansion**2
         second = 3 / 7 * omega ** (-1 / 143) * displacement(_second_invariant(shift, box.size), box.size)
-        shift, velocity = shift + second, velocity + second * (100 * a * expansion * 2 * omega ** (6 / 11))
+        shift = shift + second
+        velocity = velocity + second * (100 * a * expansion * 2 * omega ** (6 / 11))
     lattice = (np.indices(field.shape, dtype=np.float32) + 0.5) * (box.size / len(field))
     positions, velocities = (np.ascontiguousarray(vector.reshape(3, -1).T) for vector in (lattice + shift, velocity))
     return Snapshot(box, np.arange(box.n_particles), wrap(positions, box.size), velocities)
@@ -44,7 +48,8 @@ def lagrangian(field: np.ndarray, box: Box, order: int = 1) -> Snapshot:
 
 def _second_invariant(shift: np.ndarray, size: float) -> np.ndarray:
     """Σ over i < j of Ψ_i,i Ψ_j,j − Ψ_i,j²."""
-    k, modes = wavevectors(shift.shape[-1], size), scipy.fft.rfftn(shift, axes=(1, 2, 3))
+    k = wavevectors(shift.shape[-1], size)
+    modes = scipy.fft.rfftn(shift, axes=(1, 2, 3))
 
     def slope(component: int, axis: int) -> np.ndarray:
         return scipy.fft.irfftn(1j * k[axis] * modes[component], shift.shape[1:])

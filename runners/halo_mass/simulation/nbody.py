@@ -38,7 +38,12 @@ def snapshot_at(
     device: str = "cpu",
     with_velocities: bool = True,
 ) -> Snapshot:
-    """Without `with_velocities`, they are left half a step behind, which saves a force."""
+    """The N particles at `redshift`, after `steps` kicks and drifts uniform in √a, on a mesh of `cells` a side.
+
+    With p = a² dx/dt, it solves dp/dt = −∇φ and ∇²φ = (3/2) Ω_m H0² δ / a. Positions (N, 3) are in comoving Mpc/h, and
+    velocities (N, 3) in peculiar km/s. Without `with_velocities`, they are left half a step behind,
+    which saves a force.
+    """
     box = initial.box
     cell = box.size / cells
     a_start, a_end = 1 / (1 + box.redshift), 1 / (1 + redshift)
@@ -60,7 +65,9 @@ def snapshot_at(
 
     a_momentum = a_start
     for step, (before, after) in enumerate(pairwise(np.linspace(np.sqrt(a_start), np.sqrt(a_end), steps + 1))):
-        a_from, a_middle, a_to = before**2, ((before + after) / 2) ** 2, after**2
+        a_from = before**2
+        a_middle = ((before + after) / 2) ** 2
+        a_to = after**2
         # With these factors the linear growing mode is exact for any step size.
         kick = (growing_momentum(a_middle) - growing_momentum(a_momentum)) / growth(a_from)
         drift = (growth(a_to) - growth(a_from)) / growing_momentum(a_middle)
@@ -70,7 +77,8 @@ def snapshot_at(
     if with_velocities:
         mesh.step((growing_momentum(a_end) - growing_momentum(a_momentum)) / growth(a_end), 0)
     state = mesh.state()
-    positions, velocities = wrap((state[:, :3] - 0.5) * cell, box.size), state[:, 3:] * (100 * cell / a_end)
+    positions = wrap((state[:, :3] - 0.5) * cell, box.size)
+    velocities = state[:, 3:] * (100 * cell / a_end)
     return Snapshot(replace(box, redshift=redshift), initial.ids, positions, velocities)
 
 

@@ -40,7 +40,8 @@ class TorchMesh:
         """Each particle's eight mesh points, as flat indices, with their cloud-in-cell weights."""
         below = self.positions.floor()
         beyond = self.positions - below
-        points, weights = [(below.long() + step) % self.cells for step in (0, 1)], (1 - beyond, beyond)
+        points = [(below.long() + step) % self.cells for step in (0, 1)]
+        weights = (1 - beyond, beyond)
         for x, y, z in product((0, 1), repeat=3):
             index = (points[x][:, 0] * self.cells + points[y][:, 1]) * self.cells + points[z][:, 2]
             yield index, weights[x][:, 0] * weights[y][:, 1] * weights[z][:, 2]

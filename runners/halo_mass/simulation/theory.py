@@ -13,7 +13,8 @@ from .excursion import ellipsoidal_barrier, lagrangian_radius
 from .overdensity import over_mean
 
 # The range of σ in which each was fitted.
-WATSON_SIGMA, TINKER_SIGMA = (np.exp(-1.31), np.exp(0.55)), (10**-0.4, 10**0.6)
+WATSON_SIGMA = (np.exp(-1.31), np.exp(0.55))
+TINKER_SIGMA = (10**-0.4, 10**0.6)
 TINKER_OVERDENSITY = (200, 3200)
 
 

@@ -49,7 +49,8 @@ class Catalogue:
 
 def in_runs(pieces: Iterable[np.ndarray], lengths: np.ndarray, hosts: np.ndarray) -> Members:
     """For IDs that come halo by halo, `lengths` of each. Any that are left over are in no halo."""
-    ends, done = np.cumsum(lengths), 0
+    ends = np.cumsum(lengths)
+    done = 0
     for ids in pieces:
         if done >= lengths.sum():
             return

@@ -21,7 +21,11 @@ HEADER = struct.Struct("<IIIQI")  # groups here and in all, members here and in 
 IDS_START = HEADER.size + 4
 # The columns follow each other: length, offset, mass, position, velocity, and length and mass by type.
 GROUP_BYTES = (84, 88, 92)  # some builds add a column or two
-MASS_COLUMN, LENGTH_BY_TYPE_COLUMN, TYPES = 8, 36, 6  # the bytes before each, for each group
+# The bytes before a column, for each group.
+MASS_COLUMN = 8
+LENGTH_BY_TYPE_COLUMN = 36
+
+TYPES = 6  # of particle
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ def find_group_tab(path: Path) -> Path | None:
 
 
 def open_group_tab(path: Path) -> Catalogue:
-    first, name = _File.read(path), shared_name(path)
+    first = _File.read(path)
+    name = shared_name(path)
     tables = [_File.read(part) for part in all_parts(path, first.files)]
     for table in tables:
         if table.path.stat().st_size - HEADER.size not in [table.groups * width for width in GROUP_BYTES]:

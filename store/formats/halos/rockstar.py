@@ -43,7 +43,8 @@ class Chunk:
 
 def open_rockstar(path: Path) -> Catalogue:
     chunks = [_read_chunk(part) for part in present_parts(path) or [path]]
-    name, (a, size, particle_mass) = shared_name(path), chunks[0].run
+    name = shared_name(path)
+    (a, size, particle_mass) = chunks[0].run
     if other := next((chunk for chunk in chunks if chunk.run != chunks[0].run), None):
         raise InputError(f"{other.path} does not match {chunks[0].path.name}: they are of different snapshots.")
     # No header says how many chunks there are, but their bounds tile the box. A lone one's hug its particles.
@@ -54,7 +55,8 @@ def open_rockstar(path: Path) -> Catalogue:
         raise InputError(
             f"{name} {found} of a larger set, and covers {covered:.0%} of its box. The other chunks are missing."
         )
-    paths, count = [chunk.path for chunk in chunks], sum(chunk.halos for chunk in chunks)
+    paths = [chunk.path for chunk in chunks]
+    count = sum(chunk.halos for chunk in chunks)
     hosts = partial(_read_hosts, chunks)
     return Catalogue(
         name,
@@ -89,7 +91,8 @@ def top_hosts(positions: np.ndarray, radii: np.ndarray, size: float) -> np.ndarr
     centres = positions.astype(float) % size % size  # the first can round up to `size`
     tree = KDTree(centres, boxsize=size)  # pyright: ignore[reportCallIssue, reportArgumentType]
     inside = tree.query_ball_point(centres, radii)
-    outer, inner = np.repeat(np.arange(len(radii)), [len(found) for found in inside]), np.concatenate(list(inside))
+    outer = np.repeat(np.arange(len(radii)), [len(found) for found in inside])
+    inner = np.concatenate(list(inside))
     pairs = np.flatnonzero(radii[inner] < radii[outer])
     pairs = pairs[np.argsort(radii[outer[pairs]], kind="stable")]
     subhalos, first = np.unique(inner[pairs], return_index=True)
@@ -127,7 +130,8 @@ def _records(chunk: Chunk) -> dict[str, np.ndarray]:
     formats, offsets = zip(*FIELDS.values(), strict=True)
     dtype = np.dtype({"names": list(FIELDS), "formats": formats, "offsets": offsets, "itemsize": chunk.record_bytes})
     records = np.fromfile(chunk.path, dtype, chunk.halos, offset=HEADER.size)
-    count, size = records["count"], chunk.run[1]
+    count = records["count"]
+    size = chunk.run[1]
     is_whole = (count >= 0).all() and count.sum(dtype=float) == chunk.particles
     is_whole = is_whole and np.array_equal(records["start"], np.cumsum(count) - count)
     is_whole = is_whole and ((records["radius"] >= 0) & (records["radius"] < 1e3 * size)).all()

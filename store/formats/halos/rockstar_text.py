@@ -21,7 +21,8 @@ def is_rockstar_text(path: Path) -> bool:
 
 def binary_of(text: Path) -> Path:
     """Its first chunk. Names cannot tell: Rockstar numbers its lists in order, but may name its binaries otherwise."""
-    binaries, wanted = sorted(text.parent.glob("halos_*.0.bin")), ""
+    binaries = sorted(text.parent.glob("halos_*.0.bin"))
+    wanted = ""
     if stated := SCALE_FACTOR.search(first_bytes(text, COMMENT_BYTES)):
         a = float(stated[1])
         binaries = [path for path in binaries if math.isclose(scale_factor(path) or math.nan, a, abs_tol=2e-6)]

@@ -34,10 +34,14 @@ def is_subfind(path: Path) -> bool:
 def open_subfind(path: Path) -> Catalogue:
     with open_hdf5(path) as file:
         count, parts = (int(required_attribute(file, name)) for name in ("Ngroups_Total", "NumFiles"))
-        size, redshift = attribute(file, "BoxSize"), attribute(file, "Redshift")
+        size = attribute(file, "BoxSize")
+        redshift = attribute(file, "Redshift")
         units = gadget_units(file)
         least = int(attribute(file, "FOF_GROUP_MIN_LEN", ("Config",)) or DEFAULT_MIN_MEMBERS)
-    paths, found, definitions, lists_ids = all_parts(path, parts), 0, tuple(MASSES), False
+    paths = all_parts(path, parts)
+    found = 0
+    definitions = tuple(MASSES)
+    lists_ids = False
     name = shared_name(path) if parts > 1 else path
     for part in paths:
         with open_hdf5(part) as file:
@@ -80,7 +84,9 @@ def _read_hosts(
 ) -> Hosts:
     """Gadget-3 lists its members of all types. Later codes put the groups first in the snapshot, in their order."""
     unit = mass_unit or (snapshot and snapshot.units.mass_unit) or GADGET_MASS_UNIT
-    lengths, masses, centres = [np.zeros(0, np.int64)], [np.zeros((len(definitions), 0))], []
+    lengths = [np.zeros(0, np.int64)]
+    masses = [np.zeros((len(definitions), 0))]
+    centres = []
     baryons = 0
     for path in paths:
         with open_hdf5(path) as file:
@@ -93,7 +99,8 @@ def _read_hosts(
                 centres += list(file["Group/GroupPos"][:CHECKED_GROUPS].reshape(-1, 3))
                 if not (np.isfinite(masses[-1]).all() and (by_type >= 0).all()):
                     raise InputError(f"{path} is corrupt: its groups hold impossible numbers.")
-    length, by_definition = np.concatenate(lengths), dict(zip(definitions, np.hstack(masses), strict=True))
+    length = np.concatenate(lengths)
+    by_definition = dict(zip(definitions, np.hstack(masses), strict=True))
     if snapshot and not lists_ids:
         if not length[:CHECKED_GROUPS].any():
             raise InputError(
@@ -101,7 +108,12 @@ def _read_hosts(
             )
         if not _holds_groups(snapshot, length, centres[:CHECKED_GROUPS]):
             raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups are not where their members are.")
-    ids = partial(_listed_ids, paths) if lists_ids else snapshot.ids if snapshot else tuple
+    if lists_ids:
+        ids = partial(_listed_ids, paths)
+    elif snapshot:
+        ids = snapshot.ids
+    else:
+        ids = tuple  # the members are unknown
     return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), baryons)
 
 
@@ -116,7 +128,8 @@ def _holds_groups(snapshot: SnapshotFile, lengths: np.ndarray, centres: list[np.
     """Whether most of the first groups' middle members lie nearer their centres than they can have started."""
     if lengths.sum(dtype=float) > snapshot.box.n_particles:
         return False
-    size, starts = snapshot.stored_size, np.cumsum(lengths) - lengths
+    size = snapshot.stored_size
+    starts = np.cumsum(lengths) - lengths
     is_near = [
         np.linalg.norm((snapshot.stored_position(start + length // 2) - centre + size / 2) % size - size / 2)
         < 0.62 * size * (length / snapshot.box.n_particles) ** (1 / 3)

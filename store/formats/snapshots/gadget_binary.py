@@ -40,7 +40,9 @@ def read_part(path: Path, order: str) -> Part:
         file.seek(0)
         if is_labelled and records.label() != b"HEAD":
             raise InputError(f"{path} is corrupt: its first block is not HEAD.")
-        name = f"Gadget format {1 + is_labelled}" + ", big-endian" * (order == ">")
+        name = "Gadget format 2" if is_labelled else "Gadget format 1"
+        if order == ">":
+            name += ", big-endian"
         header, scale_factor, counts, masses = _header(records.small("header"), order, name, path)
         # Only the types with no mass in the header are in the block of masses.
         weighed = [0 if mass else count for count, mass in zip(counts, masses, strict=True)]
@@ -84,7 +86,8 @@ def _find_blocks(records: "_Records", is_labelled: bool, counts: list[int], weig
 
 
 def _read(path: Path, blocks: dict[str, Block], name: str, rows: slice, kind: int = DARK_MATTER) -> np.ndarray:
-    block, numbers = blocks[name], NUMBERS[name]
+    block = blocks[name]
+    numbers = NUMBERS[name]
     offset = block.start + (sum(block.counts[:kind]) + rows.start) * numbers * block.dtype.itemsize
     values = np.fromfile(path, block.dtype, (rows.stop - rows.start) * numbers, offset=offset)
     return values.reshape(-1, 3) if numbers == 3 else values
@@ -93,13 +96,17 @@ def _read(path: Path, blocks: dict[str, Block], name: str, rows: slice, kind: in
 def _header(raw: bytes, order: str, name: str, path: Path) -> tuple[Header, float, list[int], list[float]]:
     if len(raw) == CLASSIC_BYTES:
         fields = struct.unpack_from(f"{order}6I6d2d2i6I2i4d", raw)
-        counts, masses, (a, redshift), totals = fields[:6], fields[6:12], fields[12:14], fields[16:22]
+        counts = fields[:6]
+        masses = fields[6:12]
+        (a, redshift) = fields[12:14]
+        totals = fields[16:22]
         parts, size, omega_m, _, h = fields[23:28]
         units = Units(omega_m=omega_m or None, h=h or None)
     elif types := GADGET_4_TYPES.get(len(raw)):
         fields = struct.unpack_from(f"{order}{2 * types}Q{types + 3}di", raw)
         counts, totals, masses = (fields[start * types : (start + 1) * types] for start in range(3))
-        (a, redshift, size, parts), units = fields[3 * types :], Units()
+        (a, redshift, size, parts) = fields[3 * types :]
+        units = Units()
     else:
         raise InputError(f"{path} is corrupt: no Gadget header has {len(raw)} bytes.")
     if parts <= 1 and not any(totals):  # initial conditions in one file may leave them at 0
@@ -143,7 +150,8 @@ class _Records:
         self._close("blocks", length)
 
     def numbers(self, name: str, counts: list[int]) -> Block:
-        length, values = self._marker(name), sum(counts) * NUMBERS[name]
+        length = self._marker(name)
+        values = sum(counts) * NUMBERS[name]
         # The marker has 32 bits, and wraps round in a block of over 4 GB.
         width = next((width for width in (4, 8) if length == values * width % 2**32), None)
         if width is None:

@@ -21,7 +21,9 @@ DATASETS = {
     "masses": ("Masses", "Mass"),
 }
 MASS_TABLES = ("MassTable", "InitialMassTable")  # SWIFT leaves the first at 0
-MPC, SOLAR_MASS, KM = 3.085678e24, 1.989e33, 1e5  # in cm and g
+MPC = 3.085678e24  # cm
+KM = 1e5  # cm
+SOLAR_MASS = 1.989e33  # g
 
 
 @contextmanager
@@ -66,7 +68,8 @@ def gadget_units(file: Any) -> Units:
         _in_units_of(attribute(file, name), unit)
         for name, unit in (("UnitLength_in_cm", MPC), ("UnitMass_in_g", SOLAR_MASS), ("UnitVelocity_in_cm_per_s", KM))
     )
-    h, hubble = attribute(file, "HubbleParam") or None, attribute(file, "Hubble")
+    h = attribute(file, "HubbleParam") or None
+    hubble = attribute(file, "Hubble")
     # Gadget-4 can run without h in its units. Then HubbleParam is 1, and Hubble holds H0.
     if (
         h
@@ -77,7 +80,9 @@ def gadget_units(file: Any) -> Units:
         and not math.isclose(hubble * velocity / length, 100, rel_tol=1e-3)
     ):
         rest = hubble * velocity / length / 100
-        length, mass, h = length * rest, mass * rest, h * rest
+        length = length * rest
+        mass = mass * rest
+        h = h * rest
     return Units(length, mass, velocity, attribute(file, "Omega0") or None, h)
 
 
@@ -88,7 +93,8 @@ def read_part(path: Path) -> Part:
         counts = stored.get("NumPart_ThisFile", stored.get("NumPart_Total"))
         if counts is None:
             raise InputError(f"{path} is not a snapshot: its header counts no particles. Is it a halo catalogue?")
-        totals, count = stored.get("NumPart_Total", counts), int(counts[DARK_MATTER])
+        totals = stored.get("NumPart_Total", counts)
+        count = int(counts[DARK_MATTER])
         if np.ptp(stored.get("BoxSize", 0)):
             raise InputError(f"{path}: its box is not a cube.")
         blocks = _blocks(file, count, path)

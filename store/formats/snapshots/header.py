@@ -108,11 +108,18 @@ def lacks(path: Path, field: str) -> InputError:
 
 def resolve_units(parts: list[Part], given: Units, name: Path) -> tuple[Box, Units]:
     """Where no unit is stated, only one of Gadget's two makes m N = Ω_m ρ_crit L³."""
-    header, count = parts[0].header, sum(part.count for part in parts)
+    header = parts[0].header
+    count = sum(part.count for part in parts)
     mass = next(part.mass for part in parts if part.count)
     others = [species for part in parts for species in part.others]
-    units, redshift = header.units.filled_from(given), _redshift(header, given, name)
-    if missing := ["h"] * (header.is_swift and not units.h) + ["omega_m"] * (mass is None and not units.omega_m):
+    units = header.units.filled_from(given)
+    redshift = _redshift(header, given, name)
+    missing = []
+    if header.is_swift and not units.h:
+        missing.append("h")
+    if mass is None and not units.omega_m:
+        missing.append("omega_m")
+    if missing:
         raise InputError(
             f"{name} holds {count:,} particles at z = {redshift:g}, but states no {' and no '.join(missing)}, "
             f"so its units cannot be told. {HOW_TO_GIVE.format(' and '.join(missing))}"
