@@ -28,12 +28,23 @@ MAX_RATIO_SPREAD = 2
 # How far from its sites a lattice may lie once it is moved back: in rms displacements, and in spacings.
 MAX_UNEXPLAINED_OFFSET = 0.25
 MAX_LATTICE_OFFSET = 0.2
+# Between the velocities and those that the density calls for. Only a wrong unit, such as a stray √a, gives more.
+MAX_SPEED_FACTOR = 2
+MIN_FLOW_CORRELATION = 0.7  # of δ with the inflow; below it, their ratio means little
+PROBE_SPACINGS = 0.01  # an rms shift so small that δ responds to it linearly
 
 
 class Unmeasured(StrEnum):
     TOO_SMALL = "the box has too few particles"
     NO_FLOW = "the initial velocities are no coherent flow"
     TOO_LATE = "`initial` is so late that gravity itself sets the density apart from the velocities"
+
+
+@dataclass(frozen=True)
+class WrongSpeed:
+    """The velocities follow the density, but are too fast or too slow for it."""
+
+    factor: float  # the velocities over those of linear theory
 
 
 @dataclass(frozen=True)
@@ -51,13 +62,14 @@ class LoadNoise:
         highest = max((round(self.box_size / resolution) - 1) // 2, 1)
         if self.region < self.box_size:
             highest = max(round(highest * self.region / self.box_size), MIN_TAPERED_SHELLS)
-        noise, signal = sum(self.noise[:highest]), sum(self.signal[:highest])
+        noise = sum(self.noise[:highest])
+        signal = sum(self.signal[:highest])
         if signal <= 0:
             return float("inf")
         return (noise / signal) ** 0.5
 
 
-def measure_load_noise(particles: Particles) -> LoadNoise | Unmeasured:
+def measure_load_noise(particles: Particles) -> LoadNoise | WrongSpeed | Unmeasured:
     """One pass over the particles, in memory that does not grow with the box."""
     box = particles.box
     if round(box.size / box.spacing) < MIN_SPACINGS:
@@ -68,12 +80,19 @@ def measure_load_noise(particles: Particles) -> LoadNoise | Unmeasured:
     is_tapered = region.box.size < box.size
     density = _density_modes(region, is_tapered)
     shift = _displacement(region)
-    load = replace(region, positions=wrap(region.positions - shift, region.box.size))
+    factor = _speed_factor(region, density, shift, is_tapered)
+    if factor is not None and not 1 / MAX_SPEED_FACTOR < factor < MAX_SPEED_FACTOR:
+        return WrongSpeed(factor)
+    load = _moved_back(region, shift)
+    is_lattice = _is_lattice(load, shift)
+    if factor is not None and not is_lattice:
+        # Velocities that are a little off make a lattice miss its sites too.
+        is_lattice = _is_lattice(_moved_back(region, shift / factor), shift / factor)
     left = _density_modes(load, is_tapered)
     if np.sum(abs(density) ** 2 - abs(left) ** 2) > MAX_LINEAR_CONTRAST**2:
         return Unmeasured.TOO_LATE
     signal, noise = _split(density, density - left)
-    return LoadNoise(box.size, region.box.size, _is_lattice(load, shift), signal.tolist(), noise.tolist())
+    return LoadNoise(box.size, region.box.size, is_lattice, signal.tolist(), noise.tolist())
 
 
 def _region(particles: Particles) -> Snapshot:
@@ -110,6 +129,30 @@ def _displacement(region: Snapshot) -> np.ndarray:
     return relative / velocity_per_displacement(1 / (1 + box.redshift), box.omega_m)
 
 
+def _moved_back(region: Snapshot, shift: np.ndarray) -> Snapshot:
+    return replace(region, positions=wrap(region.positions - shift, region.box.size))
+
+
+def _speed_factor(region: Snapshot, density: np.ndarray, shift: np.ndarray, is_tapered: bool) -> float | None:
+    """The c in −∇·Ψ = c δ, which linear theory makes 1, from the modes (n, n, n) of δ and the shifts Ψ (N, 3).
+
+    It is fitted below half the Nyquist frequency, where a glass is quiet.
+    It is None where δ is not linear, or does not follow the flow.
+    """
+    share = PROBE_SPACINGS * region.box.spacing / shift.std()
+    inflow = (density - _density_modes(_moved_back(region, share * shift), is_tapered)) / share
+    side = len(density)
+    is_low = abs(scipy.fft.fftfreq(side)) <= 0.25
+    low_density = density[np.ix_(is_low, is_low, is_low)]
+    low_inflow = inflow[np.ix_(is_low, is_low, is_low)]
+    cross = np.vdot(low_density, low_inflow).real
+    if abs(cross) <= MIN_FLOW_CORRELATION * np.linalg.norm(low_density) * np.linalg.norm(low_inflow):
+        return None
+    factor = float(np.linalg.norm(low_inflow) ** 2 / cross)
+    grown_contrast = abs(np.vdot(density, inflow).real) / np.linalg.norm(inflow)
+    return factor if grown_contrast < MAX_LINEAR_CONTRAST else None
+
+
 def _is_lattice(load: Snapshot, shift: np.ndarray) -> bool:
     """Whether `shift` accounts for nearly all of the particles' offsets from a cubic lattice.
 
@@ -123,7 +166,8 @@ def _is_lattice(load: Snapshot, shift: np.ndarray) -> bool:
 
 def _density_modes(region: Snapshot, is_tapered: bool) -> np.ndarray:
     """The modes (n, n, n) of δ, up to the particles' Nyquist frequency. A corner is not periodic, so it is tapered."""
-    size, side = region.box.size, _spacings(region.box)
+    size = region.box.size
+    side = _spacings(region.box)
     if not is_tapered:
         return scipy.fft.fftn(band_limited(region, mass, Grid(side))[0].astype(float) - 1, norm="forward")
 
@@ -156,14 +200,16 @@ def _split(density: np.ndarray, inflow: np.ndarray) -> tuple[np.ndarray, np.ndar
     def sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.bincount(family, np.real(first * second.conj()).ravel())
 
-    total, cross = sums(density, density), sums(density, inflow)
+    total = sums(density, density)
+    cross = sums(density, inflow)
     flow = np.maximum(sums(inflow, inflow), 1e-100)
     overall = abs(cross.sum() / flow.sum())
     ratio = np.clip(cross / flow, overall / MAX_RATIO_SPREAD, overall * MAX_RATIO_SPREAD)
     residual = total - 2 * ratio * cross + ratio**2 * flow
     # The fit takes up one of a family's degrees of freedom.
     noise = np.maximum(residual, 0) * members / np.maximum(members - 1, 1)
-    shell, kept = high[member], slice(1, (side + 1) // 2)
+    shell = high[member]
+    kept = slice(1, (side + 1) // 2)
     return np.bincount(shell, total - noise)[kept], np.bincount(shell, noise)[kept]
 
 
