@@ -9,9 +9,10 @@ from .base import Conflict, Spec, UserPath, unless_given
 from .conditions import Condition
 from .errors import InputError
 from .section import Section, Seed
+from .units import MAX_HALOS, PRIOR_SIGMAS
 
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
-HaloCount = Annotated[int, Field(ge=0, le=3)]
+HaloCount = Annotated[int, Field(ge=0, le=MAX_HALOS)]
 Redshift = Annotated[float, Field(gt=0, le=20)]
 Role = Literal["ra", "dec", "g1", "g2", "weight", "m"]
 Convention = Literal["west_north", "east_north", "north_east", "north_west"]
@@ -19,6 +20,14 @@ Convention = Literal["west_north", "east_north", "north_east", "north_west"]
 EMPIRICAL_PRIORS = ("main_mass", "sub_mass", "main_core", "sub_core")
 PHYSICAL_PRIORS = ("main_m200", "sub_m200", "concentration", "axis_ratio", "nfw_share")
 POSITION_PRIORS = ("main_x", "main_y", "sub_x", "sub_y")
+# The least and greatest value of a prior that is not of a position.
+PRIOR_LIMITS = {"axis_ratio": (0.05, 1), "main_m200": (1e9, 1e18), "sub_m200": (1e9, 1e18)}
+OTHER_PRIOR_LIMITS = (1e-3, 1e6)
+
+# The redshifts where a spec gives none. They reach the stages as the values of arguments.
+DESIGN_LENS_REDSHIFT = 0.6
+CLUSTER_LENS_REDSHIFT = 0.3  # a typical one, which serves for a catalogue's positions but not for its masses
+SOURCE_REDSHIFT = 1.0
 
 
 def _condition(written: str) -> str:
@@ -56,11 +65,12 @@ class Distribution(Section):
 
     @property
     def bounds(self) -> list[float]:
-        """Where it is cut off. The normal forms end four standard deviations out."""
+        """Where it is cut off."""
+        sigmas = (-PRIOR_SIGMAS, PRIOR_SIGMAS)
         if self.normal:
-            return [self.normal[0] + 4 * side * self.normal[1] for side in (-1, 1)]
+            return [self.normal[0] + sigma * self.normal[1] for sigma in sigmas]
         if self.log_normal:
-            return [self.log_normal[0] * 2.72 ** min(4 * side * self.log_normal[1], 100) for side in (-1, 1)]
+            return [self.log_normal[0] * 2.72 ** min(sigma * self.log_normal[1], 100) for sigma in sigmas]
         return self.uniform or self.log_uniform or [self.fixed or 0] * 2
 
 
@@ -130,10 +140,12 @@ SquareSkies = Annotated[Simulated | DarkWorlds, Field(discriminator="source"), u
 
 class Lens(Section):
     redshift: Redshift | None = Field(
-        default=None, description="Of the halos. A catalogue needs it for masses; other skies assume 0.6."
+        default=None,
+        description=f"Of the halos. A catalogue needs it for masses; other skies assume {DESIGN_LENS_REDSHIFT:g}.",
     )
     source_redshift: Redshift | None = Field(
-        default=None, description="Of the galaxies. A catalogue needs it for masses; other skies assume 1."
+        default=None,
+        description=f"Of the galaxies. A catalogue needs it for masses; other skies assume {SOURCE_REDSHIFT:g}.",
     )
     omega_m: float = Field(default=0.3, ge=0.01, le=1, description="Of flat ΛCDM.")
 
@@ -186,6 +198,10 @@ class Random(Section):
     type: Literal["random"] = Field(default="random", description="A baseline that ignores the galaxies.")
 
 
+SampledMethod = Physical | Salimans | Murray
+Method = SampledMethod | Pires | GriddedSignal | Random
+
+
 class Priors(Section):
     main_x: Distribution | None = Field(
         default=None, description="In px, or for a catalogue in arcsec west of its centre; by default the whole field."
@@ -232,7 +248,7 @@ class LensingSpec(Spec):
     ] = Field(default=Simulated(), description="The skies in which halos are found.")
     lens: Lens = Field(default=Lens(), description="What turns shear into mass.")
     method: Annotated[
-        Physical | Salimans | Murray | Pires | GriddedSignal | Random,
+        Method,
         Field(discriminator="type"),
         unless_given(type="physical"),
     ] = Field(default=Physical(), description="How halos are found.")
@@ -250,11 +266,13 @@ class LensingSpec(Spec):
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
         yield from self._prior_conflicts()
-        lens, method, is_real = self.lens, self.method, isinstance(self.skies, Catalogue)
+        lens = self.lens
+        method = self.method
+        is_real = isinstance(self.skies, Catalogue)
         redshifts = ("lens.redshift", "lens.source_redshift")
         if is_real and (lens.redshift is None) != (lens.source_redshift is None):
             yield Conflict("Masses need both lens.redshift and lens.source_redshift.", redshifts)
-        elif (lens.source_redshift or 1) <= (lens.redshift or 0.6):
+        elif self.source_redshift <= self.lens_redshift:
             yield Conflict("lens.source_redshift must be beyond lens.redshift.", redshifts)
         if is_real and lens.redshift and method.type != "physical":
             yield Conflict("Only the physical method turns redshifts into masses.", ("method.type", *redshifts))
@@ -277,18 +295,28 @@ class LensingSpec(Spec):
                 yield Conflict(f"{name} must be a range within 1 to 10,000, least first.", (name,))
 
     @property
+    def lens_redshift(self) -> float:
+        if self.lens.redshift is not None:
+            return self.lens.redshift
+        return CLUSTER_LENS_REDSHIFT if isinstance(self.skies, Catalogue) else DESIGN_LENS_REDSHIFT
+
+    @property
+    def source_redshift(self) -> float:
+        return self.lens.source_redshift or SOURCE_REDSHIFT
+
+    @property
     def counts_known(self) -> bool:
         skies = self.skies
         if isinstance(skies, Simulated):
             return skies.counts_known
-        return (skies.halo_counts if isinstance(skies, DarkWorlds) else skies.halos) is not None
+        if isinstance(skies, DarkWorlds):
+            return skies.halo_counts is not None
+        return skies.halos is not None
 
     def _prior_conflicts(self) -> Iterator[Conflict]:
         for name, prior in vars(self.priors).items():
             if isinstance(prior, Distribution) and name not in POSITION_PRIORS:
-                least, most = {"axis_ratio": (0.05, 1), "main_m200": (1e9, 1e18), "sub_m200": (1e9, 1e18)}.get(
-                    name, (1e-3, 1e6)
-                )
+                least, most = PRIOR_LIMITS.get(name, OTHER_PRIOR_LIMITS)
                 if not least <= prior.bounds[0] <= prior.bounds[1] <= most:
                     yield Conflict(f"priors.{name} must lie within {least:g} to {most:g}.", (f"priors.{name}",))
         for name in self.fit.priors:
@@ -296,9 +324,12 @@ class LensingSpec(Spec):
                 yield Conflict(f"{self.method.type} has no prior {name} to fit.", ("fit.priors", "method.type"))
 
     def unused_fields(self) -> dict[str, str]:
-        names = EMPIRICAL_PRIORS if self.method.type == "physical" else PHYSICAL_PRIORS
-        if not isinstance(self.method, Sampled):
-            names = (
-                (*names, "main_mass", "sub_mass", "noise") if self.method.type == "pires" else tuple(vars(self.priors))
-            )
+        if isinstance(self.method, Physical):
+            names = EMPIRICAL_PRIORS
+        elif isinstance(self.method, Sampled):
+            names = PHYSICAL_PRIORS
+        elif isinstance(self.method, Pires):
+            names = (*PHYSICAL_PRIORS, "main_mass", "sub_mass", "noise")
+        else:
+            names = tuple(vars(self.priors))
         return {f"priors.{name}": f"{self.method.type} does not use it." for name in names}

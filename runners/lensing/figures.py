@@ -1,5 +1,6 @@
 """The figures of one run, or of several arms. Each shows an arm's first repeat."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -52,10 +53,11 @@ def _contours(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str) -> None:
 
 def _posterior(arms: Arms) -> Chart:
     first = next(iter(arms.values()))
-    skies, is_real = first["galaxies"].groupby("sky", sort=False), "ra" in first["halos"]
+    skies = first["galaxies"].groupby("sky", sort=False)
+    is_real = "ra" in first["halos"]
     side = 1 if len(skies) == 1 else 2
     figure = Figure(figsize=(5.6, 6), layout="constrained")
-    panels = figure.subplots(-(-len(skies) // side), side, squeeze=False).ravel()
+    panels = figure.subplots(math.ceil(len(skies) / side), side, squeeze=False).ravel()
     for axes, (sky, galaxies) in zip(panels, skies, strict=False):
         halos = first["halos"][first["halos"]["sky"] == sky]
         limits = np.array([[galaxies[axis].min(), galaxies[axis].max()] for axis in "xy"])
@@ -84,18 +86,22 @@ def _posterior(arms: Arms) -> Chart:
     for axes in panels[len(skies) :]:
         axes.remove()
     _legend(figure, panels[0])
-    return Chart(
-        figure,
+    caption = (
         "Galaxies as sticks along their long axes, the reported halos, and the regions that hold 68% and 95% of each "
-        "halo's posterior." + " The regions are the first arm's." * (len(arms) > 2),
-        "samples" if "samples" in first else "halos",
+        "halo's posterior."
     )
+    if len(arms) > 2:
+        caption += " The regions are the first arm's."
+    return Chart(figure, caption, "samples" if "samples" in first else "halos")
 
 
 def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
-    figure, maps = Figure(figsize=(5.6, 3.8), layout="constrained"), tables["maps"]
-    panels, sky = figure.subplots(1, 2, sharey=True), maps["sky"].iloc[0]
-    limit, halos = maps[["kappa_e", "kappa_b"]].abs().max().max(), tables["halos"][tables["halos"]["sky"] == sky]
+    figure = Figure(figsize=(5.6, 3.8), layout="constrained")
+    maps = tables["maps"]
+    panels = figure.subplots(1, 2, sharey=True)
+    sky = maps["sky"].iloc[0]
+    limit = maps[["kappa_e", "kappa_b"]].abs().max().max()
+    halos = tables["halos"][tables["halos"]["sky"] == sky]
     for axes, column, title in zip(panels, ("kappa_e", "kappa_b"), ("E mode", "B mode"), strict=True):
         grid = maps.pivot(index="y", columns="x", values=column)
         axes.pcolormesh(grid.columns, grid.index, grid, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True)
@@ -158,7 +164,8 @@ def _errors(arms: Arms) -> dict[str, Chart]:
     known = [name for name in masses if any(name in table and table[name].notna().any() for table in halos.values())]
     if not known:
         return {}
-    figure, mass = Figure(figsize=(5.6, 4.8), layout="constrained"), known[0]
+    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    mass = known[0]
     axes = figure.subplots()
     for number, (arm, table) in enumerate(halos.items()):
         if mass in table and table[mass].notna().any():

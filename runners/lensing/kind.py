@@ -3,16 +3,49 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 
 from ...specs.errors import InputError
-from ...specs.lensing import Catalogue, DarkWorlds, LensingSpec, Sampled, Simulated
+from ...specs.lensing import (
+    Catalogue,
+    DarkWorlds,
+    Distribution,
+    GriddedSignal,
+    LensingSpec,
+    Pires,
+    SampledMethod,
+    Simulated,
+)
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
+from .arguments import (
+    CheckApart,
+    EvaluateHalos,
+    FitModel,
+    LocateHalos,
+    ReadCatalogue,
+    ReadDarkWorlds,
+    ReadTruth,
+    RealCatalogue,
+    RefuseFitOnTest,
+    SimulateSkies,
+    SkyFile,
+    Training,
+)
+from .assumptions import CatalogueOptions, Geometry, Priors
 
-STAGES = f"{__package__}.stages"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".fits", ".ecsv", ".vot", ".hdf5", ".h5")
 STEP_SECONDS = {"salimans": 6e-7, "murray": 3e-6, "physical": 5e-6}  # of one chain, on a sky of 500 galaxies
+SKIES_IN_CATALOGUE = 25  # a real catalogue costs about as much as this many such skies
+
+
+class Stream(IntEnum):
+    """Simulated skies of different streams share no random draw."""
+
+    TEST = 0
+    TRAINING = 1
+    VALIDATION = 2
 
 
 @dataclass(frozen=True)
@@ -24,93 +57,115 @@ class Source:
 
 
 def plan(spec: LensingSpec, seed: int) -> RunStages:
-    scored, is_real = _source(spec, spec.skies, 0), isinstance(spec.skies, Catalogue)
-    unused = {field.removeprefix("priors.") for field in spec.unused_fields()}
-    params = spec.model_dump(include={"method", "lens", "decision"}) | {
-        "priors": spec.priors.model_dump(exclude=unused),
-        "seed": seed,
-        "catalogue": spec.skies.model_dump(exclude={"source", "path"}) if is_real else None,
-    }
-    inputs, checks, cost = {"skies": scored.skies} if is_real else {}, scored.checks, Cost(1)
+    name = f"{spec.method.type}, seed {seed}"
+    scored = _source(spec, spec.skies, Stream.TEST)
+    training = _training_source(spec, scored)
+    fit = _fit(spec, seed, name, scored, training)
+    checks = list(scored.checks)
     search_checks = []
-    if spec.fit.priors:
-        training = (
-            Source(scored.skies, None, scored.count) if spec.fit.skies is None else _source(spec, spec.fit.skies, 1)
-        )
-        if training.count < 2 * spec.fit.folds:
-            raise InputError(f"Fitting priors in {spec.fit.folds} folds needs at least {2 * spec.fit.folds} skies.")
-        params["fit"] = spec.fit.model_dump(exclude={"skies"})
-        inputs = {"skies": training.skies} | ({"truth": training.truth} if training.truth else {})
-        checks, cost = checks + training.checks, _cost(spec, training.count / 2)
+    if training:
+        checks += training.checks
         if spec.fit.skies is None:
-            search_checks.append(Stage("check that the fit has its own skies", f"{STAGES}.check:refuse_fit_on_test"))
+            search_checks.append(Stage.of("check that the fit has its own skies", RefuseFitOnTest()))
         else:
             search_checks.append(_apart("fit.skies", training, scored))
-    name = f"{spec.method.type}, seed {seed}"
-    fit = Stage(
-        f"fit priors of {name}" if spec.fit.priors else f"set up {name}", f"{STAGES}.fit:run", params, inputs, cost
-    )
 
     def evaluation(split: str, source: Source) -> Stage:
+        work = SKIES_IN_CATALOGUE if isinstance(spec.skies, Catalogue) else source.count
+        cost = _cost(spec, work, steps=source.count)
         # Halos are found in a stage of their own, which the truth does not enter.
-        cost = _cost(spec, 25 if is_real else source.count, source.count)
-        found = Stage(
-            f"find halos for {split}, {name}", f"{STAGES}.locate:run", {}, {"fit": fit, "skies": source.skies}, cost
-        )
-        truth = {"truth": source.truth} if source.truth else {}
-        return Stage(f"{split} {name}", f"{STAGES}.evaluate:run", {}, {"found": found, "skies": source.skies} | truth)
+        found = Stage.of(f"find halos for {split}, {name}", LocateHalos(fit, source.skies), cost)
+        return Stage.of(f"{split} {name}", EvaluateHalos(found, source.truth))
 
     # Simulated skies say nothing about a real cluster, whose priors and noise differ.
-    held_out = None if is_real else _source(spec, spec.validation, 2)
+    held_out = None if isinstance(spec.skies, Catalogue) else _source(spec, spec.validation, Stream.VALIDATION)
     if held_out:
+        checks += held_out.checks
         search_checks.append(_apart("validation", held_out, scored))
     return RunStages(
         fit,
-        held_out and evaluation("validation", held_out),
+        evaluation("validation", held_out) if held_out else None,
         evaluation("test", scored),
         test_data=[scored.skies, scored.truth],
-        validation_data=held_out and [held_out.skies, held_out.truth],
-        stochastic=spec.method.type not in ("pires", "gridded_signal"),
-        checks=checks + (held_out.checks if held_out else ()),
+        validation_data=[held_out.skies, held_out.truth] if held_out else None,
+        stochastic=not isinstance(spec.method, Pires | GriddedSignal),
+        checks=tuple(checks),
         search_checks=tuple(search_checks),
     )
 
 
+def _training_source(spec: LensingSpec, scored: Source) -> Source | None:
+    if not spec.fit.priors:
+        return None
+    if spec.fit.skies is None:
+        source = Source(scored.skies, truth=None, count=scored.count)
+    else:
+        source = _source(spec, spec.fit.skies, Stream.TRAINING)
+    if source.count < 2 * spec.fit.folds:
+        raise InputError(f"Fitting priors in {spec.fit.folds} folds needs at least {2 * spec.fit.folds} skies.")
+    return source
+
+
+def _fit(spec: LensingSpec, seed: int, name: str, scored: Source, source: Source | None) -> Stage:
+    catalogue = None
+    if isinstance(spec.skies, Catalogue):
+        catalogue = RealCatalogue(options_of(spec.skies), scored.skies, has_redshifts=spec.lens.redshift is not None)
+    training = Training(spec.fit.priors, spec.fit.folds, source.skies, source.truth) if source else None
+    arguments = FitModel(spec.method, geometry_of(spec), priors_of(spec), spec.decision, seed, catalogue, training)
+    if source is None:
+        return Stage.of(f"set up {name}", arguments, Cost(1))
+    return Stage.of(f"fit priors of {name}", arguments, _cost(spec, source.count / 2, steps=source.count))
+
+
+def geometry_of(spec: LensingSpec) -> Geometry:
+    return Geometry(spec.lens_redshift, spec.source_redshift, spec.lens.omega_m)
+
+
+def priors_of(spec: LensingSpec) -> Priors:
+    unused = spec.unused_fields()
+    used = {name: prior for name, prior in spec.priors if f"priors.{name}" not in unused}
+    distributions = {name: prior for name, prior in used.items() if isinstance(prior, Distribution)}
+    return Priors(distributions, used.get("nfw_share"))
+
+
+def options_of(skies: Catalogue) -> CatalogueOptions:
+    return CatalogueOptions(**skies.model_dump(exclude={"source", "path"}))
+
+
 def _apart(field: str, seen: Source, test: Source) -> Stage:
-    inputs = {"seen": seen.skies, "test": test.skies}
-    cost = Cost(1, 1e5 * (seen.count + test.count))
-    return Stage(f"check that {field} holds no test sky", f"{STAGES}.check:apart", {"field": field}, inputs, cost)
+    cost = Cost(1, memory=1e5 * (seen.count + test.count))
+    return Stage.of(f"check that {field} holds no test sky", CheckApart(field, seen.skies, test.skies), cost)
 
 
-def _cost(spec: LensingSpec, skies: float, steps: int | None = None) -> Cost:
+def _cost(spec: LensingSpec, skies: float, steps: int) -> Cost:
     method = spec.method
-    each = method.chains * method.steps * STEP_SECONDS[method.type] if isinstance(method, Sampled) else 0.01
-    return Cost(1 + 1.5 * skies * each, 3e8 + 5e5 * skies, 3e4 * skies, steps=steps or int(2 * skies))
+    each = method.chains * method.steps * STEP_SECONDS[method.type] if isinstance(method, SampledMethod) else 0.01
+    return Cost(1 + 1.5 * skies * each, memory=3e8 + 5e5 * skies, disk=3e4 * skies, steps=steps)
 
 
-def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream: int) -> Source:
+def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream: Stream) -> Source:
     if isinstance(skies, Simulated):
         # The lens section describes the simulated universe as well as the model of it.
-        params = {"design": skies.model_dump(), "lens": spec.lens.model_dump(), "stream": stream}
-        stage = Stage(
-            f"simulate {skies.count} skies", f"{STAGES}.skies:simulated", params, cost=Cost(2 + skies.count / 200)
-        )
-        return Source(stage, stage, skies.count)
-    path = Path(skies.path)
+        arguments = SimulateSkies(skies, geometry_of(spec), stream.value)
+        stage = Stage.of(f"simulate {skies.count} skies", arguments, Cost(2 + skies.count / 200))
+        return Source(stage, truth=stage, count=skies.count)
     if isinstance(skies, Catalogue):
-        params = skies.model_dump(exclude={"source", "path"}) | {"name": _stem(path)}
-        stage = Stage(f"read {path.name}", f"{STAGES}.skies:catalogue", params, {"catalogue": path}, Cost(1))
-        return Source(stage, None, 1, (stage,))
-    files = _sky_files(path, skip=[Path(name) for name in (skies.halo_counts, skies.truth) if name])
-    inputs = {f"sky {_stem(file)}": file for file in files} | (
-        {"counts": Path(skies.halo_counts)} if skies.halo_counts else {}
-    )
-    params = skies.model_dump(include={"units", "convention"}) | {"files": [_stem(file) for file in files]}
-    stage = Stage(f"read {len(files)} skies", f"{STAGES}.skies:dark_worlds", params, inputs)
+        path = Path(skies.path)
+        stage = Stage.of(f"read {path.name}", ReadCatalogue(_stem(path), path, options_of(skies)), Cost(1))
+        return Source(stage, truth=None, count=1, checks=(stage,))
+    return _dark_worlds(skies)
+
+
+def _dark_worlds(skies: DarkWorlds) -> Source:
+    other_tables = [Path(name) for name in (skies.halo_counts, skies.truth) if name]
+    files = [SkyFile(_stem(file), file) for file in _sky_files(Path(skies.path), skip=other_tables)]
+    halo_counts = Path(skies.halo_counts) if skies.halo_counts else None
+    units: dict[str, str] = dict(sorted(skies.units.items()))
+    stage = Stage.of(f"read {len(files)} skies", ReadDarkWorlds(files, halo_counts, units, skies.convention))
     if skies.truth is None:
-        return Source(stage, None, len(files), (stage,))
-    truth = Stage("read the truth", f"{STAGES}.skies:truth", {}, {"skies": stage, "truth": Path(skies.truth)})
-    return Source(stage, truth, len(files), (stage, truth))
+        return Source(stage, truth=None, count=len(files), checks=(stage,))
+    truth = Stage.of("read the truth", ReadTruth(stage, Path(skies.truth)))
+    return Source(stage, truth, len(files), checks=(stage, truth))
 
 
 def _unzipped(path: Path) -> Path:

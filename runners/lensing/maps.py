@@ -1,5 +1,6 @@
 """What the shear shows without a model: Kaiser–Squires maps, a matched filter, and radial profiles."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,14 +15,15 @@ from .sky import CONVENTIONS, Sky, project
 CELLS = 128  # along the longer side
 SIGNIFICANT = 4.7  # noise alone peaks near 3.7 in a map
 SIGNIFICANT_IN_SQUARE = 5.5  # skies in px come by the hundred, and noise passes 5 in about one of 300
-LEAD = 1.0
+LEAD = 1.0  # in S/N, by which another convention must beat the stated one
 SKIES_CHECKED = 8
 
 
 def _gridded(sky: Sky) -> tuple[np.ndarray, np.ndarray, float]:
     """Sums of w e1, w e2 and w² in square cells, (3, nx, ny); the first cell's centre; and their side."""
     x, y, e1, e2, weight = sky.galaxies.astype(float)
-    corner, extent = sky.bounds[:, 0], np.ptp(sky.bounds, axis=1)
+    corner = sky.bounds[:, 0]
+    extent = np.ptp(sky.bounds, axis=1)
     side = extent.max() / CELLS
     edges = [
         low + side * np.arange(np.ceil(length / side - 1e-9) + 1) for low, length in zip(corner, extent, strict=True)
@@ -42,13 +44,17 @@ def _convolved(field: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 def _tangential(offsets: np.ndarray) -> np.ndarray:
     """Times e1 + i e2, it gives the tangential and the cross component about the origin of `offsets`."""
-    return -np.exp(-2j * np.angle(offsets)) * (offsets != 0)
+    return np.where(offsets == 0, 0, -np.exp(-2j * np.angle(offsets)))
 
 
 def kaiser_squires(sky: Sky) -> pd.DataFrame:
-    """The convergence's E and B modes, smoothed with a Gaussian that holds about 40 galaxies."""
+    """The convergence's E and B modes, smoothed with a Gaussian that holds about 40 galaxies.
+
+    In Fourier space κ_E + i κ_B = exp(−2iφ) (γ1 + i γ2), where φ is the angle of the wave vector.
+    """
     (e1, e2, _), first, side = _gridded(sky)
-    per_cell, k = sky.galaxies.shape[1] / e1.size, _offsets() * np.pi / CELLS
+    per_cell = sky.galaxies.shape[1] / e1.size
+    k = _offsets() * np.pi / CELLS
     variance = max(40 / (4 * np.pi * per_cell), 2**2)
     kernel = scipy.fft.ifft2(-_tangential(k) * np.exp(-(abs(k) ** 2) * variance / 2))
     kappa = _convolved((e1 + 1j * e2) / per_cell, kernel).ravel()
@@ -58,7 +64,9 @@ def kaiser_squires(sky: Sky) -> pd.DataFrame:
 
 def peak_significance(sky: Sky) -> float:
     """The highest S/N of a filter shaped like a cored halo's tangential shear, over positions and three sizes."""
-    (e1, e2, squared_weight), offsets, peaks = _gridded(sky)[0], _offsets(), []
+    (e1, e2, squared_weight), _, _ = _gridded(sky)
+    offsets = _offsets()
+    peaks = []
     for core in (1.5, 4, 10):
         profile = np.exp(-((abs(offsets) / (12 * core)) ** 2)) / np.maximum(abs(offsets), core)
         signal = np.real(_convolved(e1 + 1j * e2, profile * _tangential(offsets)))
@@ -83,7 +91,7 @@ def checked_square_skies(skies: Sequence[Sky], stated: str) -> list[Sky]:
         signs = np.array([1, 1, *CONVENTIONS[convention], 1], np.float32)
         return replace(sky, galaxies=sky.galaxies * signs[:, None])
 
-    sample = skies[:: -(-len(skies) // SKIES_CHECKED)]
+    sample = skies[:: math.ceil(len(skies) / SKIES_CHECKED)]
     name = skies[0].name if len(skies) == 1 else f"The set of {len(skies)} skies"
     signed = {convention: [under(convention, sky) for sky in sample] for convention in CONVENTIONS}
     _check_convention(name, signed, stated, SIGNIFICANT_IN_SQUARE)
@@ -107,7 +115,8 @@ def radial_profile(sky: Sky, centre: np.ndarray, predicted: np.ndarray, bins: in
     """Weighted means in rings round `centre`. `predicted` is the model's g1 + i g2 at each galaxy."""
     x, y, e1, e2, weight = sky.galaxies.astype(float)
     offsets = x - centre[0] + 1j * (y - centre[1])
-    radius, turn = abs(offsets), _tangential(offsets)
+    radius = abs(offsets)
+    turn = _tangential(offsets)
     ring = np.digitize(radius, np.geomspace(np.sort(radius)[10], radius.max() * 1.001, bins))
     filled = np.bincount(ring) > 0
 

@@ -2,34 +2,42 @@
 
 import hashlib
 import io
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
+from ...specs.lensing import GriddedSignal, Method, Murray, Physical, Pires, SampledMethod
+from ...specs.units import MAX_HALOS
 from ...store.files import digest, write_atomically
+from ...store.formats.shear.settings import Settings
 from ..numerics.threads import parallel_map, thread_count
+from .assumptions import CatalogueOptions, Geometry, Priors
 from .inference.decisions import least_distance, least_metric, matched
-from .inference.diagnostics import mixing
+from .inference.diagnostics import UNKNOWN_MIXING, Mixing, mixing
 from .inference.point_methods import gridded_signal, pires, random_halos
-from .inference.priors import Priors, quantile_tables
-from .inference.sampler import COUNT, SKY, Target, run_chain
+from .inference.priors import quantile_tables
+from .inference.sampler import COUNT, SKY, STATE_SHAPE, Target, run_chain
 from .shear import LENSED, LINEAR, MASS, REDUCED, lens_scales
 from .sky import Sky
 
 SAMPLES = 2000  # kept for each sky
-BETAS = np.array([1, 0.45, 0.18, 0.06])
+BETAS = np.array([1, 0.45, 0.18, 0.06])  # the inverse temperatures of parallel tempering
+COUNTS = np.arange(MAX_HALOS + 1)  # of halos in a sky
 MAX_R_HAT = 1.1
 SECURE = 0.99  # a Bayes factor of 33 for the first halo, which noise can reach in 3% of skies at most
 
 
 def count_odds(chains: np.ndarray) -> np.ndarray:
     """The probability of 0 to 3 halos. It is a median over chains, so one that missed a halo cannot veto it."""
-    at_most = np.median(np.mean(chains[:, :, SKY, COUNT, None] < np.arange(1, 5), axis=1), axis=0)
+    at_most = np.median(np.mean(chains[:, :, SKY, COUNT, None] < COUNTS + 1, axis=1), axis=0)
     return np.diff(at_most, prepend=0)
+
+
+def certain_odds(count: int) -> np.ndarray:
+    return np.where(count == COUNTS, 1.0, 0.0)
 
 
 def secure_count(odds: np.ndarray) -> int:
@@ -40,85 +48,118 @@ def secure_count(odds: np.ndarray) -> int:
 @dataclass(frozen=True)
 class Finding:
     sky: Sky
-    chains: np.ndarray  # (chain, draw, 4, 7); a method with no posterior has one draw
+    chains: np.ndarray  # (chain, draw, *STATE_SHAPE); a method with no posterior has one draw
     count_odds: np.ndarray  # the probability of 0 to 3 halos
     places: np.ndarray  # (halos, 2) px
 
     @property
     def samples(self) -> np.ndarray:
-        """(samples, halos, 7)."""
-        return self.chains.reshape(-1, 4, 7)[:, : secure_count(self.count_odds)]
+        """(samples, halos, HALO_VALUES)."""
+        return self.chains.reshape(-1, *STATE_SHAPE)[:, : secure_count(self.count_odds)]
 
     @property
-    def mixing(self) -> tuple[float, float]:
+    def mixing(self) -> Mixing:
         """R-hat and the effective sample size of the halos' positions and masses."""
         watched = matched(self.places, self.samples)[..., : MASS + 1]
         if len(watched) == 1:
-            return np.nan, np.nan
+            return UNKNOWN_MIXING
         return mixing(watched.reshape(*self.chains.shape[:2], 3 * len(self.places)))
 
 
 @dataclass(frozen=True)
+class OwnCatalogue:
+    """The real catalogue that a model was made for."""
+
+    options: CatalogueOptions
+    fingerprint: str  # of its sky
+    used: dict[str, str]  # the column of each role
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.among(vars(self.options))
+
+
+@dataclass(frozen=True)
 class Model:
-    method: dict[str, Any]  # this and `lens` are the spec's sections
-    lens: dict[str, Any]
+    method: Method
+    geometry: Geometry
     priors: Priors
     decision: str
     seed: int
-    catalogue: dict[str, Any] | None = None  # for real skies: the spec's settings, and the columns that they chose
+    catalogue: OwnCatalogue | None = None
+    hides_masses: bool = False  # for a cluster whose redshifts are not known to be those of `geometry`
     # A sky that the priors were fitted on gets the priors that were fitted without its fold.
     fold_of: dict[str, int] = field(default_factory=dict)
     fold_priors: list[Priors] = field(default_factory=list)
-    hides_masses: bool = False  # for a cluster whose redshifts are not the model's
 
     @property
     def is_physical(self) -> bool:
-        return self.method["type"] == "physical"
+        return isinstance(self.method, Physical)
+
+    @property
+    def has_posterior(self) -> bool:
+        return isinstance(self.method, SampledMethod)
 
     @property
     def scales(self) -> np.ndarray:
-        """A catalogue without redshifts gets typical ones, which serve for positions. Its masses are not shown."""
-        lens = self.lens["redshift"] or (0.3 if self.catalogue else 0.6)
-        return lens_scales(lens, self.lens["source_redshift"] or 1, self.lens["omega_m"])
+        return lens_scales(self.geometry)
+
+    @property
+    def _sampler(self) -> SampledMethod:
+        assert isinstance(self.method, SampledMethod)
+        return self.method
+
+    @property
+    def _likelihood_form(self) -> int:
+        if not self.is_physical:
+            return LINEAR
+        return REDUCED if self.catalogue else LENSED
 
     def target(self, sky: Sky) -> Target:
-        priors = self.fold_priors[self.fold_of[sky.fingerprint]] if sky.fingerprint in self.fold_of else self.priors
-        form = (REDUCED if self.catalogue else LENSED) if self.is_physical else LINEAR
-        core_variance = float(self.method.get("core_variance", 1))
-        return Target(sky.galaxies, quantile_tables(priors, sky), self.scales, form, self.is_physical, core_variance)
+        fold = self.fold_of.get(sky.fingerprint)
+        priors = self.priors if fold is None else self.fold_priors[fold]
+        core_variance = float(self.method.core_variance) if isinstance(self.method, Murray) else 1.0
+        tables = quantile_tables(priors, sky)
+        return Target(sky.galaxies, tables, self.scales, self._likelihood_form, self.is_physical, core_variance)
 
     def sample(
         self, targets: Sequence[Target], skies: Sequence[Sky], effort: float = 1, checkpoint: Path | None = None
     ) -> list[np.ndarray]:
         """Each sky's chains. Their seeds follow from its galaxies, so its name and its company change nothing."""
-        count, steps = self.method["chains"], round(effort * self.method["steps"])
-        betas, by_slices = BETAS[: len(BETAS) if self.is_physical else 1], self.method["type"] == "murray"
-        names = (
-            digest([sky.fingerprint, steps, hashlib.sha256(target.quantiles.tobytes()).hexdigest()])
-            for target, sky in zip(targets, skies, strict=True)
-        )
-        paths = [checkpoint and checkpoint / f"{name}.npy" for name in names]
-        chains = [np.load(path) if path and path.exists() else None for path in paths]
-        new = {n: np.empty((count, SAMPLES // count, 4, 7)) for n, found in enumerate(chains) if found is None}
-        jobs = [
-            (targets[number], betas, steps, by_slices, seed, out)
-            for number, outs in new.items()
-            for seed, out in zip(self._rng(skies[number]).integers(2**32, size=count).tolist(), outs, strict=True)
-        ]
+        count = self._sampler.chains
+        steps = round(effort * self._sampler.steps)
+        betas = BETAS if self.is_physical else BETAS[:1]
+        by_slices = isinstance(self.method, Murray)
+        all_chains = []
+        jobs = []
+        unsaved: list[tuple[Path, np.ndarray]] = []
+        for target, sky in zip(targets, skies, strict=True):
+            name = digest([sky.fingerprint, steps, hashlib.sha256(target.quantiles.tobytes()).hexdigest()])
+            path = checkpoint / f"{name}.npy" if checkpoint else None
+            if path and path.exists():
+                all_chains.append(np.load(path))
+                continue
+            chains = np.empty((count, SAMPLES // count, *STATE_SHAPE))  # which the jobs fill
+            seeds = self._rng(sky).integers(2**32, size=count).tolist()
+            jobs += [(target, betas, steps, by_slices, seed, chain) for seed, chain in zip(seeds, chains, strict=True)]
+            all_chains.append(chains)
+            if path:
+                unsaved.append((path, chains))
         parallel_map(lambda job: run_chain(*job), jobs)
-        for number, sampled in new.items():
-            if path := paths[number]:
-                np.save(content := io.BytesIO(), sampled)
-                write_atomically(path, content.getvalue())
-        return [new[number] if found is None else found for number, found in enumerate(chains)]
+        for path, chains in unsaved:
+            content = io.BytesIO()
+            np.save(content, chains)
+            write_atomically(path, content.getvalue())
+        return all_chains
 
     def locate(
         self, skies: Sequence[Sky], on_sky: Callable[[int], None] = lambda done: None, checkpoint: Path | None = None
     ) -> list[Finding]:
-        findings, batch = [], 2 * thread_count()
+        findings = []
+        batch = 2 * thread_count()
         for first in range(0, len(skies), batch):
             group = skies[first : first + batch]
-            findings += self._by_sampling(group, checkpoint) if "chains" in self.method else map(self._by_point, group)
+            findings += self._by_sampling(group, checkpoint) if self.has_posterior else map(self._by_point, group)
             on_sky(len(findings))
         if self.decision == "metric":
             # The strength of a cored halo grows as mass^⅔, as an isothermal sphere's does.
@@ -131,7 +172,7 @@ class Model:
     def _by_sampling(self, skies: Sequence[Sky], checkpoint: Path | None) -> list[Finding]:
         unknown = [sky for sky in skies if sky.halos is None]
         free = iter(self.sample([self.target(sky) for sky in unknown], unknown, checkpoint=checkpoint))
-        odds = [count_odds(next(free)) if sky.halos is None else np.eye(4)[sky.halos] for sky in skies]
+        odds = [count_odds(next(free)) if sky.halos is None else certain_odds(sky.halos) for sky in skies]
 
         def findings(numbers: Sequence[int], effort: float) -> dict[int, Finding]:
             targets = [self.target(replace(skies[n], halos=secure_count(odds[n]))) for n in numbers]
@@ -139,28 +180,29 @@ class Model:
             found = {n: Finding(skies[n], one, odds[n], np.empty(0)) for n, one in zip(numbers, chains, strict=True)}
             return {n: replace(one, places=least_distance(one.samples[..., :2])) for n, one in found.items()}
 
-        first, extension = findings(range(len(skies)), 1), self.method.get("extension", 1)
-        unmixed = [n for n, finding in first.items() if extension > 1 and finding.mixing[0] > MAX_R_HAT]
+        first = findings(range(len(skies)), effort=1)
+        extension = self._sampler.extension
+        unmixed = [n for n, finding in first.items() if extension > 1 and finding.mixing.r_hat > MAX_R_HAT]
         return list((first | findings(unmixed, extension)).values())
 
     def _by_point(self, sky: Sky) -> Finding:
         assert sky.halos is not None
-        if self.method["type"] == "pires":
+        if isinstance(self.method, Pires):
             halos = pires(self.target(sky), sky.halos, self.method)
-        elif self.method["type"] == "gridded_signal":
-            halos = gridded_signal(sky, sky.halos, self.method["cells"])
+        elif isinstance(self.method, GriddedSignal):
+            halos = gridded_signal(sky, sky.halos, self.method.cells)
         else:
             halos = random_halos(sky, sky.halos, self._rng(sky))
-        chains = np.full((1, 1, 4, 7), np.nan)
+        chains = np.full((1, 1, *STATE_SHAPE), np.nan)
         chains[0, 0, : sky.halos] = halos
-        return Finding(sky, chains, np.eye(4)[sky.halos], halos[:, :2])
+        return Finding(sky, chains, certain_odds(sky.halos), halos[:, :2])
 
     def _rng(self, sky: Sky) -> np.random.Generator:
         return np.random.default_rng([self.seed, int(sky.fingerprint, 16)])
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(json.dumps(asdict(self), indent=1))
+        (folder / "model.json").write_bytes(TypeAdapter(Model).dump_json(self, indent=1))
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
-        return cls(**json.loads((folder / "model.json").read_bytes()))
+        return TypeAdapter(cls).validate_json((folder / "model.json").read_bytes())

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ...specs.errors import InputError
-from ...store.formats.dark_worlds import MAX_HALOS, galaxies_of, plain_sky
+from ...specs.units import MAX_HALOS
+from ...store.formats.dark_worlds import galaxies_of, plain_sky
 from ...store.formats.shear.catalogue import catalogue_of, open_table
-from ...store.formats.shear.settings import Settings, parse_settings
+from ...store.formats.shear.settings import parse_settings
 from ...store.formats.table import has_table, read_table
 from ...store.formats.tables.columns import Question, Table, frame_table
 from ..listing import some_of
@@ -35,21 +36,20 @@ def predict(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, An
 
     A column `sky` divides it into skies, and a column `halos` gives each one's number of halos.
     """
-    redshifts = {"redshift": params.get("lens_redshift"), "source_redshift": params.get("source_redshift")}
-    if any(value is not None for value in redshifts.values()):
-        if not 0 < (redshifts["redshift"] or 0) < (redshifts["source_redshift"] or 0):
+    lens_redshift = params.get("lens_redshift")
+    source_redshift = params.get("source_redshift")
+    has_redshifts = lens_redshift is not None or source_redshift is not None
+    if has_redshifts:
+        if lens_redshift is None or source_redshift is None or not 0 < lens_redshift < source_redshift:
             raise InputError("Give both lens_redshift and source_redshift, with the sources beyond the lens.")
-        model = replace(model, lens=model.lens | redshifts)
+        geometry = replace(model.geometry, lens_redshift=lens_redshift, source_redshift=source_redshift)
+        model = replace(model, geometry=geometry, hides_masses=False)
     try:
         skies = _skies(model, galaxies, params)
     except Question as question:
         raise InputError(f"{question}\nA model takes each such line as a param: `NAME: VALUE` is NAME=VALUE.") from None
     # A redshift belongs to one cluster, so another cluster's masses need its own.
-    if (
-        model.catalogue
-        and not redshifts["redshift"]
-        and any(sky.fingerprint != model.catalogue["sky"] for sky in skies)
-    ):
+    if model.catalogue and not has_redshifts and any(sky.fingerprint != model.catalogue.fingerprint for sky in skies):
         model = replace(model, hides_masses=True)
     findings = model.locate(skies)
     empty = [finding.sky for finding in findings if not len(finding.places)]
@@ -71,8 +71,8 @@ def _skies(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any
             for sky, rows in _by_sky(table, plain_sky(name)).items()
         ]
         return checked_square_skies(skies, params.get("convention", "west_north"))
-    settings = settings_for(table, Settings.among(model.catalogue), model.catalogue["used"], given)
-    convention = params.get("convention", model.catalogue["convention"])
+    settings = settings_for(table, model.catalogue.settings, model.catalogue.used, given)
+    convention = params.get("convention", model.catalogue.options.convention)
     skies = []
     for sky, rows in _by_sky(table, name).items():
         catalogue = catalogue_of(rows, settings)
@@ -89,7 +89,7 @@ def _table(model: Model, galaxies: pd.DataFrame | Path, given: Mapping[str, Any]
         return frame_table(Path("The input"), galaxies)
     if model.catalogue is None:
         return read_table(galaxies, "e1")
-    settings = replace(Settings.among(model.catalogue), **given)
+    settings = replace(model.catalogue.settings, **given)
     if "table" not in given and not has_table(galaxies, settings.table):
         settings = replace(settings, table=None)
     return open_table(galaxies, settings)
@@ -104,12 +104,12 @@ def _by_sky(table: Table, default_name: str) -> dict[str, Table]:
 
 
 def _halo_count(model: Model, table: Table, params: Mapping[str, Any]) -> int | None:
-    halos = model.catalogue["halos"] if model.catalogue else None
+    halos = model.catalogue.options.halos if model.catalogue else None
     if (column := table.find("halos")) is not None:
         halos = table.values(column)[0]
     halos = params.get("halos", halos)
-    if halos is None and "chains" not in model.method:
-        raise InputError(f"{model.method['type']} cannot choose the number of halos. Give the param halos.")
+    if halos is None and not model.has_posterior:
+        raise InputError(f"{model.method.type} cannot choose the number of halos. Give the param halos.")
     if halos not in (None, *range(MAX_HALOS + 1)):
         raise InputError(f"halos is {halos}, and must be 0 to {MAX_HALOS}.")
     return None if halos is None else int(halos)

@@ -29,7 +29,9 @@ def halo_rows(predictions: Mapping[str, np.ndarray], truths: Mapping[str, Truth]
         if count := len(truth.halos):
             order = best_order(truth.halos, predictions[sky][:count])
             miss = predictions[sky][order] - truth.halos
-            angle = direction(miss) - (direction(truth.halos - truth.reference) if count > 1 else 0)
+            angle = direction(miss)
+            if count > 1:
+                angle -= direction(truth.halos - truth.reference)
             rows += zip([unit] * count, order, np.hypot(*miss.T), angle, strict=True)
     unit, matched, distance, angle = np.array(rows).reshape(-1, 4).T
     return {"unit": unit.astype(int), "matched": matched.astype(int), "distance": distance, "angle": angle}
@@ -39,5 +41,6 @@ def score(rows: Rows) -> dict[str, float]:
     """F is the mean distance in px, and G the length of the mean direction of the misses. No truth gives neither."""
     if not len(rows["unit"]):
         return {}
-    mean_distance, bias = float(rows["distance"].mean()), float(abs(np.exp(1j * rows["angle"]).mean()))
+    mean_distance = float(rows["distance"].mean())
+    bias = float(abs(np.exp(1j * rows["angle"]).mean()))
     return {"F": mean_distance, "G": bias, "metric": mean_distance / 1000 + bias}

@@ -10,9 +10,12 @@ from scipy.integrate import quad
 
 from ...specs.units import CRITICAL_DENSITY
 from ..numerics.background import expansion_rate
+from .assumptions import Geometry
 from .sky import RADIAN
 
-X, Y, MASS, CORE, CONCENTRATION, AXIS_RATIO, ANGLE = range(7)  # a halo's values
+# A halo's values. Lengths are in px, and ANGLE in radians. MASS is M200c in Msun/h, or a cored halo's strength in px.
+HALO_VALUES = 7
+X, Y, MASS, CORE, CONCENTRATION, AXIS_RATIO, ANGLE = range(HALO_VALUES)
 CORED, NFW, ISOTHERMAL = range(3)  # profiles
 # Likelihoods: Gaussian about the summed shear; Gaussian about the reduced shear; Gaussian intrinsic ellipticities.
 LINEAR, REDUCED, LENSED = range(3)
@@ -24,13 +27,19 @@ BLOCK = 64  # galaxies summed in float32, before the sum goes into float64
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
-def lens_scales(lens_redshift: float, source_redshift: float, omega_m: float) -> np.ndarray:
-    """R200c in px of a halo of 1 Msun/h, and the critical surface density in Msun/h for each px²."""
+def lens_scales(geometry: Geometry) -> np.ndarray:
+    """R200c in px of a halo of 1 Msun/h, and the critical surface density in Msun/h for each px².
+
+    M200c = (4π/3) 200 ρ_crit(z_l) R200c³ and Σ_crit = c² D_s / (4πG D_l D_ls), with angular diameter distances D.
+    """
+    lens_redshift = geometry.lens_redshift
+    omega_m = geometry.omega_m
 
     def comoving(redshift: float) -> float:
         return HUBBLE_LENGTH * quad(lambda z: 1 / expansion_rate(1 / (1 + z), omega_m), 0, redshift)[0]
 
-    lens, source = comoving(lens_redshift), comoving(source_redshift)
+    lens = comoving(lens_redshift)
+    source = comoving(geometry.source_redshift)
     distance = lens / (1 + lens_redshift)
     # c² / 4πG = (2/3) ρ_crit (c / H0)².
     critical = 2 / 3 * CRITICAL_DENSITY * HUBBLE_LENGTH**2 * source / (distance * (source - lens))
@@ -61,7 +70,8 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
     Cored: γ_t = mass / max(d, core), with d the elliptical distance. Isothermal: γ_t = κ ∝ 1 / d.
     """
     f4 = np.float32
-    x, y, one = f4(halo[X]), f4(halo[Y]), f4(1)
+    x, y = f4(halo[X]), f4(halo[Y])
+    one = f4(1)
     radius = scales[0] * halo[MASS] ** (1 / 3)
     if profile == NFW:
         c = halo[CONCENTRATION]
@@ -83,8 +93,14 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
             out[2, i] *= strength
         return
     is_cored = profile == CORED
-    strength, core = (f4(halo[MASS]), f4(halo[CORE])) if is_cored else (f4(halo[MASS] / (4 * radius * scales[1])), one)
-    cos, sin, ratio = f4(math.cos(halo[ANGLE])), f4(math.sin(halo[ANGLE])), f4(halo[AXIS_RATIO])
+    if is_cored:
+        strength = f4(halo[MASS])
+        core = f4(halo[CORE])
+    else:
+        strength = f4(halo[MASS] / (4 * radius * scales[1]))
+        core = one
+    cos, sin = f4(math.cos(halo[ANGLE])), f4(math.sin(halo[ANGLE]))
+    ratio = f4(halo[AXIS_RATIO])
     inverse_ratio = one / ratio
     for i in range(galaxies.shape[1]):
         dx, dy = galaxies[0, i] - x, galaxies[1, i] - y
@@ -92,7 +108,8 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
         squared = dx * dx + dy * dy + f4(1e-6)
         tangential = strength / (max(distance, core) * squared)
         out[0, i], out[1, i] = tangential * (dy * dy - dx * dx), -f4(2) * tangential * dx * dy
-        out[2, i] = (one if distance < core else f4(0)) if is_cored else tangential * squared
+        in_core = one if distance < core else f4(0)
+        out[2, i] = in_core if is_cored else tangential * squared
 
 
 @register_jitable(inline="always")
@@ -107,12 +124,20 @@ def reduced(gamma1: Any, gamma2: Any, kappa: Any) -> tuple[Any, Any]:
 def log_likelihood(
     galaxies: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, form: int, noise: float, core_variance: float
 ) -> float:
-    """Of the shapes, to a constant, given three halos' shears as `halo_shear` fills them."""
+    """Of the shapes, to a constant, given three halos' shears `a`, `b` and `c`, each (3, N) as `halo_shear` fills it.
+
+    ln L = −Σ w |e − g|² / 2σ² − 2N ln σ, with σ the `noise` of one component. `form` says what g is.
+    """
     f4 = np.float32
-    zero, one, core_weight = f4(0), f4(1), f4(1 / core_variance)
-    count, squares, normalisation = galaxies.shape[1], 0.0, 0.0
+    zero, one = f4(0), f4(1)
+    core_weight = f4(1 / core_variance)
+    count = galaxies.shape[1]
+    squares = 0.0
+    normalisation = 0.0
     for start in range(0, count, BLOCK):
-        block, in_cores, jacobian = zero, zero, 1.0
+        block = zero
+        in_cores = zero
+        jacobian = 1.0
         rows = range(np.uint64(start), np.uint64(min(start + BLOCK, count)))
         if form == LINEAR:
             for i in rows:

@@ -1,10 +1,8 @@
 """Skies of the Observing Dark Worlds design."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
+from ...specs.lensing import Simulated
 from ...store.formats.dark_worlds import SIDE, Truth
 from .inference.priors import DESIGN, quantiles
 from .shear import ISOTHERMAL, MASS, NFW, halo_shear, reduced
@@ -16,7 +14,10 @@ AREA = 9  # square arcminutes
 def lensed(
     places: np.ndarray, intrinsic: np.ndarray, halos: np.ndarray, profile: int, scales: np.ndarray
 ) -> np.ndarray:
-    """The complex ellipticities e = (e_s + g) / (1 + g* e_s) of galaxies at `places` (2, N)."""
+    """The complex ellipticities e = (e_s + g) / (1 + g* e_s) of galaxies at `places` (2, N) in px.
+
+    e_s is `intrinsic`, and g the reduced shear of `halos` (halos, HALO_VALUES).
+    """
     shears = np.zeros((len(halos), 3, places.shape[1]), np.float32)
     for halo, shear in zip(halos, shears, strict=True):
         halo_shear(np.ascontiguousarray(places, np.float32), halo, profile, scales, shear)
@@ -25,13 +26,13 @@ def lensed(
     return (intrinsic + g) / (1 + g.conj() * intrinsic)
 
 
-def simulate(design: Mapping[str, Any], number: int, scales: np.ndarray, stream: int = 0) -> tuple[Sky, Truth]:
-    """`design` is the spec's section. Each `stream` has its own skies."""
-    rng = np.random.default_rng([design["seed"], stream, number])
-    count = design["halos"][number % len(design["halos"])]
+def simulate(design: Simulated, number: int, scales: np.ndarray, stream: int = 0) -> tuple[Sky, Truth]:
+    """The sky of this `number`, for `scales` from `lens_scales`. Each `stream` has its own skies."""
+    rng = np.random.default_rng([design.seed, stream, number])
+    count = design.halos[number % len(design.halos)]
 
     def draw(name: str) -> float:
-        return float(quantiles(DESIGN[name], rng.random(1))[0])
+        return float(quantiles(DESIGN.distributions[name], rng.random(1))[0])
 
     halos = np.array(
         [
@@ -39,14 +40,16 @@ def simulate(design: Mapping[str, Any], number: int, scales: np.ndarray, stream:
             for mass in ("main_m200", "sub_m200", "sub_m200")
         ]
     )[:count]
-    profile = NFW if rng.choice(design["profiles"]) == "nfw" else ISOTHERMAL
-    places = rng.uniform(0, SIDE, (2, round(AREA * rng.uniform(*design["density"]))))
-    intrinsic = rng.normal(0, design["shape_noise"] / 2**0.5, (2 * places.shape[1] + 20, 2)) @ [1, 1j]
-    shapes = lensed(places, intrinsic[abs(intrinsic) < 1][: places.shape[1]], halos, profile, scales)
+    profile = NFW if rng.choice(design.profiles) == "nfw" else ISOTHERMAL
+    sparsest, densest = design.density
+    galaxies = round(AREA * rng.uniform(sparsest, densest))
+    places = rng.uniform(0, SIDE, (2, galaxies))
+    intrinsic = rng.normal(0, design.shape_noise / 2**0.5, (2 * galaxies + 20, 2)) @ [1, 1j]
+    shapes = lensed(places, intrinsic[abs(intrinsic) < 1][:galaxies], halos, profile, scales)
     sky = Sky.of(
         f"Sky{number + 1}",
         np.vstack([places, np.real(shapes), np.imag(shapes)]),
-        count if design["counts_known"] else None,
+        count if design.counts_known else None,
     )
     reference = np.average(halos[:, :2], axis=0, weights=halos[:, MASS]) if count else np.zeros(2)
     return sky, Truth(halos[:, :2], reference, halos[:, MASS])

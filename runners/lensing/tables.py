@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ...specs.units import MAX_HALOS
 from .inference.decisions import matched
-from .inference.sampler import NFW_ODDS, SKY
+from .inference.sampler import NFW_ODDS, SKY, STATE_SHAPE
 from .maps import kaiser_squires, radial_profile
 from .model import Finding, Model
 from .shear import CONCENTRATION, ISOTHERMAL, MASS, NFW
@@ -45,16 +46,19 @@ def _quantities(model: Model, finding: Finding, ordered: np.ndarray) -> dict[str
     """What is reported beside positions, each (samples, halos)."""
     if not model.is_physical:
         return {"strength": ordered[..., MASS] / finding.sky.unit}
-    if model.hides_masses or (model.catalogue and model.lens["redshift"] is None):
+    if model.hides_masses:
         return {}
     is_nfw = finding.chains[..., SKY, NFW_ODDS].reshape(-1, 1) > 0
     return {"m200c": ordered[..., MASS], "concentration": np.where(is_nfw, ordered[..., CONCENTRATION], np.nan)}
 
 
 def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
-    sky, places, count = finding.sky, finding.places, len(finding.places)
+    sky = finding.sky
+    places = finding.places
+    count = len(places)
     ordered = matched(places, finding.samples)
-    has_posterior, quantities = len(ordered) > 1, _quantities(model, finding, ordered)
+    has_posterior = len(ordered) > 1
+    quantities = _quantities(model, finding, ordered)
     halos = pd.DataFrame(
         {"sky": sky.name, "halo": np.arange(1, count + 1)} | dict(zip("xy", places.T / sky.unit, strict=True))
     )
@@ -63,8 +67,9 @@ def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
     distance = np.linalg.norm(ordered[..., :2] - places, axis=-1) / sky.unit
     for level in (68, 95):
         halos[f"radius{level}"] = np.percentile(distance, level, axis=0) if has_posterior else np.nan
+    levels = LEVELS if has_posterior else {"": LEVELS[""]}
     for name, values in quantities.items():
-        for suffix, level in LEVELS.items() if has_posterior else [("", 50)]:
+        for suffix, level in levels.items():
             halos[f"{name}_{suffix}".rstrip("_")] = pd.DataFrame(values).quantile(level / 100).to_numpy(float)
     halos["length_unit"] = "px" if sky.centre is None else "arcsec"
 
@@ -85,14 +90,16 @@ def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
 
 def _submission(findings: Sequence[Finding]) -> pd.DataFrame:
     """The competition's format, in which an unused slot is 0."""
-    slots = [np.pad(finding.places.ravel(), (0, 6 - finding.places.size)) for finding in findings]
-    table = pd.DataFrame(slots, columns=[f"pred_{axis}{slot}" for slot in (1, 2, 3) for axis in "xy"])
+    slots = [np.pad(finding.places.ravel(), (0, 2 * MAX_HALOS - finding.places.size)) for finding in findings]
+    table = pd.DataFrame(slots, columns=[f"pred_{axis}{slot}" for slot in range(1, MAX_HALOS + 1) for axis in "xy"])
     table.insert(0, "SkyId", [finding.sky.name for finding in findings])
     return table
 
 
 def _mean_shear(model: Model, finding: Finding, draws: int = 40) -> np.ndarray:
-    places, states = finding.sky.galaxies[:2], finding.chains.reshape(-1, 4, 7)
+    """The posterior's mean g1 + i g2 at each galaxy."""
+    places = finding.sky.galaxies[:2]
+    states = finding.chains.reshape(-1, *STATE_SHAPE)
     if not model.is_physical:
         return np.full(places.shape[1], np.nan, complex)
     shears = [

@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from ...specs.errors import InputError
+from ...specs.units import MAX_HALOS
 from .table import read_table
 from .tables.columns import Question, Table
 
 SIDE = 4200.0  # px
-MAX_HALOS = 3
 Value = TypeVar("Value")
 
 
@@ -81,9 +81,11 @@ def read_predictions(path: Path) -> dict[str, np.ndarray]:
     """Each sky's positions (slots, 2), from a submission or from dmreg's table of sky, halo, x and y."""
     table = read_table(path, "SkyId", "sky")
     if (halo := table.find("halo")) is None:
-        slots = sum(table.find(f"pred_x{slot}", f"halo_x{slot}", f"x{slot}") is not None for slot in (1, 2, 3))
+        possible = range(1, MAX_HALOS + 1)
+        slots = sum(table.find(f"pred_x{slot}", f"halo_x{slot}", f"x{slot}") is not None for slot in possible)
         return dict(zip(_skies(table), _slots(table, max(slots, 1)), strict=True))
-    skies, order = np.array(_skies(table, distinct=False)), np.argsort(table.numbers(halo), kind="stable")
+    skies = np.array(_skies(table, distinct=False))
+    order = np.argsort(table.numbers(halo), kind="stable")
     places = np.stack([table.numbers(table.require(axis), "px") for axis in "xy"], axis=1)[order]
     return {sky: places[skies[order] == sky] for sky in set(skies.tolist())}
 

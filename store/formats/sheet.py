@@ -24,7 +24,8 @@ def read_sheet(path: Path, tau: float) -> np.ndarray:
         raise InputError(f"{path}: q spans {np.ptp(rows[0]):g}, but the box has length 1.")
     rows[0] -= np.floor(rows[0] + 0.5 + 1e-12)
     rows = rows[:, np.argsort(rows[0], kind="stable")]
-    repeated, scale = np.diff(rows[0]) < 1e-9, abs(rows[1:]).max(axis=1, keepdims=True)
+    repeated = np.diff(rows[0]) < 1e-9
+    scale = abs(rows[1:]).max(axis=1, keepdims=True)
     if (differing := repeated & (abs(np.diff(rows[1:])) > 1e-4 * scale).any(axis=0)).any():
         q = rows[0, np.argmax(differing)]
         raise InputError(f"{path} gives two different states at q = {q:g}. The box is periodic, with length 1.")

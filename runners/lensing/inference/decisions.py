@@ -7,7 +7,9 @@ from scipy.optimize import minimize
 
 from ..score import best_order, direction
 
-STARTS, ROUNDS, SEARCH_SAMPLES = 4, 8, 250
+STARTS = 4
+ROUNDS = 8
+SEARCH_SAMPLES = 250
 METRIC_SAMPLES = 500
 
 
@@ -27,7 +29,8 @@ def _settle(places: np.ndarray, samples: np.ndarray) -> tuple[float, np.ndarray]
         for _ in range(5):
             weights = 1 / (abs(ordered - centres) + 1e-3)
             centres = (weights * ordered).sum(axis=0) / weights.sum(axis=0)
-        cost, places = float(abs(ordered - centres).mean()), np.stack([np.real(centres), np.imag(centres)], axis=1)
+        cost = float(abs(ordered - centres).mean())
+        places = np.stack([np.real(centres), np.imag(centres)], axis=1)
     return cost, places
 
 
@@ -37,7 +40,8 @@ def least_distance(samples: np.ndarray) -> np.ndarray:
         return samples[0]
     few = samples[:: max(1, len(samples) // SEARCH_SAMPLES)]
     starts = [samples.mean(axis=0), *few[:: len(few) // STARTS + 1]][: STARTS * samples.shape[1] - 3]
-    places = _settle(min((_settle(start, few) for start in starts), key=lambda found: found[0])[1], samples)[1]
+    _, best = min((_settle(start, few) for start in starts), key=lambda found: found[0])
+    _, places = _settle(best, samples)
     return places[np.argsort(best_order(places, samples).mean(axis=0), kind="stable")]
 
 
@@ -50,14 +54,18 @@ def least_metric(places: Sequence[np.ndarray], samples: Sequence[np.ndarray]) ->
     for start, drawn in zip(places, samples, strict=True):
         if len(start):
             drawn = matched(start, drawn[np.linspace(0, len(drawn) - 1, METRIC_SAMPLES).astype(int)])
-            centre = np.sum(drawn[..., :2] * drawn[..., 2:], axis=1, keepdims=True) / drawn[..., 2:].sum(
-                1, keepdims=True
-            )
-            truths.append(drawn[..., :2] @ [1, 1j])
-            turns.append(np.exp(-1j * direction(drawn[..., :2] - centre) * (len(start) > 1)))
+            positions = drawn[..., :2]
+            masses = drawn[..., 2:]
+            centre = np.sum(positions * masses, axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
+            truths.append(positions @ [1, 1j])
+            # A miss's angle counts from the line to the centre of mass, or for a lone halo from the x axis.
+            angles = direction(positions - centre) if len(start) > 1 else np.zeros(positions.shape[:2])
+            turns.append(np.exp(-1j * angles))
     if not truths:
         return list(places)
-    truth, turn, start = np.hstack(truths), np.hstack(turns), np.concatenate(places) @ [1, 1j]
+    truth = np.hstack(truths)
+    turn = np.hstack(turns)
+    start = np.concatenate(places) @ [1, 1j]
     # A direction is softened within a part of the halo's own scatter, or each sample would be a spike.
     spread = np.median(abs(truth - start), axis=0) + 1e-3
 

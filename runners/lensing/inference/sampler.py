@@ -1,7 +1,8 @@
 """Markov chains over a sky's halos.
 
-A state is a point of the unit cube, (4, 7): a row for each halo, and one for the sky. Each prior is a table of
-quantiles that turns a coordinate into a value, so every prior is uniform here and only the likelihood decides a move.
+A state is a point of the unit cube, (ROWS, HALO_VALUES): a row for each halo, and one for the sky. Each prior is a
+table of quantiles that turns a coordinate into a value, so every prior is uniform here and only the likelihood decides
+a move.
 """
 
 import math
@@ -9,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..shear import CORED, ISOTHERMAL, MASS, NFW, X, Y, compiled, halo_shear, log_likelihood
+from ....specs.units import MAX_HALOS
+from ..shear import CORED, HALO_VALUES, ISOTHERMAL, MASS, NFW, X, Y, compiled, halo_shear, log_likelihood
 
-SKY = 3  # the row of the sky's own values, which are
+ROWS = MAX_HALOS + 1
+STATE_SHAPE = (ROWS, HALO_VALUES)
+SKY = MAX_HALOS  # the row of the sky's own values, which are
 NOISE, NFW_ODDS, COUNT = range(3)  # the profile is NFW where its value is above 0; the count is rounded down
 MAX_SHRINKS = 60
 SCAN = 48  # cells along a side of the map that guides the smaller halos' jumps
@@ -19,35 +23,44 @@ SCAN = 48  # cells along a side of the map that guides the smaller halos' jumps
 
 class Target(NamedTuple):
     galaxies: np.ndarray
-    quantiles: np.ndarray  # (4, 7, steps + 1)
+    quantiles: np.ndarray  # (ROWS, HALO_VALUES, steps + 1)
     scales: np.ndarray  # from lens_scales
     form: int
     is_physical: bool
     core_variance: float
 
 
+def workspace(target: Target) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Empty `values`, `shears` and `sides` for `attempt`."""
+    values = np.zeros((2, *STATE_SHAPE))
+    shears = np.zeros((MAX_HALOS, 2, 3, target.galaxies.shape[1]), np.float32)
+    sides = np.zeros((2, MAX_HALOS), np.int64)
+    return values, shears, sides
+
+
 @compiled
 def attempt(target: Target, point: np.ndarray, values: np.ndarray, shears: np.ndarray, sides: np.ndarray) -> float:
     """The log likelihood at `point`, whose values go into values[1]. values[0] are those of the chain's present state.
 
-    Only a changed halo's shear is computed, into the spare side of `shears` (3, 2, 3, N). sides[0] says which side
-    holds each halo's present shear, and sides[1] which holds its new one.
+    Only a changed halo's shear is computed, into the spare side of `shears` (halo, side, 3, N). sides[0] says which
+    side holds each halo's present shear, and sides[1] which holds its new one.
     """
     steps = target.quantiles.shape[2] - 1
-    for row in range(4):
-        for column in range(7):
+    for row in range(ROWS):
+        for column in range(HALO_VALUES):
             place = point[row, column] * steps
             step = min(int(place), steps - 1)
             low = target.quantiles[row, column, step]
             values[1, row, column] = low + (place - step) * (target.quantiles[row, column, step + 1] - low)
     is_nfw = values[1, SKY, NFW_ODDS] > 0
-    profile = (NFW if is_nfw else ISOTHERMAL) if target.is_physical else CORED
-    for halo in range(3):
+    physical_profile = NFW if is_nfw else ISOTHERMAL
+    profile = physical_profile if target.is_physical else CORED
+    for halo in range(MAX_HALOS):
         is_there = halo < int(values[1, SKY, COUNT])
         changed = is_there != (halo < int(values[0, SKY, COUNT]))
         if is_there:
             changed |= is_nfw != (values[0, SKY, NFW_ODDS] > 0)
-            for column in range(7):
+            for column in range(HALO_VALUES):
                 changed |= values[0, halo, column] != values[1, halo, column]
         side = sides[1, halo] = sides[0, halo] ^ changed
         if changed and is_there:
@@ -61,8 +74,8 @@ def attempt(target: Target, point: np.ndarray, values: np.ndarray, shears: np.nd
 @compiled
 def _copy(source: np.ndarray, out: np.ndarray) -> None:
     # Slice assignment takes numba seconds to compile.
-    for row in range(4):
-        for column in range(7):
+    for row in range(ROWS):
+        for column in range(HALO_VALUES):
             out[row, column] = source[row, column]
 
 
@@ -73,7 +86,7 @@ def _choose(free: np.ndarray, count: int) -> tuple[int, int]:
         return SKY, COUNT
     for _ in range(50):
         row = SKY if count == 0 or np.random.random() < 0.1 else int(np.random.random() * count)
-        column = X if row != SKY and np.random.random() < 0.5 else int(np.random.random() * 7)
+        column = X if row != SKY and np.random.random() < 0.5 else int(np.random.random() * HALO_VALUES)
         column = X if row != SKY and column == Y else column
         if free[row, column] or (row != SKY and column == X and free[row, Y]):
             return row, column
@@ -83,27 +96,29 @@ def _choose(free: np.ndarray, count: int) -> tuple[int, int]:
 @compiled
 def _propose(point: np.ndarray, row: int, column: int, count: int, step: float) -> bool:
     """Changes `point` by a symmetric move. Returns whether it was a local step, whose size may be tuned."""
-    is_position, draw = row != SKY and column == X, np.random.random()
+    is_position = row != SKY and column == X
+    draw = np.random.random()
     if row == SKY and column != NOISE:
         point[row, column] = np.random.random()
         # Halos that are not there follow their priors. Another profile suits another mass.
-        for halo in range(3):
-            for other in range(7):
+        for halo in range(MAX_HALOS):
+            for other in range(HALO_VALUES):
                 if halo >= count or (column == NFW_ODDS and halo == 0 and other > Y and draw < 0.5):
                     point[halo, other] = np.random.random()
         return False
     if is_position and draw < 0.06 and count > 1:
         partner = (row + 1 + int(np.random.random() * (count - 1))) % count
-        for other in range(7 if min(row, partner) > 0 else 2):
+        for other in range(HALO_VALUES if min(row, partner) > 0 else 2):
             point[row, other], point[partner, other] = point[partner, other], point[row, other]
         return False
     if draw < (0.3 if is_position else 0.1):
-        for other in range(7):
+        for other in range(HALO_VALUES):
             if other == column or (is_position and (other == Y or draw < 0.15)):
                 point[row, other] = np.random.random()
         return False
     size = step * math.exp(np.random.standard_normal())
-    for other in range(column, column + 1 + is_position):
+    axes = 2 if is_position else 1
+    for other in range(column, column + axes):
         moved = (point[row, other] + size * np.random.standard_normal()) % 2
         point[row, other] = min(moved, 2 - moved)
     return True
@@ -117,14 +132,18 @@ def _scan(
 
     A small halo's posterior is a few narrow peaks over a plain, and a blind jump seldom lands on one.
     """
-    trial, fits = np.empty((4, 7)), np.empty(len(guide))
+    trial = np.empty(STATE_SHAPE)
+    fits = np.empty(len(guide))
     _copy(point, trial)
     # The third halo waits in a corner, or it would hide the peak that it sits on.
-    trial[1, MASS], trial[2, X], trial[2, Y], trial[2, MASS], best = 0.5, 0, 0, 0, -1e30
+    trial[2, X], trial[2, Y], trial[2, MASS] = 0, 0, 0
+    trial[1, MASS] = 0.5
+    best = -1e30
     for cell in range(len(guide)):
         trial[1, X], trial[1, Y] = (cell // SCAN + 0.5) / SCAN, (cell % SCAN + 0.5) / SCAN
         fits[cell] = attempt(target, trial, values, shears, sides)
-        best, guide[cell] = max(best, fits[cell]), 0
+        best = max(best, fits[cell])
+        guide[cell] = 0
     for power in (1.0, 0.5, 0.25, 0.0):
         total = 0.0
         for fit in fits:
@@ -137,49 +156,66 @@ def _scan(
 def _jump(point: np.ndarray, row: int, guide: np.ndarray, cumulative: np.ndarray) -> float:
     """Moves a halo to a cell that `guide` draws. Returns the log of Hastings's ratio."""
     old = min(int(point[row, X] * SCAN), SCAN - 1) * SCAN + min(int(point[row, Y] * SCAN), SCAN - 1)
-    drawn, new, beyond = np.random.random(), 0, len(guide) - 1
+    drawn = np.random.random()
+    new, beyond = 0, len(guide) - 1
     while new < beyond:
         middle = (new + beyond) // 2
-        new, beyond = (middle + 1, beyond) if cumulative[middle] < drawn else (new, middle)
+        if cumulative[middle] < drawn:
+            new = middle + 1
+        else:
+            beyond = middle
     point[row, X], point[row, Y] = (new // SCAN + np.random.random()) / SCAN, (new % SCAN + np.random.random()) / SCAN
     return math.log(guide[old] / guide[new])
 
 
 @compiled
 def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, seed: int, samples: np.ndarray) -> None:
-    """Fills `samples` (kept, 4, 7) with values, evenly from the last two thirds of the steps.
+    """Fills `samples` (kept, ROWS, HALO_VALUES) with values, evenly from the last two thirds of the steps.
 
     There is one replica for each inverse temperature in `betas`, whose first is 1, and neighbours swap. Burn-in cools
     them from the prior, and tunes the step sizes.
     """
     np.random.seed(seed)
-    levels, burn_in, kept = len(betas), steps // 3, 0
-    free = np.empty((4, 7), np.bool_)
-    points, trial = np.empty((levels, 4, 7)), np.empty((4, 7))
-    for row in range(4):
-        for column in range(7):
+    levels = len(betas)
+    burn_in = steps // 3
+    kept = 0
+    free = np.empty(STATE_SHAPE, np.bool_)
+    points = np.empty((levels, ROWS, HALO_VALUES))
+    trial = np.empty(STATE_SHAPE)
+    for row in range(ROWS):
+        for column in range(HALO_VALUES):
             free[row, column] = target.quantiles[row, column, 0] != target.quantiles[row, column, -1]
             for level in range(levels):
                 points[level, row, column] = np.random.random()
-    values, sides = np.zeros((levels, 2, 4, 7)), np.zeros((levels, 2, 3), np.int64)
-    shears = np.zeros((levels, 3, 2, 3, target.galaxies.shape[1]), np.float32)
-    likelihoods, step_sizes, replica_at = np.full(levels, -1e30), np.full((levels, 4, 7), 0.05), np.arange(levels)
-    box, guide, cumulative, is_guided = np.empty((2, 2)), np.empty(SCAN**2), np.empty(SCAN**2), False
+    # For each replica, what `attempt` works in.
+    values = np.zeros((levels, 2, ROWS, HALO_VALUES))
+    sides = np.zeros((levels, 2, MAX_HALOS), np.int64)
+    shears = np.zeros((levels, MAX_HALOS, 2, 3, target.galaxies.shape[1]), np.float32)
+    likelihoods = np.full(levels, -1e30)
+    step_sizes = np.full((levels, ROWS, HALO_VALUES), 0.05)
+    replica_at = np.arange(levels)
+    box = np.empty((2, 2))  # of a slice move: (axis, least or greatest)
+    guide = np.empty(SCAN**2)
+    cumulative = np.empty(SCAN**2)
+    is_guided = False
     for step in range(steps):
         cold = replica_at[0]
         if step == 2 * burn_in // 3 and values[cold, 0, SKY, COUNT] >= 2 and not by_slices:
             _scan(target, points[cold], values[cold], shears[cold], sides[cold], guide)
-            total, is_guided = 0.0, True
+            is_guided = True
+            total = 0.0
             for cell in range(len(guide)):
                 total = cumulative[cell] = total + guide[cell]
         cooling = 0.02 ** max(0.0, 1 - 2 * step / burn_in)
         for level in range(levels):
             replica = replica_at[level]
-            point, count = points[replica], int(values[replica, 0, SKY, COUNT])
+            point = points[replica]
+            count = int(values[replica, 0, SKY, COUNT])
             row, column = _choose(free, count)
             threshold = likelihoods[replica] + math.log(1 - np.random.random()) / (betas[level] * cooling)
             # A slice move shrinks a box from the whole prior until it draws a point above the threshold (Neal 2003).
-            is_slice, is_local = by_slices and (row != SKY or column == NOISE), False
+            is_slice = by_slices and (row != SKY or column == NOISE)
+            is_local = False
             axes = 2 if row != SKY and column == X else 1
             box[0, 0], box[0, 1], box[1, 0], box[1, 1] = 0, 1, 0, 1
             _copy(point, trial)
@@ -202,12 +238,13 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
                 if likelihood > threshold:
                     _copy(trial, point)
                     _copy(values[replica, 1], values[replica, 0])
-                    for halo in range(3):
+                    for halo in range(MAX_HALOS):
                         sides[replica, 0, halo] = sides[replica, 1, halo]
                     likelihoods[replica] = likelihood
                     break
             if is_local and step < burn_in:
-                tuned = step_sizes[level, row, column] * math.exp(0.1 * ((likelihood > threshold) - 0.35))
+                accepted = 1.0 if likelihood > threshold else 0.0
+                tuned = step_sizes[level, row, column] * math.exp(0.1 * (accepted - 0.35))
                 step_sizes[level, row, column] = min(tuned, 0.3)
         for level in range(step % 2, levels - 1, 2):
             cold, hot = replica_at[level], replica_at[level + 1]

@@ -1,22 +1,29 @@
-import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ....store.formats.dark_worlds import MAX_HALOS, SIDE, Truth
-from ...pipeline.context import Context, Inputs, Params
+from ....specs.units import MAX_HALOS
+from ....store.formats.dark_worlds import SIDE, Truth
+from ...pipeline.context import Context
 from ...pipeline.evaluation import Evaluation, Rows
 from ...pipeline.tables import load_tables, write_csv
 from ..score import halo_rows
-from .stored import load_truths
+from .stored import Remarks, load_truths
+
+if TYPE_CHECKING:
+    from ..arguments import EvaluateHalos
 
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    tables, truths = load_tables(inputs["found"]), load_truths(inputs.get("truth"))
-    more, submission = json.loads((inputs["found"] / "more.json").read_bytes()), tables.pop("submission", None)
+def run(arguments: "EvaluateHalos[Path]", out: Path, context: Context) -> None:
+    tables = load_tables(arguments.found)
+    submission = tables.pop("submission", None)
+    remarks = Remarks.load(arguments.found)
+    notes = list(remarks.notes)
+    truths = load_truths(arguments.truth)
     found = {sky: rows[["x", "y"]].to_numpy() for sky, rows in tables["halos"].groupby("sky")}
     # Where the data chose too few halos, each missing one is scored as a guess at the field's centre.
     centres = np.full((MAX_HALOS, 2), SIDE / 2)
@@ -28,9 +35,9 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         tables["skies"]["n_halos_true"] = [len(truths[sky].halos) for sky in tables["skies"]["sky"]]
         if len(judged := halos.dropna(subset=["distance", "radius68"])):
             inside = (np.mean(judged["distance"] <= judged[f"radius{level}"]) for level in (68, 95))
-            more["notes"].append("The 68% and 95% regions hold {:.0%} and {:.0%} of the true halos.".format(*inside))
-    Evaluation(rows, baseline, tables, **more).save(out)
-    shutil.copytree(inputs["found"] / "example", out / "example")
+            notes.append("The 68% and 95% regions hold {:.0%} and {:.0%} of the true halos.".format(*inside))
+    Evaluation(rows, baseline, tables, notes=notes, has_skill=remarks.has_skill).save(out)
+    shutil.copytree(arguments.found / "example", out / "example")
     if submission is not None:
         write_csv(submission, out / "tables" / "submission.csv")
 

@@ -1,4 +1,4 @@
-"""Skies and their truth, as they lie in a cache entry."""
+"""Skies, their truth and remarks on them, as they lie in a cache entry."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -26,17 +26,37 @@ class Reading:
         return cls(**json.loads((folder / "reading.json").read_bytes()))
 
 
+@dataclass(frozen=True)
+class Remarks:
+    """What can be said of the halos that were found, without their truth."""
+
+    notes: list[str]
+    has_skill: bool | None
+
+    def save(self, folder: Path) -> None:
+        (folder / "remarks.json").write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Remarks":
+        return cls(**json.loads((folder / "remarks.json").read_bytes()))
+
+
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:
     np.save(folder / "galaxies.npy", np.hstack([sky.galaxies for sky in skies]))
-    (folder / "skies.json").write_text(
-        json.dumps([[sky.name, sky.galaxies.shape[1], sky.halos, sky.centre] for sky in skies])
-    )
+    listed = [
+        {"name": sky.name, "galaxies": sky.galaxies.shape[1], "halos": sky.halos, "centre": sky.centre} for sky in skies
+    ]
+    (folder / "skies.json").write_text(json.dumps(listed))
 
 
 def load_skies(folder: Path) -> list[Sky]:
     listed = json.loads((folder / "skies.json").read_bytes())
-    parts = np.split(np.load(folder / "galaxies.npy"), np.cumsum([row[1] for row in listed])[:-1], axis=1)
-    return [Sky(name, np.ascontiguousarray(part), *rest) for (name, _, *rest), part in zip(listed, parts, strict=True)]
+    ends = np.cumsum([sky["galaxies"] for sky in listed])
+    parts = np.split(np.load(folder / "galaxies.npy"), ends[:-1], axis=1)
+    return [
+        Sky(sky["name"], np.ascontiguousarray(galaxies), sky["halos"], sky["centre"])
+        for sky, galaxies in zip(listed, parts, strict=True)
+    ]
 
 
 def save_truths(folder: Path, truths: Mapping[str, Truth]) -> None:
@@ -50,7 +70,7 @@ def load_truths(folder: Path | None) -> dict[str, Truth]:
         sky: Truth(
             np.reshape(truth["halos"], (-1, 2)),
             np.array(truth["reference"]),
-            truth["masses"] and np.array(truth["masses"]),
+            None if truth["masses"] is None else np.array(truth["masses"]),
         )
         for sky, truth in listed.items()
     }

@@ -24,13 +24,13 @@ from dmreg import specs
 from dmreg.registry import load_model
 from dmreg.runners import run
 from dmreg.runners.lensing.inference.priors import with_defaults
+from dmreg.runners.lensing.kind import geometry_of, options_of, priors_of
 from dmreg.runners.lensing.maps import checked_sky
-from dmreg.runners.lensing.model import Model
+from dmreg.runners.lensing.model import Model, OwnCatalogue
 from dmreg.runners.lensing.predict import predict
 from dmreg.runners.lensing.tables import result_tables
 from dmreg.runners.workflows.promote import promote
 from dmreg.specs import InputError
-from dmreg.specs.lensing import Priors
 from dmreg.store.formats.shear.catalogue import catalogue_of, open_table
 from dmreg.store.formats.shear.settings import Settings
 
@@ -72,7 +72,11 @@ def save(frame):
 
 def mass_of(catalogue):
     method = {"type": "physical", "steps": 6000, "chains": 4, "extension": 1}
-    model = Model(method, LENS, with_defaults(Priors().model_dump(), True, True), "distance", 0, {"halos": 1})
+    spec = specs.load(
+        {"kind": "lensing", "skies": {"source": "catalogue", "path": "a"}, "lens": LENS, "method": method}
+    )
+    own = OwnCatalogue(options_of(spec.skies), fingerprint="", used=catalogue.used)
+    model = Model(spec.method, geometry_of(spec), with_defaults(priors_of(spec), True, True), "distance", 0, own)
     sky = checked_sky("mock", catalogue.galaxies, "west_north", 1)
     return result_tables(model, model.locate([sky]))["halos"]["m200c"].item()
 
@@ -315,9 +319,8 @@ def test_predict_checks_the_unit_and_the_signs_of_a_sky_in_px():
     offset = x - 1500 + 1j * (y - 2500)
     shape = -120 / np.maximum(abs(offset), 240) * np.exp(2j * np.angle(offset)) + rng.normal(0, 0.1, (600, 2)) @ [1, 1j]
     sky = pd.DataFrame({"x": x, "y": y, "e1": shape.real, "e2": shape.imag})
-    method = {"type": "salimans", "steps": 600, "chains": 2}
-    lens = LENS | {"redshift": None}
-    model = Model(method, lens, with_defaults(Priors().model_dump(), False, False), "distance", 0)
+    spec = specs.load({"kind": "lensing", "method": {"type": "salimans", "steps": 600, "chains": 2, "extension": 1}})
+    model = Model(spec.method, geometry_of(spec), with_defaults(priors_of(spec), False, False), "distance", 0)
     arcsec, flipped = sky.assign(x=x * 180 / 4200, y=y * 180 / 4200), sky.assign(e2=-sky["e2"])
     for frame, line in ((arcsec, "units: {x: arcsec, y: arcsec}"), (flipped, "convention: east_north")):
         with pytest.raises(InputError, match=line):

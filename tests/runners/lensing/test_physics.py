@@ -13,29 +13,41 @@ from scipy.optimize import linear_sum_assignment
 from scipy.signal import lfilter
 
 from dmreg.runners.lensing import shear
+from dmreg.runners.lensing.assumptions import Geometry, Priors
 from dmreg.runners.lensing.inference.decisions import least_distance
 from dmreg.runners.lensing.inference.diagnostics import mixing
 from dmreg.runners.lensing.inference.priors import with_defaults
 from dmreg.runners.lensing.inference.sampler import NOISE, SKY
+from dmreg.runners.lensing.kind import options_of
 from dmreg.runners.lensing.maps import checked_sky, kaiser_squires
-from dmreg.runners.lensing.model import Model
+from dmreg.runners.lensing.model import Model, OwnCatalogue
 from dmreg.runners.lensing.score import halo_rows, score
 from dmreg.runners.lensing.simulator import lensed, simulate
 from dmreg.runners.lensing.sky import ARCSEC, RADIAN, Sky, project
 from dmreg.runners.lensing.tables import result_tables
 from dmreg.runners.lensing.training import fit_priors
 from dmreg.specs import InputError
-from dmreg.specs.lensing import Simulated
+from dmreg.specs.lensing import Catalogue, Distribution, Murray, Physical, Salimans, Simulated
 from dmreg.store.formats.dark_worlds import Truth
 
-SCALES = shear.lens_scales(0.6, 1, 0.3)
+DESIGN_GEOMETRY = Geometry(0.6, 1, 0.3)
+CLUSTER_GEOMETRY = Geometry(0.3, 1, 0.3)
+SCALES = shear.lens_scales(DESIGN_GEOMETRY)
 CORED = {"main_mass": {"fixed": 60}, "main_core": {"fixed": 240}, "sub_mass": {"fixed": 20}, "sub_core": {"fixed": 70}}
 
 
 def model(method="physical", steps=3000, priors=None, real=False):
-    lens = {"redshift": 0.3 if real else None, "source_redshift": 1, "omega_m": 0.3}
-    priors = with_defaults(priors or {}, method == "physical", real)
-    return Model({"type": method, "chains": 4, "steps": steps}, lens, priors, "distance", 0, {"a": 1} if real else None)
+    samplers = {
+        "physical": Physical(steps=steps, extension=1),
+        "salimans": Salimans(steps=steps, extension=1),
+        "murray": Murray(steps=steps, extension=1, core_variance=1),
+    }
+    given = Priors({name: Distribution(**prior) for name, prior in (priors or {}).items()})
+    priors = with_defaults(given, method == "physical", real)
+    if not real:
+        return Model(samplers[method], DESIGN_GEOMETRY, priors, "distance", 0)
+    catalogue = OwnCatalogue(options_of(Catalogue(path="a")), fingerprint="", used={})
+    return Model(samplers[method], CLUSTER_GEOMETRY, priors, "distance", 0, catalogue)
 
 
 def shear_of(places, halo, profile, scales=SCALES):
@@ -58,7 +70,7 @@ def test_nfw_agrees_with_colossus(mass, concentration):
     profile = NFWProfile(M=mass, c=concentration, z=0.3, mdef="200c")
     radii = profile.par["rs"] * np.geomspace(0.005, 100, 200)
     places = np.stack([radii / distance * RADIAN, 0 * radii])
-    found = shear_of(places, [0, 0, mass, 0, concentration, 1, 0], shear.NFW, shear.lens_scales(0.3, 1, 0.3))
+    found = shear_of(places, [0, 0, mass, 0, concentration, 1, 0], shear.NFW, shear.lens_scales(CLUSTER_GEOMETRY))
     print(f"NFW shear within {abs(-found[0] * critical / profile.deltaSigma(radii) - 1).max():.4%}")
     np.testing.assert_allclose(-found[0], profile.deltaSigma(radii) / critical, rtol=1e-3)
     np.testing.assert_allclose(found[2], profile.surfaceDensity(radii) / critical, rtol=1e-3)
@@ -125,7 +137,7 @@ def test_guided_jumps_leave_a_second_halos_posterior_as_it_is():
 
 @pytest.mark.long
 def test_regions_hold_the_truth_as_often_as_they_claim():
-    design = Simulated(halos=[1]).model_dump()
+    design = Simulated(halos=[1])
     skies, truths = zip(*(simulate(design, number, SCALES) for number in range(300)), strict=True)
     halos = result_tables(model(steps=1500), model(steps=1500).locate(skies))["halos"]
     distance = np.linalg.norm(halos[["x", "y"]] - np.vstack([truth.halos for truth in truths]), axis=1)
@@ -135,13 +147,13 @@ def test_regions_hold_the_truth_as_often_as_they_claim():
 
 
 def test_the_noise_is_inferred():
-    sky = simulate(Simulated(shape_noise=0.1).model_dump(), 0, SCALES)[0]
+    sky = simulate(Simulated(shape_noise=0.1), 0, SCALES)[0]
     assert np.median(model().locate([sky])[0].chains[..., SKY, NOISE]) == pytest.approx(0.1 / 2**0.5, rel=0.08)
 
 
 @pytest.mark.long
 def test_noise_yields_no_halo_and_clear_halos_are_counted():
-    noise = [simulate(Simulated(halos=[0], counts_known=False).model_dump(), n, SCALES)[0] for n in range(100)]
+    noise = [simulate(Simulated(halos=[0], counts_known=False), n, SCALES)[0] for n in range(100)]
     empty = np.mean([len(finding.places) == 0 for finding in model(steps=1500).locate(noise)])
     print(f"no halo in {empty:.1%} of noise")
     assert empty >= 0.95
@@ -159,8 +171,8 @@ def test_marginal_likelihood_recovers_the_priors_that_made_the_skies():
     start = model("salimans", 6000, CORED | {"main_mass": {"log_uniform": [40, 180]}})
     for known in (truths, {}):
         fitted = fit_priors(start, ["main_mass", "noise"], skies, known, 3, lambda *_: None)
-        assert fitted.priors["main_mass"]["log_normal"] == pytest.approx([110, 0.3], rel=0.15)
-        assert fitted.priors["noise"]["log_normal"][0] == pytest.approx(0.18, rel=0.02)
+        assert fitted.priors.distributions["main_mass"].log_normal == pytest.approx([110, 0.3], rel=0.15)
+        assert fitted.priors.distributions["noise"].log_normal[0] == pytest.approx(0.18, rel=0.02)
     # A sky's own data must not reach the priors that it is predicted with.
     x, y, e1, e2, _ = skies[0].galaxies
     changed = [Sky.of(skies[0].name, np.stack([x, y, 1.3 * e1, 1.3 * e2]), 1), *skies[1:]]
