@@ -13,18 +13,19 @@ from dmreg.runners.pikan.optimisers import Adam
 from dmreg.runners.pikan.residual import LeastSquares
 from dmreg.runners.pikan.sheets import evolve
 from dmreg.runners.pikan.training import train
-from dmreg.runners.pikan.universe import Background, lagrangian
+from dmreg.runners.pikan.universe import Background, zeldovich
+from dmreg.specs import pikan as sections
 
-INITIAL = lagrangian([{"k": 1, "amplitude": 1}], Background(), 0.9)
+INITIAL = zeldovich([sections.Mode(k=1, amplitude=1)], Background(), 0.9)
 
 
 def training_step() -> None:
     """The paper's network on 1,428 points. dmreg's step includes the force, and pykan's does not."""
-    model = {"type": "kan", "widths": [8, 12, 8], "base": "silu", "grid": {"q": 16, "tau": 16, "hidden": 19}}
+    model = sections.Kan(widths=[8, 12, 8], base="silu", grid=sections.Grid(q=16, tau=16, hidden=19))
     design = Design(model, [0.9, 3], Background(), True, False, [0.0])
     chunk, q = Chunk(design, 0.9, 3, build_network(model)), design.grid(82, 0.5)
     problem = LeastSquares(chunk, q, INITIAL.at(q), 13)
-    ours = Adam(chunk.network, problem, {"learning_rate": 1e-3, "decay": False})
+    ours = Adam(chunk.network, problem, sections.Adam(learning_rate=1e-3, decay=False))
 
     theirs = KAN([2, 8, 12, 8, 1], grid=16, k=3, auto_save=False).speed()
     adam, points = torch.optim.Adam(theirs.parameters()), 2 * torch.rand(problem.features.shape[1], 2) - 1
@@ -42,10 +43,10 @@ def training_step() -> None:
 
 
 def whole_solution() -> None:
-    model = {"type": "kan", "widths": [3], "base": "linear", "grid": {"q": 16, "tau": 3, "hidden": 104}}
+    model = sections.Kan(grid=sections.Grid(hidden=sections.USUAL_INTERVALS))
     design = Design(model, np.geomspace(0.9, 10, 21).tolist(), Background(), True, True, [0.0])
     solution, started = Solution(design, INITIAL), time.perf_counter()
-    train(solution, {"type": "levenberg_marquardt", "steps": 10}, 343, 8, tolerance=0.02, seed=0)
+    train(solution, sections.LevenbergMarquardt(), 343, 8, tolerance=0.02, seed=0)
     seconds = time.perf_counter() - started
     exact = next(evolve(INITIAL, Background(), [10], 16384, 1e-4))
     started = time.perf_counter()

@@ -14,6 +14,11 @@ from .section import Section
 USUAL_START = 0.9
 MAX_JACOBIAN = 4e8  # numbers that Levenberg–Marquardt holds at once
 
+# The resolution where a spec gives none. It reaches the fit as the values of arguments.
+USUAL_INTERVALS = 104  # on the edges from hidden units, for one halo
+MAX_INTERVALS = 200  # for harder problems
+POINTS_PER_INTERVAL = 3.3
+
 Time = Annotated[float, Field(ge=1e-6, le=1e4)]
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1, max_length=8)]
 
@@ -76,7 +81,8 @@ class Grid(Section):
         default=None,
         ge=4,
         le=2048,
-        description="Intervals on the edges from hidden units; by default 104, and up to 200 for harder problems.",
+        description=f"Intervals on the edges from hidden units; by default {USUAL_INTERVALS}, "
+        f"and up to {MAX_INTERVALS} for harder problems.",
     )
 
 
@@ -94,7 +100,10 @@ class Mlp(Section):
 
 class Collocation(Section):
     points: int | None = Field(
-        default=None, ge=8, le=16_384, description="Values of q in a chunk; by default 3.3 for each hidden interval."
+        default=None,
+        ge=8,
+        le=16_384,
+        description=f"Values of q in a chunk; by default {POINTS_PER_INTERVAL} for each hidden interval.",
     )
     times: int = Field(default=8, ge=2, le=32, description="Gauss–Legendre times in a chunk.")
 
@@ -114,6 +123,10 @@ class Adam(Section):
 class Lbfgs(Section):
     type: Literal["lbfgs"] = Field(default="lbfgs", description="L-BFGS.")
     steps: int = Field(default=15, ge=1, description="Rounds of 20 iterations in each chunk.")
+
+
+Architecture = Kan | Mlp
+OptimiserSettings = LevenbergMarquardt | Adam | Lbfgs
 
 
 class Convergence(Section):
@@ -154,16 +167,16 @@ class PikanSpec(Spec):
     time: Times = Field(default=Times(), description="The times to solve between.")
     backward: Backward = Field(default=Backward(), description="For a run whose time.end is below its time.start.")
     chunks: Chunks = Field(default=Chunks(), description="How time is divided.")
-    model: Annotated[Kan | Mlp, Field(discriminator="type"), unless_given(type="kan")] = Field(
+    model: Annotated[Architecture, Field(discriminator="type"), unless_given(type="kan")] = Field(
         default=Kan(), description="Each chunk's network."
     )
     collocation: Collocation = Field(default=Collocation(), description="Where the equation of motion is imposed.")
     constraints: Literal["exact", "soft"] = Field(
         default="exact", description="Whether initial and boundary conditions are built in, or are terms of the loss."
     )
-    optimiser: Annotated[
-        LevenbergMarquardt | Adam | Lbfgs, Field(discriminator="type"), unless_given(type="levenberg_marquardt")
-    ] = Field(default=LevenbergMarquardt(), description="How each chunk is fitted.")
+    optimiser: Annotated[OptimiserSettings, Field(discriminator="type"), unless_given(type="levenberg_marquardt")] = (
+        Field(default=LevenbergMarquardt(), description="How each chunk is fitted.")
+    )
     convergence: Convergence = Field(default=Convergence(), description="What counts as a solution.")
     reference: Reference = Field(default=Reference(), description="The sheet solver that errors are measured against.")
     output: Output = Field(default=Output(), description="Where the tables sample the solution.")
@@ -193,6 +206,8 @@ class PikanSpec(Spec):
                 yield Conflict("chunks.edges has the same time twice.", ("chunks.edges",))
         if isinstance(self.optimiser, LevenbergMarquardt) and self._jacobian_size() > MAX_JACOBIAN:
             message = "This network is too large for levenberg_marquardt. Make it smaller, or use adam or lbfgs."
+            if isinstance(self.model, Kan) and self.model.grid.hidden is None:
+                message += f" Without model.grid.hidden, it may get up to {MAX_INTERVALS} intervals."
             yield Conflict(message, ("model", "collocation", "optimiser"))
 
     def _initial_conflicts(self) -> Iterator[Conflict]:
@@ -202,7 +217,8 @@ class PikanSpec(Spec):
             if self.time.start is None:
                 yield Conflict("initial.table needs time.start, the τ of its state.", ("initial.table", "time.start"))
             return
-        crossing, early = first_crossing(tuple(self.initial.modes)), "time.end" if self.is_backward else "time.start"
+        crossing = first_crossing(tuple(self.initial.modes))
+        early = "time.end" if self.is_backward else "time.start"
         if math.isinf(crossing):
             yield Conflict("initial.modes add up to nothing.", ("initial.modes",))
         elif min(self.start, self.time.end) > crossing * (1 + 1e-9):
@@ -211,12 +227,38 @@ class PikanSpec(Spec):
             )
             yield Conflict(message, (early, "initial.modes"))
 
+    @property
+    def most_intervals(self) -> int:
+        """On the edges from hidden units. How many the fit takes depends on its first state."""
+        if isinstance(self.model, Kan) and self.model.grid.hidden:
+            return self.model.grid.hidden
+        return MAX_INTERVALS
+
+    @property
+    def most_points(self) -> int:
+        return self.collocation.points or round(POINTS_PER_INTERVAL * max(self.most_intervals, USUAL_INTERVALS))
+
+    @property
+    def most_parameters(self) -> int:
+        """Of one chunk's network."""
+        widths = self.model.widths
+        if isinstance(self.model, Mlp):
+            return sum((inputs + 1) * outputs for inputs, outputs in pairwise([2, *widths, 1]))
+        # An edge has a base function and a spline. A cubic spline that is not periodic has 3 more coefficients.
+        first_layer = sum(1 + intervals + 3 for intervals in (self.model.grid.q, self.model.grid.tau)) * widths[0]
+        hidden_edges = sum(inputs * outputs for inputs, outputs in pairwise([*widths, 1]))
+        return first_layer + hidden_edges * (1 + self.most_intervals)
+
     def _jacobian_size(self) -> float:
-        hidden = (self.model.grid.hidden or 104) if isinstance(self.model, Kan) else 0
-        parameters = sum(a * b for a, b in pairwise([*self.model.widths, 1])) * (1 + hidden)
-        points = self.collocation.points or 3.3 * (hidden or 104)
-        return parameters * (2 * points * (self.collocation.times + 2) + 5 * parameters)
+        """Two copies of the Jacobian, and five square matrices of the parameters."""
+        parameters = self.most_parameters
+        residuals = self.most_points * (self.collocation.times + 2)
+        return 2 * residuals * parameters + 5 * parameters**2
 
     def unused_fields(self) -> dict[str, str]:
-        unused = {} if self.is_backward else {"backward": "this run goes forward."}
-        return unused | ({"chunks.spacing": "chunks.edges is given."} if self.chunks.edges is not None else {})
+        unused = {}
+        if not self.is_backward:
+            unused["backward"] = "this run goes forward."
+        if self.chunks.edges is not None:
+            unused["chunks.spacing"] = "chunks.edges is given."
+        return unused

@@ -31,8 +31,11 @@ def product(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 class Impulse:
     def __init__(self, chunk: Chunk, q: np.ndarray, nodes: np.ndarray, modes: int) -> None:
-        self.design, self.background = chunk.design, chunk.design.background
-        self.q, self.modes, self.end = q, modes, chunk.end
+        self.design = chunk.design
+        self.background = chunk.design.background
+        self.q = q
+        self.modes = modes
+        self.end = chunk.end
         self.half_span = (chunk.end - chunk.start) / 2
         self.to_series = np.linalg.inv(legendre.legvander(nodes, len(nodes) - 1))
         self.edges = np.linspace(-1, 1, CELLS_PER_TIME * len(nodes) + 1)
@@ -46,9 +49,12 @@ class Impulse:
         """The modes of (3/2) Ω_m (F − ζ), and then what F adds to ζ and to ζ′ by the chunk's end."""
         series = product(self.to_series, zeta)
         edges = self._cells(series)
-        time, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-        tau, basis = self._tau(time), legendre.legvander(time, len(series) - 1)
-        zeta, pull = product(basis, series), 1.5 * self.background.matter_fraction(tau)
+        time = (edges[1:] + edges[:-1]) / 2
+        widths = np.diff(edges)
+        tau = self._tau(time)
+        basis = legendre.legvander(time, len(series) - 1)
+        zeta = product(basis, series)
+        pull = 1.5 * self.background.matter_fraction(tau)
         # A polynomial rounds off the kink that a crossing leaves in ζ, and so mistimes it. Put the kink back: it is
         # the double integral of the part of the force that is too fast for the polynomial.
         slow = basis[:, :-2]

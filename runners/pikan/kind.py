@@ -3,74 +3,92 @@
 import math
 from pathlib import Path
 
-from ...specs.pikan import PikanSpec
+from ...specs.pikan import MAX_INTERVALS, POINTS_PER_INTERVAL, USUAL_INTERVALS, USUAL_START, PikanSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
+from .arguments import (
+    CompareWithReference,
+    DefaultResolution,
+    FitSolution,
+    RunReference,
+    StateFromModes,
+    StateFromTable,
+    TakeLateState,
+    ValidateSolution,
+)
 
-STAGES = f"{__package__}.stages"
-CHUNKS_PER_DECADE, MIN_CHUNKS, MAX_CHUNKS = 19, 16, 200
-USUAL_SPAN = 10 / 0.9  # of τ, which the default resolution suits
+CHUNKS_PER_DECADE = 19
+MIN_CHUNKS, MAX_CHUNKS = 16, 200
+USUAL_SPAN = 10 / USUAL_START  # of τ, which the default resolution suits
 STEP_SECONDS = {"levenberg_marquardt": 0.025, "adam": 0.008, "lbfgs": 0.06}
 
 
 def plan(spec: PikanSpec, seed: int) -> RunStages:
-    start, end, background = spec.start, spec.time.end, spec.background.model_dump()
-    if spec.initial.table is None:
-        modes = spec.initial.model_dump()["modes"]
-        params = {"modes": modes, "background": background, "tau": min(start, end)}
-        initial, checks = Stage("initial conditions", f"{STAGES}.initial:from_modes", params), ()
-    else:
-        table = {"table": Path(spec.initial.table)}
-        initial = Stage("read initial conditions", f"{STAGES}.initial:from_table", {"tau": start}, table)
-        checks = (initial,)
-    times = sorted(set(spec.output.times or [*(float(f"{tau:.3g}") for tau in _geometric(start, end, 3)[1:-1]), end]))
-    times = [min(max(tau, min(start, end)), max(start, end)) for tau in times]
-    steps = abs(math.log(end / start)) / spec.reference.step
-    reference = Stage(
-        "sheet N-body run",
-        f"{STAGES}.reference:run",
-        spec.reference.model_dump() | {"background": background, "span": sorted([start, end]), "times": times},
-        {"initial": initial},
-        Cost(1.3e-8 * steps * spec.reference.sheets, disk=16 * spec.reference.sheets * (33 + len(times))),
-    )
+    start, end = spec.start, spec.time.end
+    initial = _initial(spec)
+    times = _output_times(spec)
+    reference = _reference(spec, initial, times)
     # The fit sees one state and nothing else, so nothing of the answer can leak in.
     known = initial
     if spec.is_backward:
-        params = {"tau": start, "given": spec.backward.given, "background": background}
-        known = Stage("late state", f"{STAGES}.reference:late_state", params, {"reference": reference})
+        known = Stage.of("late state", TakeLateState(reference, spec.background, start, spec.backward.given))
     edges = _edges(spec)
-    steps = (len(edges) - 1) * spec.optimiser.steps
-    fit = Stage(
-        f"train {spec.model.type} {spec.model.widths}, {len(edges) - 1} chunks, seed {seed}",
-        f"{STAGES}.fit:run",
-        spec.model_dump(include={"model", "background", "collocation", "constraints", "optimiser"})
-        | {
-            "edges": edges,
-            "tolerance": spec.convergence.max_residual,
-            "seed": seed,
-            "winding": max(1, max(edges) / min(edges) / USUAL_SPAN),
-        },
-        {"state": known},
-        Cost(2 + steps * STEP_SECONDS[spec.optimiser.type], 5e8, steps=steps),
-        libraries=("torch",),
-    )
-    name = fit.name.removeprefix("train ")
-    test = Stage(
-        f"test {name}",
-        f"{STAGES}.evaluate:test",
-        {"times": times, "points": spec.output.points, "max_error": spec.convergence.max_error},
-        {"fit": fit, "reference": reference},
-        Cost(1.5),
-    )
+    name = f"{spec.model.type} {spec.model.widths}, {len(edges) - 1} chunks, seed {seed}"
+    fit = _fit(spec, seed, name, known, edges)
+    comparison = CompareWithReference(fit, reference, times, spec.output.points, spec.convergence.max_error)
+    problem = [initial, spec.background.model_dump(), start, end]
     return RunStages(
         fit,
-        Stage(f"validation {name}", f"{STAGES}.evaluate:validate", {}, {"fit": fit}, Cost(0.5)),
-        test,
-        test_data=[initial, background, start, end, spec.reference.model_dump()],
-        validation_data=[initial, background, start, end],
-        checks=checks,
+        Stage.of(f"validation {name}", ValidateSolution(fit), Cost(0.5)),
+        Stage.of(f"test {name}", comparison, Cost(1.5)),
+        test_data=[*problem, spec.reference.model_dump()],
+        validation_data=problem,
+        checks=() if spec.initial.table is None else (initial,),
         notes=(f"Errors are max|Δ| / max|reference| at τ = {end:g}, against a sheet N-body run.",),
     )
+
+
+def _initial(spec: PikanSpec) -> Stage:
+    if spec.initial.table is not None:
+        return Stage.of("read initial conditions", StateFromTable(Path(spec.initial.table), spec.start))
+    early = min(spec.start, spec.time.end)
+    return Stage.of("initial conditions", StateFromModes(spec.initial.modes, spec.background, early))
+
+
+def _output_times(spec: PikanSpec) -> list[float]:
+    start, end = spec.start, spec.time.end
+    between = [float(f"{tau:.3g}") for tau in _geometric(start, end, 3)[1:-1]]
+    times = sorted(set(spec.output.times or [*between, end]))
+    # Rounding may have moved one outside the solved times.
+    early, late = sorted([start, end])
+    return [min(max(tau, early), late) for tau in times]
+
+
+def _reference(spec: PikanSpec, initial: Stage, times: list[float]) -> Stage:
+    early, late = sorted([spec.start, spec.time.end])
+    sheets = spec.reference.sheets
+    steps = math.log(late / early) / spec.reference.step
+    arguments = RunReference(initial, spec.background, early, late, times, sheets, spec.reference.step)
+    return Stage.of("sheet N-body run", arguments, Cost(1.3e-8 * steps * sheets, disk=16 * sheets * (33 + len(times))))
+
+
+def _fit(spec: PikanSpec, seed: int, name: str, known: Stage, edges: list[float]) -> Stage:
+    winding = max(1, max(edges) / min(edges) / USUAL_SPAN)
+    arguments = FitSolution(
+        state=known,
+        background=spec.background,
+        edges=edges,
+        architecture=spec.model,
+        exact_constraints=spec.constraints == "exact",
+        collocation=spec.collocation,
+        resolution=DefaultResolution(USUAL_INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL, winding),
+        optimiser=spec.optimiser,
+        max_residual=spec.convergence.max_residual,
+        seed=seed,
+    )
+    steps = (len(edges) - 1) * spec.optimiser.steps
+    cost = Cost(2 + steps * STEP_SECONDS[spec.optimiser.type], memory=5e8, steps=steps)
+    return Stage.of(f"train {name}", arguments, cost, libraries=("torch",))
 
 
 def _geometric(start: float, end: float, count: int) -> list[float]:
@@ -79,7 +97,8 @@ def _geometric(start: float, end: float, count: int) -> list[float]:
 
 def _edges(spec: PikanSpec) -> list[float]:
     """In the order of solving."""
-    start, end, chunks = spec.start, spec.time.end, spec.chunks
+    start, end = spec.start, spec.time.end
+    chunks = spec.chunks
     if chunks.edges is not None:
         inside = [tau for tau in chunks.edges if min(start, end) * 1.0001 < tau < max(start, end) / 1.0001]
         return [start, *sorted(inside, reverse=spec.is_backward), end]

@@ -1,22 +1,24 @@
 """The trained chunks, joined into one function that gives ζ, ζ′ and ζ″ at any (q, τ)."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 
 from ...specs.errors import InputError
+from ...specs.pikan import Architecture
 from .networks import Network, build_network
 from .universe import Background, State
 
 POINTS_PER_PASS = 4096  # larger passes fall out of the cache
 SEAM_WIDTH = 0.01
-CORE_WIDTH, CORE_SHARE = 0.0025, 0.022
+CORE_WIDTH = 0.0025  # in q, of the region round a halo's centre that is magnified
+CORE_SHARE = 0.022  # how strongly
 AMPLITUDE = 0.1  # brings the networks' outputs near 1
 
 
@@ -24,7 +26,7 @@ AMPLITUDE = 0.1  # brings the networks' outputs near 1
 class Design:
     """Everything about a solution but its weights and its first state."""
 
-    model: dict[str, Any]  # the spec's section
+    architecture: Architecture  # of each chunk's network
     edges: list[float]  # of the chunks, in the order of solving
     background: Background
     odd: bool  # whether only 0 ≤ q ≤ ½ is solved
@@ -68,20 +70,24 @@ class Chunk:
 
     def inputs(self, q: np.ndarray, tau: np.ndarray) -> torch.Tensor:
         """The network's input jet, at flat arrays of points."""
-        jet, span = np.zeros((3, len(q), 2)), self.end - self.start
+        jet = np.zeros((3, len(q), 2))
+        span = self.end - self.start
         jet[0] = np.stack([self.design.stretched(q), 2 * (tau - self.start) / span - 1], axis=1)
         jet[1, :, 1] = 2 / span
         return torch.from_numpy(jet).to(self.network.layers[0].weight.dtype)
 
     def envelope(self, q: np.ndarray, tau: np.ndarray) -> np.ndarray:
         """(3, 3, points): the product rule, which turns the network's jet into its part of ζ's."""
-        elapsed, zero = tau - self.start, np.zeros_like(tau)
+        elapsed = tau - self.start
+        zero = np.zeros_like(tau)
         size = AMPLITUDE / (self.start * self.end) + zero
         if not self.design.exact:
             return size * (self.end - self.start) ** 2 * np.eye(3)[:, :, None]
         if self.design.odd:
             size = size * np.tanh(q / 0.1) * np.tanh((0.5 - q) / 0.05)
-        value, rate, rate_change = size * elapsed**2, 2 * size * elapsed, 2 * size
+        value = size * elapsed**2
+        rate = 2 * size * elapsed
+        rate_change = 2 * size
         return np.array([[value, zero, zero], [rate, value, zero], [rate_change, 2 * rate, value]])
 
     def coasting(self, state: np.ndarray, tau: np.ndarray) -> np.ndarray:
@@ -123,7 +129,8 @@ class Solution:
     def __call__(self, q: Any, tau: Any, extrapolate: bool = False) -> np.ndarray:
         """ζ, ζ′ and ζ″, (3, …), for `q` and `tau` that broadcast together."""
         q, tau = np.broadcast_arrays(np.asarray(q, float), np.asarray(tau, float))
-        shape, q, tau = q.shape, q.ravel(), tau.ravel()
+        shape = q.shape
+        q, tau = q.ravel(), tau.ravel()
         edges = np.array(self.design.edges[: len(self.chunks) + 1])
         # The slack admits an end time that has been through float32.
         outside = ~((edges.min() * (1 - 1e-7) <= tau) & (tau <= edges.max() * (1 + 1e-7)))
@@ -135,7 +142,8 @@ class Solution:
         distinct, which = np.unique(q * sign, return_inverse=True)
         forward = np.sign(edges[-1] - edges[0])
         chunk_of = np.searchsorted(forward * edges[1:-1], forward * tau)
-        jet, state = np.empty((3, len(q))), self.initial.at(distinct)
+        jet = np.empty((3, len(q)))
+        state = self.initial.at(distinct)
         # A point needs the chunks before its own, and no later ones.
         last_needed = np.zeros(len(distinct), int)
         np.maximum.at(last_needed, which, chunk_of)
@@ -148,28 +156,31 @@ class Solution:
 
     def add_chunk(self, weights: Mapping[str, torch.Tensor]) -> None:
         """Weights are trained in float32, and used in float64 so that the result is smooth to differentiate."""
-        network, number = build_network(self.design.model), len(self.chunks)
+        network = build_network(self.design.architecture)
         network.load_state_dict(weights)
+        number = len(self.chunks)
         start, end = self.design.edges[number : number + 2]
         self.chunks.append(Chunk(self.design, start, end, network.double()))
 
     def weights(self) -> dict[str, torch.Tensor]:
         """Each layer's, stacked over the chunks."""
         trained = [chunk.network.state_dict() for chunk in self.chunks]
-        return {name: torch.stack([one[name] for one in trained]).float() for name in (trained[0] if trained else ())}
+        if not trained:
+            return {}
+        return {name: torch.stack([one[name] for one in trained]).float() for name in trained[0]}
 
     def add_chunks(self, stacked: Mapping[str, torch.Tensor]) -> None:
         for layers in zip(*stacked.values(), strict=True):
             self.add_chunk(dict(zip(stacked, layers, strict=True)))
 
     def save(self, folder: Path) -> None:
-        (folder / "design.json").write_text(json.dumps(asdict(self.design), indent=1))
+        (folder / "design.json").write_bytes(TypeAdapter(Design).dump_json(self.design, indent=1))
         (folder / "weights.safetensors").write_bytes(safetensors.torch.save(self.weights()))
         self.initial.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Solution":
-        saved = json.loads((folder / "design.json").read_bytes())
-        solution = cls(Design(**saved | {"background": Background(**saved["background"])}), State.load(folder))
+        design = TypeAdapter(Design).validate_json((folder / "design.json").read_bytes())
+        solution = cls(design, State.load(folder))
         solution.add_chunks(safetensors.torch.load_file(folder / "weights.safetensors"))
         return solution

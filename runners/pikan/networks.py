@@ -4,12 +4,13 @@ A jet has the shape (3, points, units). Each layer is linear in its weights, fea
 lets Levenberg–Marquardt form its Jacobian from one backward pass.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from ...specs.pikan import Architecture, Kan, Mlp
 
 HIDDEN_RANGE = 1.2  # hidden splines repeat with twice this period, so no value falls off their grid
 DRIFT = 0.6  # the most intervals that a hidden unit starts out crossing in half a chunk
@@ -42,7 +43,8 @@ class SplineLayer(Layer):
 
     def __init__(self, intervals: Sequence[int], outputs: int, hidden: bool, base: str) -> None:
         super().__init__()
-        self.base, self.hidden = base, hidden
+        self.base = base
+        self.hidden = hidden
         self.intervals = torch.tensor(intervals)
         self.sizes = self.intervals + (0 if hidden else 3)
         self.scale = self.intervals / (2 * (HIDDEN_RANGE if hidden else 1))
@@ -125,7 +127,7 @@ class Network(nn.Module):
         return steps
 
 
-class Kan(Network):
+class KanNetwork(Network):
     def __init__(self, layers: Sequence[SplineLayer]) -> None:
         super().__init__(layers)
         self.drifts = DRIFT / layers[1].scale[0] * torch.linspace(-1, 1, layers[0].weight.shape[1])
@@ -138,33 +140,46 @@ class Kan(Network):
         Left to training, the c drift together from chunk to chunk, until the units cannot tell times apart.
         """
         weight = self.layers[0].weight
-        weight[1], weight[self.first_of_tau :] = self.drifts, 0
+        weight[1] = self.drifts
+        weight[self.first_of_tau :] = 0
 
 
 @torch.no_grad()
-def build_network(model: Mapping[str, Any], seed: int = 0) -> Network:
-    """`model` is the spec's section. The last layer starts at zero, so an untrained network adds nothing."""
+def build_network(architecture: Architecture, seed: int = 0) -> Network:
+    """The last layer starts at zero, so an untrained network adds nothing."""
     generator = torch.Generator().manual_seed(seed)
+    if isinstance(architecture, Mlp):
+        return _build_mlp(architecture, generator)
+    return _build_kan(architecture, generator)
 
-    def uniform(*shape: int) -> Tensor:
-        return 2 * torch.rand(shape, generator=generator) - 1
 
-    shapes = list(pairwise([2, *model["widths"], 1]))
-    if model["type"] == "mlp":
-        dense = [DenseLayer(inputs, outputs, hidden=depth > 0) for depth, (inputs, outputs) in enumerate(shapes)]
-        # Each first unit is a step at its own q, about as wide as the gap to the next.
-        width = shapes[0][1]
-        centres = (2 * torch.arange(width) + 1 + uniform(width)) / width - 1
-        dense[0].weight.copy_(width / 3 * torch.stack([torch.ones(width), 0.1 * uniform(width), -centres]))
-        for layer in dense[1:-1]:
-            layer.weight.copy_(uniform(*layer.weight.shape) * (3 / len(layer.weight)) ** 0.5)
-        return Network(dense)
-    grid = model["grid"]
-    splines = [
-        SplineLayer([grid["hidden"]] * inputs if depth else [grid["q"], grid["tau"]], outputs, depth > 0, model["base"])
-        for depth, (inputs, outputs) in enumerate(shapes)
+def _uniform(generator: torch.Generator, *shape: int) -> Tensor:
+    """From −1 to 1."""
+    return 2 * torch.rand(shape, generator=generator) - 1
+
+
+def _build_mlp(architecture: Mlp, generator: torch.Generator) -> Network:
+    width = architecture.widths[0]
+    first = DenseLayer(2, width, hidden=False)
+    later = [DenseLayer(inputs, outputs, hidden=True) for inputs, outputs in pairwise([*architecture.widths, 1])]
+    # Each first unit is a step at its own q, about as wide as the gap to the next.
+    centres = (2 * torch.arange(width) + 1 + _uniform(generator, width)) / width - 1
+    first.weight.copy_(width / 3 * torch.stack([torch.ones(width), 0.1 * _uniform(generator, width), -centres]))
+    for layer in later[:-1]:
+        layer.weight.copy_(_uniform(generator, *layer.weight.shape) * (3 / len(layer.weight)) ** 0.5)
+    return Network([first, *later])
+
+
+def _build_kan(architecture: Kan, generator: torch.Generator) -> Network:
+    grid = architecture.grid
+    assert grid.hidden is not None, "the fit chooses it, where the spec does not"
+    width = architecture.widths[0]
+    first = SplineLayer([grid.q, grid.tau], width, hidden=False, base=architecture.base)
+    first.weight[0] = 1 + 0.05 * _uniform(generator, width)
+    later = [
+        SplineLayer([grid.hidden] * inputs, outputs, hidden=True, base=architecture.base)
+        for inputs, outputs in pairwise([*architecture.widths, 1])
     ]
-    splines[0].weight[0] = 1 + 0.05 * uniform(shapes[0][1])
-    for layer, (inputs, outputs) in zip(splines[1:-1], shapes[1:-1], strict=True):
-        layer.weight[:inputs] = (4 * uniform(inputs, outputs)).softmax(0)
-    return Kan(splines)
+    for layer, (inputs, outputs) in zip(later[:-1], pairwise(architecture.widths), strict=True):
+        layer.weight[:inputs] = (4 * _uniform(generator, inputs, outputs)).softmax(0)
+    return KanNetwork([first, *later])

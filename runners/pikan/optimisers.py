@@ -1,13 +1,11 @@
 """Optimisers of one chunk. Each keeps all that it remembers in `state`, so that a checkpoint can hold it."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adam import adam
 
+from ...specs import pikan as sections
 from .networks import Network
 from .residual import LeastSquares
 
@@ -19,8 +17,9 @@ LBFGS_ROUND = 20
 
 
 class Optimiser:
-    def __init__(self, network: Network, problem: LeastSquares, settings: Mapping[str, Any]) -> None:
-        self.network, self.problem, self.settings = network, problem, settings
+    def __init__(self, network: Network, problem: LeastSquares) -> None:
+        self.network = network
+        self.problem = problem
         self.weights = [layer.weight for layer in network.layers]
         self.state = self.first_state()
 
@@ -39,8 +38,8 @@ class Optimiser:
 
 
 class LevenbergMarquardt(Optimiser):
-    def __init__(self, network: Network, problem: LeastSquares, settings: Mapping[str, Any]) -> None:
-        super().__init__(network, problem, settings)
+    def __init__(self, network: Network, problem: LeastSquares) -> None:
+        super().__init__(network, problem)
         self.shapes = [torch.kron(layer.damping(), torch.eye(layer.weight.shape[1])) for layer in network.layers]
         self.trace: list[tuple[Tensor, Tensor]] = []
 
@@ -49,10 +48,14 @@ class LevenbergMarquardt(Optimiser):
 
     def step(self, number: int) -> float:
         self.trace = self.trace or self.network.trace(self.problem.features)
-        outputs, damping = self.trace[-1][1], self.state["damping"]
+        outputs = self.trace[-1][1]
+        damping = self.state["damping"]
         self.problem.update_force(outputs)
-        residuals, jacobian = self.problem.residuals(outputs).detach(), self.jacobian()
-        loss, curvature, gradient = residuals.square().mean(), jacobian.T @ jacobian, residuals @ jacobian
+        residuals = self.problem.residuals(outputs).detach()
+        jacobian = self.jacobian()
+        loss = residuals.square().mean()
+        curvature = jacobian.T @ jacobian
+        gradient = residuals @ jacobian
         *inner, last = (part.mean() for part in self._by_layer(curvature.diagonal()))
         sizes = [*(INNER_DAMPING * (size + INNER_FLOOR * last) for size in inner), last]
         metric = torch.block_diag(*(size * shape for size, shape in zip(sizes, self.shapes, strict=True)))
@@ -88,6 +91,10 @@ class LevenbergMarquardt(Optimiser):
 
 
 class Adam(Optimiser):
+    def __init__(self, network: Network, problem: LeastSquares, settings: sections.Adam) -> None:
+        super().__init__(network, problem)
+        self.settings = settings
+
     def first_state(self) -> dict[str, Tensor]:
         return {
             f"{name} {layer}": torch.zeros(() if name == "steps" else weight.shape)
@@ -104,9 +111,9 @@ class Adam(Optimiser):
             [self.state[f"{name} {layer}"] for layer in range(len(self.weights))]
             for name in ("mean", "square", "steps")
         )
-        rate = self.settings["learning_rate"]
-        if self.settings["decay"]:
-            rate *= 1 - number / self.settings["steps"]
+        rate = self.settings.learning_rate
+        if self.settings.decay:
+            rate *= 1 - number / self.settings.steps
         options = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-12, "weight_decay": 0, "amsgrad": False, "maximize": False}
         with torch.no_grad():
             adam(list(self.weights), gradients, mean, square, [], steps, fused=True, lr=rate, **options)
@@ -118,7 +125,8 @@ class Lbfgs(Optimiser):
 
     def step(self, number: int) -> float:
         with torch.no_grad():
-            self.problem.update_force(outputs := self.outputs())
+            outputs = self.outputs()
+            self.problem.update_force(outputs)
             first = self.loss(outputs).item()
         search = torch.optim.LBFGS(self.weights, max_iter=LBFGS_ROUND, line_search_fn="strong_wolfe")
 
@@ -132,4 +140,9 @@ class Lbfgs(Optimiser):
         return first
 
 
-OPTIMISERS: dict[str, type[Optimiser]] = {"levenberg_marquardt": LevenbergMarquardt, "adam": Adam, "lbfgs": Lbfgs}
+def build_optimiser(settings: sections.OptimiserSettings, network: Network, problem: LeastSquares) -> Optimiser:
+    if isinstance(settings, sections.Adam):
+        return Adam(network, problem, settings)
+    if isinstance(settings, sections.Lbfgs):
+        return Lbfgs(network, problem)
+    return LevenbergMarquardt(network, problem)

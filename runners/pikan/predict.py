@@ -22,11 +22,8 @@ def load(folder: Path) -> Callable[[pd.DataFrame, Mapping[str, Any]], dict[str, 
 def predict(solution: Solution, points: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
     """`points` has the columns tau and q."""
     tau, q = _points(frame_table(Path("The input"), points)).values()
-    return {
-        "solution": solution_table(tau, q, solution(q, tau, params.get("allow_extrapolation", False))).set_axis(
-            points.index
-        )
-    }
+    jet = solution(q, tau, extrapolate=params.get("allow_extrapolation", False))
+    return {"solution": solution_table(tau, q, jet).set_axis(points.index)}
 
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The equation of motion as a least-squares problem for one chunk, and its check off the collocation grid."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,15 @@ SOFT_WEIGHT = 30.0
 GIVEN_WEIGHT = 0.02  # small, since the acceleration at one instant is sharper in q than a network can follow
 CORE_EMPHASIS = 1.5  # the power of the magnification by which a core's residuals are weighted
 CHECK_TIMES = 24
+
+
+class Line(NamedTuple):
+    """What one derivative of ζ must be at one time."""
+
+    tau: float
+    order: int  # of the derivative
+    values: np.ndarray  # at each q
+    weight: float
 
 
 def _operator(design: Design, tau: np.ndarray) -> np.ndarray:
@@ -40,19 +50,19 @@ class LeastSquares:
         times: int,
         acceleration: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        design, span = chunk.design, chunk.end - chunk.start
+        design = chunk.design
+        span = chunk.end - chunk.start
         nodes, weights = legendre.leggauss(times)
         self.impulse = Impulse(chunk, q, np.append(nodes, 1), times)
-        # A line is a time, the order of a derivative of ζ, its value, and a weight.
         momentum = state[1] * design.background.inertia(chunk.start)
         lines = [
-            (chunk.end, 0, state[0] + momentum * self.impulse.reach(-1), 2 * END_WEIGHT),
-            (chunk.end, 1, momentum / design.background.inertia(chunk.end), END_WEIGHT),
+            Line(chunk.end, 0, state[0] + momentum * self.impulse.reach(-1), 2 * END_WEIGHT),
+            Line(chunk.end, 1, momentum / design.background.inertia(chunk.end), END_WEIGHT),
         ]
         if not design.exact:
-            lines += [(chunk.start, order, state[order], SOFT_WEIGHT) for order in (0, 1)]
+            lines += [Line(chunk.start, order, state[order], SOFT_WEIGHT) for order in (0, 1)]
         if acceleration is not None:
-            lines.append((chunk.start, 2, acceleration(q), GIVEN_WEIGHT))
+            lines.append(Line(chunk.start, 2, acceleration(q), GIVEN_WEIGHT))
         line_times, orders, values, line_weights = map(np.array, zip(*lines, strict=True))
         scales = line_weights * chunk.start * chunk.end * abs(span) ** (orders - 2.0)
         tau = np.append(chunk.start + span * (nodes + 1) / 2, line_times)
@@ -75,7 +85,8 @@ class LeastSquares:
         self.projection = torch.from_numpy(projection).float()
         self.constant = product(projection, unlearned)
         self.force_scales = np.append(np.ones(times), scales[:2])[:, None]
-        self.coasting, self.envelope = coasting[0, : times + 1], envelope[0, 0, : times + 1]
+        self.coasting = coasting[0, : times + 1]
+        self.envelope = envelope[0, 0, : times + 1]
         self.offset = torch.zeros(())
 
     def update_force(self, outputs: Tensor) -> None:
@@ -98,7 +109,8 @@ def defect(chunk: Chunk, q: np.ndarray, state: np.ndarray) -> float:
 
     It is the rms change of τ ζ′ over the chunk that gravity does not account for, over the largest |ζ|.
     """
-    design, span = chunk.design, chunk.end - chunk.start
+    design = chunk.design
+    span = chunk.end - chunk.start
     tau = chunk.start + span * np.r_[0, np.arange(CHECK_TIMES) + 0.5, CHECK_TIMES] / CHECK_TIMES
     grid = [values.ravel() for values in np.meshgrid(q, tau)]
     jet = chunk.advance(np.tile(state, len(tau)), *grid).reshape(3, len(tau), len(q))

@@ -30,14 +30,17 @@ def evolve(initial: State, background: Background, times: Sequence[float], sheet
     def kick(tau: float) -> float:
         return 1.5 / (tau * hubble(tau))
 
-    q, now = midpoints(sheets), initial.tau
+    q = midpoints(sheets)
+    now = initial.tau
     zeta, velocity = initial.at(q)
-    x, momentum = q + zeta, now**3 * hubble(now) * velocity
+    x = q + zeta
+    momentum = now**3 * hubble(now) * velocity
     force = sheet_force(x)
     for target in times:
         steps = math.ceil(abs(math.log(target / now)) / step)
         for before, after in pairwise(np.geomspace(now, target, steps + 1)):
-            span, middle = math.log(after / before), math.sqrt(before * after)
+            span = math.log(after / before)
+            middle = math.sqrt(before * after)
             momentum += span / 2 * kick(before) * force
             x += span / (middle**2 * hubble(middle)) * momentum
             force = sheet_force(x)

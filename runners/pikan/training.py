@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ...specs.pikan import OptimiserSettings
 from ..numerics import checkpoints
 from .model import Chunk, Solution
 from .networks import build_network
-from .optimisers import OPTIMISERS
+from .optimisers import build_optimiser
 from .residual import LeastSquares, defect
 
 CHECKPOINT_SECONDS = 10.0
@@ -28,7 +28,7 @@ class NotConverged(ArithmeticError):
 
 def train(
     solution: Solution,
-    optimiser: Mapping[str, Any],
+    optimiser: OptimiserSettings,
     points: int,
     times: int,
     *,
@@ -39,10 +39,14 @@ def train(
     checkpoint: Path | None = None,
 ) -> None:
     """Adds every chunk to `solution`. `acceleration` gives ζ″(q) at the first time, where that is known."""
-    design, steps = solution.design, optimiser["steps"]
+    design = solution.design
+    steps = optimiser.steps
+    report_every = min(math.ceil(steps / CURVE_POINTS), 1000)
     # One network serves every chunk: starting from the last chunk's weights halves the error.
-    network = build_network(design.model, seed)
-    done, curve, remembered = 0, [], {}
+    network = build_network(design.architecture, seed)
+    done = 0  # steps, over all chunks
+    curve = []
+    remembered = {}  # the optimiser's state at a checkpoint
     if checkpoint and checkpoint.exists():
         (done, curve), parts = checkpoints.load(checkpoint)
         solution.add_chunks(parts["chunks"])
@@ -59,15 +63,16 @@ def train(
         q = design.grid(points, np.random.default_rng([seed, number]).uniform(0.1, 0.9))
         between = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]
         state, state_between = np.split(solution.states(np.concatenate([q, between]))[-1], [len(q)], axis=1)
-        problem = LeastSquares(chunk, q, state, times, None if number else acceleration)
-        fitter = OPTIMISERS[optimiser["type"]](network, problem, optimiser)
-        fitter.state, remembered = fitter.state | remembered, {}
+        problem = LeastSquares(chunk, q, state, times, acceleration if number == 0 else None)
+        fitter = build_optimiser(optimiser, network, problem)
+        fitter.state |= remembered
+        remembered = {}
         while done < (number + 1) * steps:
             loss = fitter.step(done % steps)
             done += 1
             if not math.isfinite(loss):
                 raise NotConverged(design.edges, number, "its loss is not finite")
-            if done % min(math.ceil(steps / CURVE_POINTS), 1000) == 0 and done % steps:
+            if done % report_every == 0 and done % steps != 0:
                 curve.append((done, {"train_loss": loss}))
                 report(*curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:

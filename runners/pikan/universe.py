@@ -1,11 +1,12 @@
 """The expanding background, and the state of the sheet of matter in it.
 
-τ is the scale factor, q in [−½, ½) is periodic, and x = q + ζ. With F the force of `gravity`,
+τ is the scale factor, q in [−½, ½) is periodic, and x = q + ζ. Lengths are in box lengths, and ′ is d/dτ.
+With F the force of `gravity`,
 
     τ² ζ″ + (3 − (3/2) Ω_m) τ ζ′ = (3/2) Ω_m F.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import minimum_filter1d
 
+from ...specs import pikan as sections
 from ..numerics.background import growth_factor, growth_rate
 
 MAX_CENTRES = 12
@@ -27,7 +29,12 @@ class Background:
     omega_m: float = 1.0
     today: float = 1.0
 
+    @classmethod
+    def of(cls, section: sections.Background) -> "Background":
+        return cls(section.omega_m, section.today)
+
     def matter_fraction(self, tau: Any) -> Any:
+        """Ω_m(τ), for a number or an array."""
         return 1 / (1 + (1 / self.omega_m - 1) * (tau / self.today) ** 3)
 
     def inertia(self, tau: Any) -> Any:
@@ -35,6 +42,7 @@ class Background:
         return (tau**3 / self.matter_fraction(tau)) ** 0.5
 
     def friction(self, tau: Any) -> Any:
+        """The factor of τ ζ′ in the equation of motion."""
         return 3 - 1.5 * self.matter_fraction(tau)
 
     def acceleration(self, tau: Any, velocity: np.ndarray, force: np.ndarray) -> np.ndarray:
@@ -43,7 +51,8 @@ class Background:
 
     def growing_mode(self, tau: float) -> tuple[float, float]:
         """D and dD/dτ, with D = τ at early times."""
-        early, a = 1e-6, tau / self.today
+        early = 1e-6
+        a = tau / self.today
         growth = self.today * early * growth_factor(a, self.omega_m) / growth_factor(early, self.omega_m)
         return growth, growth_rate(a, self.omega_m) * growth / tau
 
@@ -78,8 +87,10 @@ class State:
             return []
         peaks = np.flatnonzero((divergence < 0) & (divergence == minimum_filter1d(divergence, 129, mode="wrap")))
         centres = sorted(q[peaks[np.argsort(divergence[peaks].round(9), kind="stable")[:MAX_CENTRES]]].tolist())
-        # A halo on the box's edge lies at both ends.
-        return centres + [0.5] * (-0.5 in centres)
+        if -0.5 in centres:
+            # A halo on the box's edge lies at both ends.
+            centres.append(0.5)
+        return centres
 
     def save(self, folder: Path) -> None:
         np.save(folder / "state.npy", np.stack(np.broadcast_arrays(self.tau, self.q, self.zeta, self.velocity)))
@@ -100,12 +111,12 @@ def midpoints(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count - 0.5
 
 
-def zeldovich(modes: Sequence[Mapping[str, float]], background: Background, tau: float, count: int = 8192) -> State:
+def zeldovich(modes: Sequence[sections.Mode], background: Background, tau: float, count: int = 8192) -> State:
     """ζ = −D Σ amplitude sin(2πkq + phase) / (2πk), which is exact until shells cross."""
     q = midpoints(count)
     shape = np.zeros(count)
     for mode in modes:
-        wavenumber = 2 * np.pi * mode["k"]
-        shape -= mode["amplitude"] * np.sin(wavenumber * q + mode.get("phase", 0)) / wavenumber
+        wavenumber = 2 * np.pi * mode.k
+        shape -= mode.amplitude * np.sin(wavenumber * q + mode.phase) / wavenumber
     growth, rate = background.growing_mode(tau)
     return State(tau, q, growth * shape, rate * shape)

@@ -1,11 +1,12 @@
 from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ...listing import some_of
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ...pipeline.evaluation import WHOLE, Evaluation, Example, Rows
 from ..crossings import CORE, crossing_times
 from ..gravity import density_contrast
@@ -17,22 +18,27 @@ from ..training import NotConverged
 from ..universe import midpoints, periodic_spline
 from .reference import Reference
 
+if TYPE_CHECKING:
+    from ..arguments import CompareWithReference, ValidateSolution
+
 CHECK_POINTS = 307  # the same for every run, so that residuals can be compared
 WATCHED_SHEETS = 512  # at the times that are not in the tables
 DENSITY_CELLS = 1024
 ERRORS = ("zeta_error", "velocity_error", "acceleration_error")
 
 
-def validate(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    solution = Solution.load(inputs["fit"])
+def validate(arguments: "ValidateSolution[Path]", out: Path, context: Context) -> None:
+    solution = Solution.load(arguments.fit)
     counts = {"parameters": sum(weights.numel() for weights in solution.weights().values())}
     trained, untrained = _residuals(solution)
     Evaluation(_rows(residual=trained), _rows(residual=untrained), counts=counts).save(out)
 
 
-def test(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    solution, reference = Solution.load(inputs["fit"]), Reference.load(inputs["reference"])
-    background, end = solution.design.background, solution.design.edges[-1]
+def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -> None:
+    solution = Solution.load(arguments.fit)
+    reference = Reference.load(arguments.reference)
+    background = solution.design.background
+    end = solution.design.edges[-1]
     sheets = reference.state(end).q
 
     def truth(tau: float) -> np.ndarray:
@@ -44,20 +50,20 @@ def test(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
     found = {
         tau: _errors(jet, truth(tau)[:, every]) for tau, jet in zip(reference.times.tolist(), watched, strict=True)
     }
-    times = np.union1d(params["times"], [end])
+    times = np.union1d(arguments.times, [end])
     jets = dict(zip(times.tolist(), solution(sheets, times[:, None]).swapaxes(0, 1), strict=True))
     found |= {tau: _errors(jet, truth(tau)) for tau, jet in jets.items()}
-    _require_close(solution.design.edges, found, params["max_error"])
+    _require_close(solution.design.edges, found, arguments.max_error)
 
-    q = np.linspace(-0.5, 0.5, params["points"])
-    tau_column, q_column = (values.ravel() for values in np.meshgrid(params["times"], q, indexing="ij"))
-    expected = np.concatenate([periodic_spline(sheets, truth(tau))(q) for tau in params["times"]], axis=1)
+    q = np.linspace(-0.5, 0.5, arguments.points)
+    tau_column, q_column = (values.ravel() for values in np.meshgrid(arguments.times, q, indexing="ij"))
+    expected = np.concatenate([periodic_spline(sheets, truth(tau))(q) for tau in arguments.times], axis=1)
     tables = {
         "solution": solution_table(tau_column, q_column, solution(q_column, tau_column)).assign(
             **{f"{name}_reference": values for name, values in zip(COLUMNS, expected, strict=True)}
         ),
         "errors": pd.DataFrame([{"tau": tau} | errors for tau, errors in found.items()]),
-        "density": pd.concat([_density(tau, sheets + jets[tau][0], sheets + truth(tau)[0]) for tau in params["times"]]),
+        "density": pd.concat([_density(tau, sheets + jets[tau][0], sheets + truth(tau)[0]) for tau in arguments.times]),
         "crossings": _crossings(solution, reference),
     }
     # Untrained networks add nothing, and leave the first state to coast.
@@ -75,11 +81,13 @@ def _rows(**values: float) -> Rows:
 
 def _residuals(solution: Solution) -> tuple[float, float]:
     """The sum over chunks, in quadrature, and the same for one untrained chunk over the whole time."""
-    design, (start, *_, end) = solution.design, solution.design.edges
+    design = solution.design
+    start, *_, end = design.edges
     q = design.grid(CHECK_POINTS, 0.5)
     states = solution.states(q)
     each = [defect(chunk, q, state) for chunk, state in zip(solution.chunks, states, strict=False)]
-    return float(np.linalg.norm(each)), defect(Chunk(design, start, end, build_network(design.model)), q, states[0])
+    untrained = Chunk(design, start, end, build_network(design.architecture))
+    return float(np.linalg.norm(each)), defect(untrained, q, states[0])
 
 
 def _errors(jet: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -119,7 +127,8 @@ def _density(tau: float, x: np.ndarray, reference_x: np.ndarray) -> pd.DataFrame
 
 
 def _crossings(solution: Solution, reference: Reference) -> pd.DataFrame:
-    rows, times = [], reference.core_times
+    rows = []
+    times = reference.core_times
     for number, centre in enumerate(reference.centres):
         ours = crossing_times(times, solution(centre + CORE, times[:, None])[0])
         theirs = crossing_times(times, reference.cores[:, number])

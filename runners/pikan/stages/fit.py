@@ -1,45 +1,64 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...pipeline.context import VALID_RANGE, Context, Inputs, Params
+from ....specs.pikan import Kan
+from ...pipeline.context import VALID_RANGE, Context
 from ..gravity import force_of_density
 from ..model import Design, Solution
 from ..training import train
 from ..universe import Background, State
 
-ONE_HALO_LENGTH = 0.632  # Design.length for the single mode, which the numbers below suit
-INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL = 104, 200, 3.3
+if TYPE_CHECKING:
+    from ..arguments import DefaultResolution, FitSolution
+
+ONE_HALO_LENGTH = 0.632  # Design.length for the single mode, which the usual resolution suits
 
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    state, background, model = State.load(inputs["state"]), Background(**params["background"]), params["model"]
-    odd, edges = state.is_odd(), params["edges"]
-    centres = [centre for centre in state.centres() if centre >= 0 or not odd] if edges[0] < edges[-1] else []
-    design = Design(model, edges, background, odd, params["constraints"] == "exact", centres)
-    # More halos need more resolution, and so does a longer time, in which the sheet winds up more tightly.
-    need = max(1, design.length / ONE_HALO_LENGTH) * params["winding"] ** 0.5
-    intervals = min(round(INTERVALS * need**0.5), MAX_INTERVALS)
-    if model["type"] == "kan":
-        intervals = model["grid"]["hidden"] or intervals
-        design = replace(design, model=model | {"grid": model["grid"] | {"hidden": intervals}})
+def run(arguments: "FitSolution[Path]", out: Path, context: Context) -> None:
+    state = State.load(arguments.state)
+    background = Background.of(arguments.background)
+    architecture = arguments.architecture
+    edges = arguments.edges
+    odd = state.is_odd()
+    is_forward = edges[0] < edges[-1]
+    centres = state.centres() if is_forward else []
+    if odd:
+        centres = [centre for centre in centres if centre >= 0]
+    design = Design(architecture, edges, background, odd, arguments.exact_constraints, centres)
+
+    resolution = arguments.resolution
+    intervals = _default_intervals(design, resolution)
+    if isinstance(architecture, Kan):
+        intervals = architecture.grid.hidden or intervals
+        grid = architecture.grid.model_copy(update={"hidden": intervals})
+        design = replace(design, architecture=architecture.model_copy(update={"grid": grid}))
+    default_points = round(resolution.points_per_interval * max(intervals, resolution.usual_intervals))
+
     solution = Solution(design, state)
     train(
         solution,
-        params["optimiser"],
-        params["collocation"]["points"] or round(POINTS_PER_INTERVAL * max(intervals, INTERVALS)),
-        params["collocation"]["times"],
-        tolerance=params["tolerance"],
-        seed=params["seed"],
-        acceleration=_given_acceleration(inputs["state"], state, background),
+        arguments.optimiser,
+        arguments.collocation.points or default_points,
+        arguments.collocation.times,
+        tolerance=arguments.max_residual,
+        seed=arguments.seed,
+        acceleration=_given_acceleration(arguments.state, state, background),
         report=context.report,
         checkpoint=context.checkpoint / "training.safetensors",
     )
     solution.save(out)
     valid = f"τ from {min(edges):g} to {max(edges):g}, and any q, for this spec's initial conditions only."
     (out / VALID_RANGE).write_text(valid, encoding="utf-8")
+
+
+def _default_intervals(design: Design, resolution: "DefaultResolution") -> int:
+    """More halos need more, and so does a longer time, in which the sheet winds up more tightly."""
+    need = max(1, design.length / ONE_HALO_LENGTH) * resolution.winding**0.5
+    return min(round(resolution.usual_intervals * need**0.5), resolution.max_intervals)
 
 
 def _given_acceleration(

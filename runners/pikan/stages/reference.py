@@ -1,15 +1,20 @@
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...pipeline.context import Context, Inputs, Params
+from ...pipeline.context import Context
 from ..crossings import CORE
 from ..gravity import density_contrast
 from ..sheets import evolve, sheet_force
 from ..universe import Background, State, midpoints
 
-KEPT_TIMES, CORE_TIMES = 33, 1025
+if TYPE_CHECKING:
+    from ..arguments import RunReference, TakeLateState
+
+KEPT_TIMES = 33  # at which all sheets are kept, beside the times of the tables
+CORE_TIMES = 1025  # at which the halos' cores are kept
 SHEETS_PER_CELL = 2  # of the density that a backward run is given
 
 
@@ -34,15 +39,16 @@ class Reference:
         return background.acceleration(tau, state.velocity, sheet_force(state.q + state.zeta))
 
 
-def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
-    initial, (early, late) = State.load(inputs["initial"]), params["span"]
-    even = np.geomspace(early, late, CORE_TIMES)
-    kept = np.union1d(even[:: CORE_TIMES // (KEPT_TIMES - 1)], params["times"])
-    core_times, centres = np.union1d(even, kept), [centre for centre in initial.centres() if centre < 0.5]
-    direction = 1 if initial.tau == early else -1
+def run(arguments: "RunReference[Path]", out: Path, context: Context) -> None:
+    initial = State.load(arguments.initial)
+    even = np.geomspace(arguments.early, arguments.late, CORE_TIMES)
+    kept = np.union1d(even[:: CORE_TIMES // (KEPT_TIMES - 1)], arguments.times)
+    core_times = np.union1d(even, kept)
+    centres = [centre for centre in initial.centres() if centre < 0.5]
+    direction = 1 if initial.tau == arguments.early else -1
     states, cores = [], []
-    background = Background(**params["background"])
-    for state in evolve(initial, background, core_times[::direction].tolist(), params["sheets"], params["step"]):
+    background = Background.of(arguments.background)
+    for state in evolve(initial, background, core_times[::direction].tolist(), arguments.sheets, arguments.step):
         cores.append(np.interp(np.add.outer(centres, CORE), state.q, state.zeta, period=1))
         if state.tau in kept:
             states.append([state.zeta, state.velocity])
@@ -51,12 +57,12 @@ def run(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
         np.save(out / f"{name}.npy", values)
 
 
-def late_state(params: Params, inputs: Inputs, out: Path, context: Context) -> None:
+def late_state(arguments: "TakeLateState[Path]", out: Path, context: Context) -> None:
     """All that a backward run may know: ζ and ζ′, and either ζ″ or δ(x)."""
-    reference = Reference.load(inputs["reference"])
-    state = reference.state(params["tau"])
+    reference = Reference.load(arguments.reference)
+    state = reference.state(arguments.tau)
     state.save(out)
-    if params["given"] == "acceleration":
-        np.save(out / "acceleration.npy", reference.acceleration(state.tau, Background(**params["background"])))
+    if arguments.given == "acceleration":
+        np.save(out / "acceleration.npy", reference.acceleration(state.tau, Background.of(arguments.background)))
     else:
         np.save(out / "density.npy", density_contrast(state.q + state.zeta, len(state.q) // SHEETS_PER_CELL))

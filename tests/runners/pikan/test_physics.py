@@ -11,14 +11,15 @@ from scipy.interpolate import BSpline
 from dmreg.runners.pikan import gravity, sheets, training
 from dmreg.runners.pikan.model import Chunk, Design, Solution
 from dmreg.runners.pikan.networks import SplineLayer, build_network
-from dmreg.runners.pikan.optimisers import LevenbergMarquardt
+from dmreg.runners.pikan.optimisers import Adam, Lbfgs, LevenbergMarquardt
 from dmreg.runners.pikan.residual import LeastSquares
 from dmreg.runners.pikan.universe import Background, midpoints, zeldovich
+from dmreg.specs import pikan as sections
 
-ONE = [{"k": 1, "amplitude": 1}]
-GRID = {"q": 6, "tau": 2, "hidden": 24}
-KAN = {"type": "kan", "widths": [3], "grid": GRID, "base": "linear"}
-MODELS = [KAN, KAN | {"widths": [3, 2], "base": "silu"}, {"type": "mlp", "widths": [8, 4]}]
+ONE = [sections.Mode(k=1, amplitude=1)]
+GRID = sections.Grid(q=6, tau=2, hidden=24)
+KAN = sections.Kan(widths=[3], grid=GRID, base="linear")
+MODELS = [KAN, sections.Kan(widths=[3, 2], grid=GRID, base="silu"), sections.Mlp(widths=[8, 4])]
 
 
 @pytest.mark.shared_data
@@ -38,7 +39,9 @@ def test_under_lcdm_sheets_follow_the_linear_growth_equation():
     expected = solve_ivp(growth, (1e-3, 20), (1e-3, 1), rtol=1e-10, atol=1e-12).y[:, -1]
     background = Background(0.3, 10)
     assert background.growing_mode(20) == pytest.approx(expected, rel=1e-6)
-    (state,) = sheets.evolve(zeldovich([{"k": 1, "amplitude": 0.05}], background, 2), background, [20], 512, 1e-3)
+    (state,) = sheets.evolve(
+        zeldovich([sections.Mode(k=1, amplitude=0.05)], background, 2), background, [20], 512, 1e-3
+    )
     assert state.at(np.array([-0.25]))[:, 0] * 2 * np.pi / 0.05 == pytest.approx(expected, rel=1e-4)
 
 
@@ -83,7 +86,7 @@ def test_the_jacobian_is_autograds(model):
     chunk = random_chunk(model, exact=False)
     q = chunk.design.grid(8, 0.5)
     problem = LeastSquares(chunk, q, zeldovich(ONE, Background(), 1).at(q), 3, np.sin)
-    fitter = LevenbergMarquardt(chunk.network, problem, {})
+    fitter = LevenbergMarquardt(chunk.network, problem)
     fitter.trace = chunk.network.trace(problem.features)
     rows = problem.residuals(fitter.outputs())
     gradients = (torch.autograd.grad(row, fitter.weights, retain_graph=True) for row in rows)
@@ -98,19 +101,18 @@ def solved(optimiser, exact=True, **options):
     return solution
 
 
-OPTIMISERS = [
-    {"type": "levenberg_marquardt", "steps": 8},
-    {"type": "adam", "steps": 150, "learning_rate": 0.01, "decay": True},
-    {"type": "lbfgs", "steps": 6},
-]
-
-
 @pytest.mark.parametrize(
-    ("optimiser", "exact"), [*((one, True) for one in OPTIMISERS), (OPTIMISERS[0] | {"steps": 30}, False)]
+    ("fitter", "optimiser", "exact"),
+    [
+        (LevenbergMarquardt, sections.LevenbergMarquardt(steps=8), True),
+        (Adam, sections.Adam(steps=150, learning_rate=0.01, decay=True), True),
+        (Lbfgs, sections.Lbfgs(steps=6), True),
+        (LevenbergMarquardt, sections.LevenbergMarquardt(steps=30), False),
+    ],
 )
-def test_each_optimiser_solves_a_first_crossing_and_resumes_exactly(optimiser, exact, tmp_path, monkeypatch):
+def test_each_optimiser_solves_a_first_crossing_and_resumes_exactly(fitter, optimiser, exact, tmp_path, monkeypatch):
     def interrupt(step, metrics):
-        if step > 1.4 * optimiser["steps"]:
+        if step > 1.4 * optimiser.steps:
             raise KeyboardInterrupt
 
     curves = [], []
@@ -120,9 +122,9 @@ def test_each_optimiser_solves_a_first_crossing_and_resumes_exactly(optimiser, e
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(training, "CHECKPOINT_SECONDS", 0)
         solved(optimiser, exact, checkpoint=tmp_path / "saved", report=interrupt)
-    fitter, taken = training.OPTIMISERS[optimiser["type"]], []
+    taken = []
     monkeypatch.setattr(fitter, "step", lambda self, n, step=fitter.step: taken.append(n) or step(self, n))
     resumed = solved(optimiser, exact, checkpoint=tmp_path / "saved", report=lambda *point: curves[1].append(point))
-    assert len(taken) < 1.7 * optimiser["steps"]
+    assert len(taken) < 1.7 * optimiser.steps
     assert curves[0] == curves[1]
     torch.testing.assert_close(resumed.weights(), unbroken.weights(), rtol=0, atol=0)
