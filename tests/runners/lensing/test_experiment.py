@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +160,13 @@ def test_a_distribution_replaces_the_one_before_it(write):
 def test_refusals_name_the_cause(write, fields, expected):
     with pytest.raises(specs.SpecError, match=expected):
         specs.load(spec_of(write, **fields))
+
+
+def test_planning_imports_nothing_heavy(write):
+    Path("a").touch()
+    for fields in ({"fit": {"priors": ["noise"]}}, {"skies": {"source": "catalogue", "path": "a"}}):
+        script = (
+            "import sys; from dmreg import specs; from dmreg.runners.lensing.kind import plan\n"
+            "plan(specs.load(sys.argv[1]), 0); print('numpy' in sys.modules)"
+        )
+        assert subprocess.check_output([sys.executable, "-c", script, spec_of(write, **fields)], text=True) == "False\n"

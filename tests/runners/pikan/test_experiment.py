@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -153,3 +155,11 @@ def test_the_default_start_is_before_shells_cross(write):
     assert (
         specs.load(write("kind: pikan\ninitial: {modes: [{k: 1, amplitude: 1}, {k: 2, amplitude: 1}]}")).start == 0.45
     )
+
+
+def test_planning_imports_nothing_heavy():
+    script = (
+        "import sys; from dmreg import specs; from dmreg.runners.pikan.kind import plan\n"
+        "plan(specs.load(sys.argv[1]), 0); print('numpy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, example("pikan_backward")], text=True) == "False\n"
