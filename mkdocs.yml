@@ -1,14 +1,42 @@
 site_name: dmreg
 site_description: Dark-matter experiments from a YAML spec
-theme: {name: readthedocs, highlightjs: false}
+theme:
+  name: material
+  font: false  # it would come from the network
+  features: [content.code.copy, navigation.sections]
 exclude_docs: |
+  /tools/
   build/
   *.egg-info/
   __pycache__/
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+hooks: [docs/tools/source_layout.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            extensions: [docs/tools/field_comments.py]
+            filters: ["!^_"]
+            heading_level: 3
+            line_length: 90
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
 nav:
   - index.md
   - tutorial.md
   - Using it: [specs.md, results.md, your-data.md, searches.md, models.md, clusters.md, reliability.md]
   - Kinds: [halo-mass.md, findings.md, pikan.md, lensing.md, shear-catalogues.md]
-  - Reference: [spec-reference.md, {Commands: commands.md}, extending.md, architecture.md, benchmarks.md]
+  - Reference: [spec-reference.md, {Commands: commands.md}, api.md, extending.md, architecture.md, benchmarks.md]

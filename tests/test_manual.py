@@ -1,5 +1,9 @@
 """The manual builds, is current, and its examples work."""
 
+import ast
+import html
+import inspect
+import re
 import subprocess
 import sys
 import time
@@ -11,6 +15,7 @@ import pytest
 from helpers import REPOSITORY, dmreg, install
 from nbclient import NotebookClient
 
+from dmreg import runners
 from dmreg.registry import load_model
 from dmreg.runners import promote, run, study
 from dmreg.specs.kinds import installed_kinds
@@ -18,10 +23,44 @@ from dmreg.specs.kinds import installed_kinds
 EXAMPLES = REPOSITORY / "docs" / "examples"
 
 
-def test_it_builds_in_strict_mode():
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", Path("site").absolute()]
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    return folder
+
+
+@pytest.fixture(scope="module")
+def api_page(site):
+    return (site / "api" / "index.html").read_text(encoding="utf-8")
+
+
+def test_it_builds_in_strict_mode_and_loads_nothing_from_the_network(site):
+    pages = {path: path.read_text(encoding="utf-8") for path in site.rglob("*.html")}
+    assert site / "tutorial" / "index.html" in pages
+    remote = re.compile(r'<(?:script|link|img)\b[^>]*(?:src|href)="(?:https?:)?//[^"]*')
+    assert [found for page in pages.values() for found in remote.findall(page)] == []
+
+
+def test_the_api_page_shows_signatures_docstrings_and_the_comments_on_fields(api_page):
+    text = " ".join(html.unescape(re.sub("<[^>]+>", "", api_page)).split())
+    assert "load(spec: SpecSource, overrides: Iterable[str] = ()) -> Spec" in text
+    assert inspect.getdoc(load_model).splitlines()[-1] in text
+    assert "margin: float a smaller difference is of no practical interest" in text
+    for member in ("registry.models.loading.LoadedModel.predict", "runners.pipeline.stage.Stage.of"):
+        assert f'id="dmreg.{member}"' in api_page
+
+
+def test_the_api_page_has_every_verb_and_all_that_the_examples_import(api_page):
+    sources = [path for path in EXAMPLES.rglob("*.py") if "build" not in path.relative_to(EXAMPLES).parts]
+    nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_bytes()))]
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("dmreg.")]
+    names = {f"{node.module}.{alias.name}" for node in imports for alias in node.names}
+    assert "dmreg.runners.pipeline.kind.Kind" in names
+    names |= {f"dmreg.runners.{verb}" for verb in runners.__all__}
+    assert {name for name in names if f'id="{name}"' not in api_page} == set()
 
 
 def test_the_command_reference_is_current():
