@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import nbformat
@@ -63,9 +64,16 @@ def test_the_api_page_has_every_verb_and_all_that_the_examples_import(api_page):
     assert {name for name in names if f'id="{name}"' not in api_page} == set()
 
 
+@pytest.mark.skipif(
+    f"typer=={version('typer')}" not in (REPOSITORY / "constraints.txt").read_text().splitlines(),
+    reason="each Typer lays the reference out in its own way, and `make docs` uses the one in constraints.txt",
+)
 def test_the_command_reference_is_current():
     command = [sys.executable, "-m", "typer", "dmreg.runners.cli.app", "utils", "docs", "--name", "dmreg"]
     assert subprocess.check_output(command, text=True) == (REPOSITORY / "docs" / "commands.md").read_text()
+
+
+def test_the_command_gives_its_version():
     assert dmreg("--version").stdout == "dmreg 0.1.0\n"
 
 
