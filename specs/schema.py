@@ -28,7 +28,7 @@ def json_schema(kind: str | None = None) -> dict[str, Any]:
     """It describes one file, which may inherit its kind and any other field."""
     schemas = []
     for name, model in _models(kind).items():
-        schema = model.model_json_schema(union_format="any_of")
+        schema = model.model_json_schema()
         schema["$id"] = f"urn:dmreg:{name}"
         fields = schema["properties"]
         fields["kind"]["const"] = name

@@ -20,7 +20,7 @@ from .. import IMPORTED_NS
 PROJECT = __name__.partition(".")[0]
 PROJECT_PACKAGES = tuple(f"{PROJECT}.{name}" for name in ("specs", "store", "registry", "runners"))
 SPECS = f"{PROJECT}.specs."
-CONSTANTS = f"{SPECS}units"  # the one module of the specs that holds numbers
+SPECS_THAT_COMPUTE = (f"{SPECS}units", f"{SPECS}conditions")  # stages use their numbers and their comparisons
 
 _imported: dict[str, str] = {}  # the digest of each module as this process imported it
 
@@ -115,7 +115,7 @@ def _computes_nothing(name: str, module: Module) -> bool:
     """True of dmreg's `__init__.py` files, which only list names, and of its specs, whose values are in a key."""
     if _top(name) != PROJECT:
         return False
-    return module.path.name == "__init__.py" or (name.startswith(SPECS) and name != CONSTANTS)
+    return module.path.name == "__init__.py" or (name.startswith(SPECS) and name not in SPECS_THAT_COMPUTE)
 
 
 def _is_own_code(imported: str, importer: str) -> bool:

@@ -101,15 +101,19 @@ class _TooManyNodes(Exception):
 
 
 class _CountingComposer(Composer):
-    """Stops at the limit, since parsing all of a large file would take seconds."""
+    """Stops at the limits, since parsing all of a large file would take seconds, and a deep one overflows the stack."""
 
     count = 0
+    nesting = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.count += 1
-        if self.count > MAX_VALUES:
+        if self.count > MAX_VALUES or self.nesting >= 2 * MAX_DEPTH:
             raise _TooManyNodes
-        return super().compose_node(parent, index)
+        self.nesting += 1
+        node = super().compose_node(parent, index)
+        self.nesting -= 1
+        return node
 
 
 class _Reader:
@@ -129,7 +133,6 @@ class _Reader:
     def read(self, text: bytes | str, under: Location) -> Layer:
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.yaml.max_depth = 2 * MAX_DEPTH
                 self.yaml.Composer = _CountingComposer
                 root = self.yaml.compose(text)
                 data = nest(under, None if root is None else self._value(root, under))

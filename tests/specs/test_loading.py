@@ -94,7 +94,7 @@ def test_all_errors_come_at_once(write):
         ("extends: nowhere.yaml", "cannot read"),
         ("a: &a {<<: *a}", "includes itself"),
         ("a: &a [*a]", "nested 20 deep"),
-        ("a: " + "[" * 500, "depth"),
+        ("a: " + "[" * 500, "nested 20 deep"),
         ("a0: &a0 [1, 1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(15)), "20,000"),
         ("#" * 300_000, "256 KiB"),
     ],
