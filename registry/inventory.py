@@ -64,9 +64,13 @@ def fetch(tracking_uri: str, location: str, folder: Path, owner: str, required: 
     if not list_artifacts(location, tracking_uri=tracking_uri):
         raise LostFiles(owner, ["all of them"])
     copy = Path(download_artifacts(location, dst_path=str(folder), tracking_uri=tracking_uri))
-    if damaged := _damaged(copy, required):
-        raise LostFiles(owner, damaged)
+    require_whole(copy, owner, required)
     return copy
+
+
+def require_whole(folder: Path, owner: str, required: Collection[str]) -> None:
+    if damaged := _damaged(folder, required):
+        raise LostFiles(owner, damaged)
 
 
 def _sizes(tracking_uri: str, location: str) -> dict[str, int | None]:
@@ -85,14 +89,17 @@ def _damaged(folder: Path, required: Collection[str]) -> list[str]:
         if not _is_readable(folder / INVENTORY):
             return [INVENTORY]
         listed = json.loads((folder / INVENTORY).read_bytes())
-        return [name for name, file in listed.items() if not _has_checksum(folder / name, file["sha256"])]
+        return [name for name, file in listed.items() if not _has_checksum(folder, name, file["sha256"])]
     # What dmreg 0.1 logged has no checksums.
     names = {*required, *(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())}
     return [name for name in names if not _is_readable(folder / name)]
 
 
-def _has_checksum(path: Path, expected: str) -> bool:
-    return path.is_file() and sha256(path) == expected
+def _has_checksum(folder: Path, name: str, expected: str) -> bool:
+    """A list from a bundle may name anything."""
+    path = folder / name
+    is_inside = not Path(name).is_absolute() and ".." not in Path(name).parts
+    return is_inside and path.is_file() and sha256(path) == expected
 
 
 def _is_readable(path: Path) -> bool:

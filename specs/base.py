@@ -82,7 +82,8 @@ class Spec(Section):
     repeats: int = Field(default=1, ge=1, le=MAX_RUNS, description="Fits of each arm, with seeds paired across arms.")
     arms: dict[str, Annotated[dict[str, Any], Holds.CHANGES]] = Field(
         default={},
-        description="The alternatives under test, each a set of changed fields. The first is the baseline.",
+        description="The alternatives under test, each a set of changed fields. The first is the baseline. An arm may "
+        "also have a `description`, and name the arms that it is judged `against`.",
     )
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         default={}, description="Fields and their values. The test is repeated under every combination."

@@ -14,7 +14,15 @@ image: {size: 15, resolution: 0.667}
 training: {steps: 150}
 
 arms:
-  density: {image.channels: [density]}
-  density+velocity: {image.channels: [density, velocity]}
-  density+poisson: {image.channels: [density, poisson_velocity]}
+  density:
+    description: The network sees the initial density.
+    image.channels: [density]
+  density+velocity:
+    description: It also sees the initial velocity.
+    image.channels: [density, velocity]
+  density+poisson:
+    description: >-
+      A control. Its velocity is solved from the density, so it holds no new information.
+      It gains only by reach beyond the image.
+    image.channels: [density, poisson_velocity]
 repeats: 3

@@ -8,7 +8,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from .base import Spec
+from .arms import changes_of
+from .base import Spec, Written
 from .loading.layers import SWITCHES, Tree, leaves, nest
 from .loading.merging import Shape, merge, shape_of
 
@@ -62,7 +63,7 @@ def undotted(changes: Tree) -> Tree:
 
 
 def single_run(model: type[Spec], tree: Tree, condition: Tree, arm: Tree) -> Tree:
-    for changes in (condition, arm):
+    for changes in (condition, changes_of(arm)):
         tree = merge(tree, undotted(changes), shape_of(model))
     return tree | {"arms": {}, "grid": {}, "repeats": 1}
 
@@ -90,3 +91,31 @@ def expand(spec: Spec) -> list[RunSpec]:
                 for repeat in range(spec.repeats)
             ]
     return runs
+
+
+def portable_tree(spec: Spec) -> Tree:
+    """The whole spec as plain values that mean the same in any folder."""
+    tree = spec.model_dump(mode="json")
+    if not (spec.arms or spec.grid):
+        return tree
+    # Only a resolved run knows which of the texts in an arm or the grid are paths.
+    resolved = {text for run in expand(spec) if run.repeat == 0 for text in _texts(run.spec.model_dump(mode="json"))}
+
+    def portable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: portable(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [portable(item) for item in value]
+        if isinstance(value, Written) and str(value.folder / value) in resolved:
+            return str(value.folder / value)
+        return value
+
+    return tree | json.loads(json.dumps(portable({"arms": spec.arms, "grid": spec.grid}), default=str))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

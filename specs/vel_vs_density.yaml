@@ -18,11 +18,19 @@ model: {type: field_cnn}
 loss: {type: mass_bins}
 training: {steps: 600}
 
-# The first arm is the baseline. The last is a control, whose velocity is solved from the density:
-# if it gains as much as the true velocity, the gain is reach beyond the image, not new information.
+# The first arm is the baseline.
 arms:
-  density: {image.channels: [density]}
-  density+velocity: {image.channels: [density, velocity]}
-  density+poisson: {image.channels: [density, poisson_velocity]}
+  density:
+    description: The network sees the initial density.
+    image.channels: [density]
+  density+velocity:
+    description: It also sees the initial velocity.
+    image.channels: [density, velocity]
+    against: [density, density+poisson]
+  density+poisson:
+    description: >-
+      A control. Its velocity is solved from the density, so it holds no new information.
+      It gains only by reach beyond the image.
+    image.channels: [density, poisson_velocity]
 grid: {cosmology.A_s: [2e-9, 2e-8, 8e-8]}
 repeats: 3

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import requires, version
@@ -66,16 +66,25 @@ def fit_folder(model: Path) -> Path:
 
 
 def log_model(client: MlflowClient, run_id: str, files: ModelFiles) -> None:
+    _log(client, run_id, lambda logged_id: _upload(client, run_id, logged_id, files))
+
+
+def log_model_folder(client: MlflowClient, run_id: str, folder: Path) -> None:
+    """A model that was saved in another store."""
+    _log(client, run_id, lambda logged_id: client.log_model_artifacts(logged_id, str(folder)))
+
+
+def _log(client: MlflowClient, run_id: str, upload: Callable[[str], None]) -> None:
     """Listing the model as the run's output is the commit. It cannot be undone, so a retry refills such a model."""
     run = client.get_run(run_id)
     experiment_id = run.info.experiment_id
     if (logged_id := model_id(run)) and model_location(client, logged_id):
-        _upload(client, run_id, logged_id, files)
+        upload(logged_id)
         return
     for unfinished in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
         client.delete_logged_model(unfinished.model_id)
     logged_id = client.create_logged_model(experiment_id, "model", source_run_id=run_id).model_id
-    _upload(client, run_id, logged_id, files)
+    upload(logged_id)
     client.finalize_logged_model(logged_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged_id, step=len(_model_outputs(run)))])
 

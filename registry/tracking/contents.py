@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 
 from ..inventory import fetch, is_whole, write_inventory
 from ..models.logging import ModelFiles, log_model, model_location
-from .records import TABLES_TAG, Provenance, RunRecord
+from .records import Provenance, RunLabels, RunRecord, show_tables, with_present_names
 
 SPEC = "spec.yaml"
 PROVENANCE = "provenance.json"
@@ -40,6 +40,7 @@ class RunFiles:
     """What was logged, once it is downloaded."""
 
     results: Path  # reads as the folder of the test stage, and as that of the scoring stage
+    labels: RunLabels
 
     @property
     def spec(self) -> Path:
@@ -51,7 +52,7 @@ class RunFiles:
 
     @property
     def metrics(self) -> dict[str, float]:
-        return json.loads((self.results / METRICS).read_bytes())
+        return with_present_names(json.loads((self.results / METRICS).read_bytes()), self.labels)
 
     @property
     def example(self) -> Path | None:
@@ -72,7 +73,7 @@ def log_contents(client: MlflowClient, run_id: str, contents: RunContents) -> No
         shown = [_write_ui_table(path) for path in sorted(folder.glob("tables/*.parquet")) if _is_short(path)]
         write_inventory(folder)
         client.log_artifacts(run_id, temporary)
-    client.set_tag(run_id, TABLES_TAG, json.dumps([{"path": f"tables/{path.name}", "type": "table"} for path in shown]))
+    show_tables(client, run_id, [f"tables/{path.name}" for path in shown])
     with _saving:
         log_model(client, run_id, contents.model)
 
@@ -88,7 +89,7 @@ def download_files(client: MlflowClient, run: RunRecord, folder: Path) -> RunFil
     if run.is_tested:
         required += ["rows.parquet", "baseline.parquet", "more.json"]
     required += [path.removesuffix(".json") + ".parquet" for path in run.shown_tables if path.startswith("tables/")]
-    return RunFiles(fetch(client.tracking_uri, run.files_location, folder, run.title, required))
+    return RunFiles(fetch(client.tracking_uri, run.files_location, folder, run.title, required), run.labels)
 
 
 def _is_short(table: Path) -> bool:

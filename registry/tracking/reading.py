@@ -16,11 +16,12 @@ from ...specs.loading.messages import choose_from
 from ...store.home import Home
 from ..inventory import LostFiles
 from ..models.logging import fetch_model, model_location
+from .answers import list_answers
 from .contents import RunFiles, download_files
-from .records import ARM_TAG, FAMILY_TAG, KIND_TAG, RunRecord, Status
-from .store import TrackingStore, paged
+from .records import ARM_TAG, FAMILY_TAG, KIND_TAG, ORIGINAL_TAG, RunRecord, Status
+from .store import TrackingStore, paged, runs_with_ids
 
-MAX_LISTED = 5  # runs, in a message
+MAX_NAMESAKES = 1000
 
 
 @dataclass(frozen=True)
@@ -67,20 +68,24 @@ class RunReader:
         return [RunRecord.of(run) for run in found]
 
     def find(self, reference: str) -> RunRecord:
-        """By its name, its ID, or the start of its ID."""
-        found = self._matching(f"attributes.run_name = {quoted(reference)}")
-        if re.fullmatch("[0-9a-f]{1,32}", reference):
-            found += self._matching(f"attributes.run_id LIKE '{reference}%'")
+        """By its name, its ID, or the start of its ID. A name that several runs share means the latest answer's."""
+        found = self._candidates(reference)
         if not found:
             raise InputError(f"No run has the name or ID {reference!r}. `dmreg runs` lists them.")
         if len(found) > 1:
-            listed = ", ".join(run.id[:8] for run in found[:MAX_LISTED])
+            listed = ", ".join(run.id[:8] for run in found[:5])
             raise InputError(f"{reference!r} fits several runs, such as {listed}. Use an ID from `dmreg runs`.")
         return found[0]
 
-    def get(self, run_id: str) -> RunRecord | None:
-        """By its whole ID. None if it was deleted."""
-        return next(iter(self._matching(f"attributes.run_id = {quoted(run_id)}")), None)
+    def has(self, reference: str) -> bool:
+        return bool(self._candidates(reference))
+
+    def get(self, run_id: str, even_deleted: bool = False) -> RunRecord | None:
+        """By its whole ID."""
+        view = ViewType.ALL if even_deleted else ViewType.ACTIVE_ONLY
+        experiment_ids = list(self.store.experiments().values())
+        query = f"attributes.run_id = {quoted(run_id)} AND tags.`{KIND_TAG}` LIKE '%'"
+        return next(map(RunRecord.of, self.store.client.search_runs(experiment_ids, query, view)), None)
 
     def family_of(self, run: RunRecord) -> list[RunRecord]:
         """The runs of its arm and condition that differ from it in the seed alone, oldest first, in any state."""
@@ -114,7 +119,29 @@ class RunReader:
         return Path(tempfile.mkdtemp(dir=self._downloads))
 
     def _matching(self, query: str) -> list[RunRecord]:
-        return self.search(RunFilter(query=query), MAX_LISTED)
+        return self.search(RunFilter(query=query), MAX_NAMESAKES)
+
+    def _candidates(self, reference: str) -> list[RunRecord]:
+        found = self._matching(f"attributes.run_name = {quoted(reference)}")
+        if not found and reference.endswith("/0"):
+            # The name of a first repeat leaves out its number.
+            named = self._matching(f"attributes.run_name = {quoted(reference.removesuffix('/0'))}")
+            found = [run for run in named if run.labels.repeat == 0]
+        found = self._latest(found)
+        if re.fullmatch("[0-9a-f]{1,32}", reference):
+            by_id = self._matching(f"attributes.run_id LIKE '{reference}%'")
+            # The report of an imported answer lists the IDs that its runs had at first.
+            found += by_id or self._matching(f"tags.`{ORIGINAL_TAG}` LIKE '{reference}%'")
+        return found
+
+    def _latest(self, namesakes: list[RunRecord]) -> list[RunRecord]:
+        """Of the runs of one experiment, those that its latest answer with any of them rests on."""
+        if len(namesakes) < 2 or len({run.experiment_id for run in namesakes}) > 1:
+            return namesakes
+        for answer in list_answers(self.store):
+            if used := [run for run in namesakes if run.answer_id == answer.id]:
+                return used
+        return namesakes
 
 
 @contextmanager
@@ -122,6 +149,10 @@ def open_reader(home: str | PathLike[str] | None) -> Iterator[RunReader]:
     store = TrackingStore(Home(home))
     with store.explained(), tempfile.TemporaryDirectory(prefix="dmreg-") as downloads:
         yield RunReader(store, Path(downloads))
+
+
+def runs_by_id(store: TrackingStore, experiment_id: str, run_ids: list[str]) -> list[RunRecord]:
+    return [RunRecord.of(run) for run in runs_with_ids(store, [experiment_id], run_ids)]
 
 
 def require_finished(run: RunRecord, tested: bool = False) -> RunRecord:

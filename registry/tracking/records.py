@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run
 
 from ..models.logging import model_id
@@ -16,6 +17,11 @@ FAMILY_TAG = "dmreg.family"
 JUDGING_TAG = "dmreg.judging"
 SOURCE_TAG = "dmreg.source_sha256"
 TABLES_TAG = "mlflow.loggedArtifacts"  # the tables that the UI shows
+NOTE_TAG = "mlflow.note.content"  # the description that the UI shows, and lets users edit
+ANSWER_TAG = "dmreg.answer"  # the last answer that rested on a run
+VERDICT_TAG = "verdict"  # of its arm, in that answer
+ORIGINAL_TAG = "dmreg.original_id"  # of an imported run
+PLAIN_TAGS = (ARM_TAG, "condition", "repeat", "description", VERDICT_TAG)  # dmreg's own, named for people
 MAX_CONDITION_LENGTH = 4000
 
 
@@ -108,9 +114,16 @@ class RunRecord:
     files_location: str
     shown_tables: list[str]  # the paths of those that the UI shows
     model_id: str | None
+    answer_id: str  # this and the rest may be empty
+    verdict: str
+    original_id: str
+    tags: dict[str, str]  # the user's own
+    note: str
 
     @classmethod
     def of(cls, run: Run) -> "RunRecord":
+        tags = run.data.tags
+        labels = RunLabels.from_tags(tags)
         return cls(
             id=run.info.run_id,
             name=run.info.run_name or "",
@@ -118,12 +131,17 @@ class RunRecord:
             status=Status(run.info.status),
             is_deleted=run.info.lifecycle_stage == LifecycleStage.DELETED,
             started=datetime.fromtimestamp(run.info.start_time / 1000),
-            labels=RunLabels.from_tags(run.data.tags),
+            labels=labels,
             params=run.data.params,
-            metrics=run.data.metrics,
+            metrics=with_present_names(run.data.metrics, labels),
             files_location=str(run.info.artifact_uri),
-            shown_tables=[table["path"] for table in json.loads(run.data.tags.get(TABLES_TAG, "[]"))],
+            shown_tables=[table["path"] for table in json.loads(tags.get(TABLES_TAG, "[]"))],
             model_id=model_id(run),
+            answer_id=tags.get(ANSWER_TAG, ""),
+            verdict=tags.get(VERDICT_TAG, ""),
+            original_id=tags.get(ORIGINAL_TAG, ""),
+            tags={name: value for name, value in tags.items() if _is_users(name)},
+            note=tags.get(NOTE_TAG, ""),
         )
 
     @property
@@ -165,3 +183,17 @@ class Provenance:
     threads: int
     python: str
     packages: dict[str, str]
+
+
+def with_present_names(metrics: Mapping[str, float], labels: RunLabels) -> dict[str, float]:
+    """dmreg 0.1 gave the metrics of a model that ignores its input the prefix baseline_."""
+    renamed = {f"baseline_{name}": f"no_skill_{name}" for name in labels.main_metrics}
+    return {renamed.get(name, name): value for name, value in metrics.items()}
+
+
+def show_tables(client: MlflowClient, run_id: str, paths: list[str]) -> None:
+    client.set_tag(run_id, TABLES_TAG, json.dumps([{"path": path, "type": "table"} for path in paths]))
+
+
+def _is_users(tag: str) -> bool:
+    return tag not in PLAIN_TAGS and not tag.startswith(("dmreg.", "mlflow."))

@@ -3,9 +3,9 @@
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from .local_store import artifact_root, database_path, open_local_store
 URI_VARIABLES = ("MLFLOW_TRACKING_URI", "DMREG_OPTUNA_STORAGE")
 KEY_TAG, WRITER_TAG = "dmreg.run_key", "dmreg.writer"
 SPEC_NAME_TAG = "dmreg.spec_name"  # on an experiment that could not take its spec's name
+IDS_PER_SEARCH = 500
 STORE_ERRORS = (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error)
 
 
@@ -146,6 +147,14 @@ class TrackingStore:
             tags[SPEC_NAME_TAG] = spec_name
         location = f"{artifact_root(self.home)}/{digest(name)}" if self.is_local else None
         return self.client.create_experiment(name, location, tags)
+
+
+def runs_with_ids(store: TrackingStore, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
+    """Those that are not deleted."""
+    run_ids = filter(str.isalnum, run_ids)
+    while batch := list(islice(run_ids, IDS_PER_SEARCH)):
+        listed = ", ".join(f"'{run_id}'" for run_id in batch)
+        yield from store.client.search_runs(experiment_ids, f"attributes.run_id IN ({listed})", max_results=len(batch))
 
 
 def require_database(uri: str, variable: str) -> None:

@@ -10,8 +10,6 @@ import time
 import traceback
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import islice
-from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
@@ -21,11 +19,10 @@ from ..compat import MAX_PARAM_LENGTH
 from .contents import RunContents, has_all_files, log_contents
 from .local_store import open_local_store
 from .records import JUDGING_TAG, SOURCE_TAG, Judging, RunLabels, RunRecord
-from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, TrackingStore, without_credentials
+from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, TrackingStore, runs_with_ids, without_credentials
 
 ERROR_TAG = "dmreg.error"
 FLUSH_SECONDS, RETRY_SECONDS = 1.0, 300.0
-IDS_PER_SEARCH = 500
 
 
 class LiveRun:
@@ -80,17 +77,7 @@ class LiveRun:
 
 
 def _finished(store: TrackingStore, experiment_ids: list[str], run_ids: Iterable[str]) -> Iterator[Run]:
-    run_ids = filter(str.isalnum, run_ids)
-    while batch := list(islice(run_ids, IDS_PER_SEARCH)):
-        listed = ", ".join(f"'{run_id}'" for run_id in batch)
-        query = f"attributes.run_id IN ({listed}) AND attributes.status = 'FINISHED'"
-        yield from store.client.search_runs(experiment_ids, query, max_results=IDS_PER_SEARCH)
-
-
-def add_study_figures(store: TrackingStore, run_id: str, figures: Iterable[Path]) -> None:
-    with store.explained():
-        for path in figures:
-            store.client.log_artifact(run_id, str(path), "study")
+    return (run for run in runs_with_ids(store, experiment_ids, run_ids) if run.info.status == "FINISHED")
 
 
 def stage_keys_in_use(store: TrackingStore) -> set[str]:

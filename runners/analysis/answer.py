@@ -20,6 +20,24 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+class Limit(StrEnum):
+    SEEDS = "seeds"
+    TEST_DATA = "test data"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """For an inconclusive verdict. Each width is the half of an interval."""
+
+    limited_by: Limit
+    repeats: int  # in all
+    test_data_factor: float  # times the present test data
+    half_width: float  # to expect with both of these
+    settles: bool  # whether that gives a verdict, if the difference stays as it is
+    least_with_repeats_alone: float
+    least_with_test_data_alone: float
+
+
 @dataclass(frozen=True)
 class MetricSummary:
     """The mean over an arm's repeats, with its own 95% interval. None is a number that cannot be known."""
@@ -40,7 +58,7 @@ class ArmSummary:
 
 @dataclass(frozen=True)
 class Comparison:
-    """An arm against the baseline. Where the two cannot be compared it has no difference, and `note` says why."""
+    """An arm against another, its baseline. If they cannot be compared it has no difference, and `note` says why."""
 
     arm: str
     baseline: str
@@ -52,6 +70,7 @@ class Comparison:
     verdict: Verdict | None = None
     note: str | None = None
     missing: list[str] = field(default_factory=list)  # the names of the two arms' repeats that have no results
+    advice: Advice | None = None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"verdict": self.verdict and self.verdict.value}
@@ -61,11 +80,17 @@ class Comparison:
 class ConditionAnswer:
     values: dict[str, Any]
     arms: list[ArmSummary]
-    comparisons: list[Comparison]  # of each arm after the first
+    comparisons: list[Comparison]
 
     @property
     def label(self) -> str:
         return condition_label(self.values)
+
+    def arm(self, name: str) -> ArmSummary:
+        return next(arm for arm in self.arms if arm.name == name)
+
+    def comparisons_of(self, arm: str) -> list[Comparison]:
+        return [comparison for comparison in self.comparisons if comparison.arm == arm]
 
 
 @dataclass(frozen=True)

@@ -21,24 +21,31 @@ Statistic = Callable[..., Any]  # from one seed's rows of each side to a number,
 
 
 @dataclass(frozen=True)
+class Luck:
+    """One source of error in an estimate."""
+
+    variance: Any
+    count: int  # of the seeds or the units
+    shared_variance: Any = 0.0  # of the units' luck, the part that differs from seed to seed
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return max(self.count - 1, 1)
+
+
+NO_LUCK = Luck(0.0, 1)
+UNKNOWN_LUCK = Luck(np.nan, 1)
+
+
+@dataclass(frozen=True)
 class Estimate:
     """Numbers, or arrays for a statistic that is an array. A bound that cannot be known is NaN."""
 
     value: Any
     low: Any
     high: Any
-
-
-@dataclass(frozen=True)
-class Luck:
-    """One source of error in an estimate."""
-
-    variance: Any
-    degrees_of_freedom: int
-
-
-NO_LUCK = Luck(0.0, 1)
-UNKNOWN_LUCK = Luck(np.nan, 1)
+    seeds: Luck = NO_LUCK
+    units: Luck = NO_LUCK
 
 
 def estimate(statistic: Statistic, *sides: Sequence[Rows], seeds_vary: bool = True, together: int = 1) -> Estimate:
@@ -49,10 +56,10 @@ def estimate(statistic: Statistic, *sides: Sequence[Rows], seeds_vary: bool = Tr
     """
     per_seed = np.array([statistic(*rows) for rows in zip(*sides, strict=True)], dtype=float)
     value = per_seed.mean(axis=0)
-    seeds = _luck_of_seeds(per_seed) if seeds_vary else NO_LUCK
+    seeds = _luck_of_seeds(per_seed) if seeds_vary else Luck(0.0, len(per_seed))
     units = UNKNOWN_LUCK if seeds is UNKNOWN_LUCK else _luck_of_units(statistic, sides)
     reach = half_width(seeds, units, together)
-    return Estimate(value, value - reach, value + reach)
+    return Estimate(value, value - reach, value + reach, seeds, units)
 
 
 def half_width(seeds: Luck, units: Luck, together: int) -> Any:
@@ -75,7 +82,7 @@ def _luck_of_seeds(per_seed: np.ndarray) -> Luck:
     count = len(per_seed)
     if count < 2:
         return UNKNOWN_LUCK
-    return Luck(per_seed.var(axis=0, ddof=1) / count, count - 1)
+    return Luck(per_seed.var(axis=0, ddof=1) / count, count)
 
 
 def _luck_of_units(statistic: Statistic, sides: Sequence[Sequence[Rows]]) -> Luck:
@@ -88,12 +95,17 @@ def _luck_of_units(statistic: Statistic, sides: Sequence[Sequence[Rows]]) -> Luc
         return UNKNOWN_LUCK
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     with np.errstate(divide="ignore", invalid="ignore"):
-        per_seed = [_resampled(statistic, rows, units, draws) for rows in zip(*sides, strict=True)]
-        resampled = np.mean(per_seed, axis=0)
-        variance = np.ma.filled(np.ma.masked_invalid(resampled).var(axis=0, ddof=1), np.nan)
+        per_seed = np.array([_resampled(statistic, rows, units, draws) for rows in zip(*sides, strict=True)])
+        resampled = per_seed.mean(axis=0)
+        variance = _finite_variance(resampled)
+        shared = np.mean([_finite_variance(one - resampled) for one in per_seed], axis=0) / max(len(per_seed) - 1, 1)
     is_known = np.isfinite(resampled).mean(axis=0) > LEAST_DEFINED_SHARE
     # A bootstrap's variance falls short by the factor (n − 1) / n.
-    return Luck(np.where(is_known, variance, np.nan) * count / (count - 1), count - 1)
+    return Luck(np.where(is_known, variance, np.nan) * count / (count - 1), count, shared * count / (count - 1))
+
+
+def _finite_variance(values: np.ndarray) -> Any:
+    return np.ma.filled(np.ma.masked_invalid(values).var(axis=0, ddof=1), np.nan)
 
 
 def _resampled(statistic: Statistic, sides: Sequence[Rows], units: np.ndarray, draws: np.ndarray) -> list[Any]:

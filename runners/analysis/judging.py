@@ -9,6 +9,7 @@ import numpy as np
 
 from ..pipeline.evaluation import Evaluation, Rows
 from ..pipeline.kind import Criterion
+from .advice import advise
 from .answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary, Verdict
 from .checks import Outcome
 from .intervals import Estimate, estimate
@@ -40,19 +41,22 @@ class _JudgedArm:
 
 
 def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]) -> Answer:
-    """Sets each arm against the first, under each condition. The intervals of all the differences hold together."""
+    """Judges each pair of arms under each condition. The intervals of all the differences hold together."""
     criterion = question.criterion
-    judged = [[_judge_arm(arm, score, criterion, read) for arm in one.arms] for one in question.conditions]
-    together = sum(_obstacle(arm, baseline, criterion) is None for baseline, *others in judged for arm in others)
-    shared_notes = _shared_notes([result for arms in judged for arm in arms for result in arm.results])
+    judged = [{arm.name: _judge_arm(arm, score, criterion, read) for arm in one.arms} for one in question.conditions]
+    pairs = [
+        [(arms[name], arms[rival]) for name, rival in condition.pairs]
+        for condition, arms in zip(question.conditions, judged, strict=True)
+    ]
+    together = sum(_obstacle(*pair, criterion) is None for of_condition in pairs for pair in of_condition)
+    shared_notes = _shared_notes([result for arms in judged for arm in arms.values() for result in arm.results])
     conditions = []
     notes = [*question.notes, *shared_notes]
-    for condition, arms in zip(question.conditions, judged, strict=True):
-        baseline, *others = arms
-        comparisons = [_compare(arm, baseline, condition, score, criterion, together) for arm in others]
-        conditions.append(ConditionAnswer(condition.values, [arm.summary for arm in arms], comparisons))
+    for condition, arms, of_condition in zip(question.conditions, judged, pairs, strict=True):
+        comparisons = [_compare(*pair, condition, score, criterion, together) for pair in of_condition]
+        conditions.append(ConditionAnswer(condition.values, [arm.summary for arm in arms.values()], comparisons))
         notes += [comparison.note for comparison in comparisons if comparison.note and not comparison.missing]
-        for arm in arms:
+        for arm in arms.values():
             notes += _notes_on(arm, condition, shared_notes)
     return Answer(question, conditions, list(dict.fromkeys(notes)))
 
@@ -122,13 +126,17 @@ def _compare(
         note = "One seed gives no interval: set repeats to 3 or more."
     elif math.isnan(difference.low):
         note = "Too few test units for an interval."
+    skills = [judged.summary.skill, baseline.summary.skill]
+    found = verdict(difference, criterion, skills)
+    lacks_precision = found is Verdict.INCONCLUSIVE and Outcome.HELD in skills
     return replace(
         comparison,
         difference=_known(difference.value),
         low=_known(difference.low),
         high=_known(difference.high),
-        verdict=verdict(difference, criterion, [judged.summary.skill, baseline.summary.skill]),
+        verdict=found,
         note=note,
+        advice=advise(difference, criterion.margin, together) if lacks_precision else None,
     )
 
 

@@ -20,6 +20,8 @@ class Arm:
     name: str
     repeats: list[Repeat]  # paired with the other arms' by their order
     seeds_vary: bool  # False if another seed gives the same fit, or if these very fits are in question
+    description: str = ""
+    against: list[str] | None = None  # the arms that it is judged against; by default the first
 
     @property
     def missing(self) -> list[Repeat]:
@@ -40,6 +42,12 @@ class Condition:
         return condition_label(self.values)
 
     @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each arm's name with that of each arm that it is judged against."""
+        first = self.arms[0].name
+        return [(arm.name, rival) for arm in self.arms for rival in arm.against or [first] if rival != arm.name]
+
+    @property
     def paired_arms(self) -> list[Arm]:
         """The baseline and the arms that can be set against it, or none if it lacks a repeat."""
         baseline = self.arms[0]
@@ -56,3 +64,5 @@ class Question:
     description: str = ""
     metric_labels: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    terms: dict[str, str] = field(default_factory=dict)  # what each word or symbol of its kind means
+    papers: list[str] = field(default_factory=list)

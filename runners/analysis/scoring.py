@@ -25,7 +25,7 @@ def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
         metrics = {name: float(value) for name, value in score(test.rows).items()}
         if undefined := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise ArithmeticError(f"{' and '.join(undefined)} on the test data is not a finite number")
-        metrics |= defined("baseline", test.baseline)
+        metrics |= defined("no_skill", test.baseline)
     if arguments.validation:
         validation = Evaluation.load(arguments.validation, with_tables=False)
         metrics |= defined("validation", validation.rows) | dict(validation.counts)

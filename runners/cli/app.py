@@ -13,7 +13,7 @@ import typer
 from ...specs.errors import InputError, RunError, is_machines_fault
 from .. import interrupts
 from ..text import printable
-from . import cache, data, experiments, history, models, spec_tools, ui
+from . import answers, cache, data, experiments, history, models, spec_tools, ui
 
 app = typer.Typer(
     help="Dark-matter experiments from a YAML spec. Start with: dmreg init, then dmreg run specs/quickstart.yaml",
@@ -26,9 +26,12 @@ for command in (
     experiments.plan,
     spec_tools.validate,
     experiments.study,
+    answers.show,
+    answers.answers,
     history.runs,
     history.compare,
     history.export,
+    answers.bundle,
     history.reproduce,
     models.promote,
     models.models,
@@ -41,6 +44,7 @@ for command in (
     spec_tools.schema,
 ):
     app.command()(command)
+app.command("import")(answers.import_bundle)
 app.add_typer(cache.app, name="cache")
 
 

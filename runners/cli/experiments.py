@@ -7,7 +7,7 @@ import typer
 
 from ... import specs
 from ...specs.runs import value_label
-from ..reporting.terminal import print_answer, print_json, print_table
+from ..reporting.terminal import print_json, print_report, print_table
 from .home import open_home
 from .options import Cluster, Device, Json, Overrides, PlugIns, Scheduler, SpecPath, Workers
 
@@ -48,9 +48,7 @@ def run(
 
 
 def _print_answer(report: "Report", stderr: bool) -> None:
-    if report.page is not None:
-        print_answer(report.answer, report.page, stderr)
-        typer.echo("Runs:   dmreg ui", err=stderr)
+    print_report(report.answer, report.answer_id, report.page, stderr)
 
 
 def study(

@@ -1,17 +1,23 @@
 """Commands on logged runs: runs, compare, export and reproduce."""
 
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ...specs.errors import RunError
 from ..reporting.terminal import print_answer, print_json, print_table
+from ..text import printable
 from .options import Device, Json, Overrides, Overwrite, PlugIns, RunName
 
 if TYPE_CHECKING:
     from ...registry.tracking.records import RunRecord
+    from ..workflows.compare import SideBySide
+    from ..workflows.history.answers import AnswersSideBySide
     from ..workflows.reproduce import Reproduction
+
+REMARK_LENGTH = 80
 
 
 def runs(
@@ -37,7 +43,12 @@ def runs(
     if as_json:
         print_json({"runs": [_run_json(run) for run in found]})
     elif found:
-        print_table(["id", "started", "name", "status", "metrics"], [[_run_row(run, sort) for run in found]])
+        remarks = [_remarks(run) for run in found]
+        header, rows = ["id", "started", "name", "status", "metrics"], [_run_row(run, sort) for run in found]
+        if any(remarks):
+            header.append("your tags and notes")
+            rows = [[*row, remark] for row, remark in zip(rows, remarks, strict=True)]
+        print_table(header, [rows])
     else:
         typer.echo("There are no such runs.")
 
@@ -51,7 +62,16 @@ def _run_json(run: "RunRecord") -> dict[str, Any]:
         "arm": run.labels.arm,
         "metrics": run.metrics,
         "params": run.params,
+        "verdict": run.verdict or None,
+        "answer_id": run.answer_id or None,
+        "tags": run.tags,
+        "note": run.note,
     }
+
+
+def _remarks(run: "RunRecord") -> str:
+    parts = [*(f"{name}={value}" for name, value in run.tags.items()), run.note]
+    return "  ".join(shorten(part, REMARK_LENGTH, placeholder="…") for part in parts if part)
 
 
 def _run_row(run: "RunRecord", sort: str | None) -> list[str]:
@@ -61,17 +81,51 @@ def _run_row(run: "RunRecord", sort: str | None) -> list[str]:
 
 
 def compare(
-    names: Annotated[list[str], typer.Argument(metavar="RUN...", help="IDs or names. The first is the baseline.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Runs, the first being the baseline; or answers.")
+    ],
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Set runs side by side, with a verdict where their test data are the same."""
+    """Set runs, or answers, side by side."""
     from ..workflows import compare as workflow
 
     result = workflow.compare(names)
     if as_json:
         print_json(result.as_json())
-        return
+    elif isinstance(result, workflow.SideBySide):
+        _print_runs(result)
+    else:
+        _print_answers(result)
+
+
+def _print_answers(result: "AnswersSideBySide") -> None:
+    from ..reporting.answer_table import difference_text
+    from ..reporting.conclusion import conclusion
+
+    header = [origin.id[:8] for origin in result.origins]
+    groups = [
+        [["name", *(origin.experiment for origin in result.origins)]],
+        [["date", *(f"{origin.date:%Y-%m-%d %H:%M} UTC" for origin in result.origins)]],
+        [[field, *(value or "" for value in values)] for field, values in result.differences.items()],
+    ]
+    print_table(["", *header], groups)
+    if not result.differences:
+        typer.echo("Their specs are the same.")
+    rows = []
+    for change in result.verdicts:
+        pair = f"{change.arm} against {change.baseline}" + (f" at {change.condition}" if change.condition else "")
+        cells = [f"{one.verdict or 'none'} {difference_text(one)}" if one else "" for one in change.comparisons]
+        rows.append([pair, *cells, "differs" if change.differs else ""])
+    typer.echo()
+    if rows:
+        print_table(["verdict", *header, ""], [rows])
+    else:
+        for origin, answer in zip(result.origins, result.answers, strict=True):
+            typer.echo(printable(f"{origin.id[:8]}: {' '.join(conclusion(answer) or answer.notes)}"))
+
+
+def _print_runs(result: "SideBySide") -> None:
     metrics = [run.metrics for run in result.runs]
     groups = [
         [["name", *(run.name for run in result.runs)]],
@@ -86,17 +140,18 @@ def compare(
     if result.answer is None:
         typer.echo("There are no figures or verdict, because a study's trials are not scored on test data.")
     else:
-        print_answer(result.answer, result.report)
+        print_answer(result.answer)
+        typer.echo(f"Report: {result.report}")
 
 
 def export(
-    name: RunName,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A run, an experiment or an answer's ID.")],
     out: Annotated[Path, typer.Option(help="The folder to write into.", show_default=False)],
     force: Overwrite = False,
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Write a run's figures as PDF, in your matplotlib style, and its tables as CSV."""
+    """Write figures as PDF, and tables as CSV and LaTeX."""
     from ..workflows import export as workflow
 
     files = workflow.export(name, out, force=force)

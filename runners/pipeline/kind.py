@@ -62,7 +62,8 @@ class Kind:
     contrasts: str | None = None  # (baseline's evaluations, arm's evaluations) -> {name: table}
     counts: tuple[str, ...] = ()  # the costs that a validation counts
     curve: str | None = None  # a metric that a fit reports, lower being better, by which a trial can be pruned
-    cite: tuple[str, ...] = ()  # papers, for a model's card
+    cite: tuple[str, ...] = ()  # papers, for a report and a model's card
+    terms: Mapping[str, str] = field(default_factory=dict)  # what its words and symbols mean, for a report
 
     @property
     def metric_labels(self) -> dict[str, str]:

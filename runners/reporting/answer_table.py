@@ -22,17 +22,32 @@ def answer_table(answer: Answer) -> AnswerTable:
     header = ["arm", *metrics]
     if answer.conditions[0].label:
         header.insert(0, "condition")
+    if _has_several_baselines(answer):
+        header.append("against")
     if answer.comparisons:
         header += [f"Δ{answer.question.criterion.metric} [95%]", "verdict"]
-    return AnswerTable(header, [_rows(condition, metrics) for condition in answer.conditions], _legend(answer, scored))
+    groups = [_rows(condition, metrics, _has_several_baselines(answer)) for condition in answer.conditions]
+    return AnswerTable(header, groups, _legend(answer, scored))
 
 
-def _rows(condition: ConditionAnswer, metrics: list[str]) -> list[list[str]]:
-    rows = [[arm.name, *(_with_error(arm.metrics.get(name)) for name in metrics)] for arm in condition.arms]
-    if condition.comparisons:
-        rows[0] += ["", "baseline"]
-        for row, comparison in zip(rows[1:], condition.comparisons, strict=True):
-            row += [difference_text(comparison), comparison.verdict or "none"]
+def _has_several_baselines(answer: Answer) -> bool:
+    first = answer.conditions[0].arms[0].name
+    return any(comparison.baseline != first for comparison in answer.comparisons)
+
+
+def _rows(condition: ConditionAnswer, metrics: list[str], names_baselines: bool) -> list[list[str]]:
+    rows = []
+    for arm in condition.arms:
+        described = [arm.name, *(with_error(arm.metrics.get(name)) for name in metrics)]
+        judged = [
+            [one.baseline, difference_text(one), one.verdict or "none"] for one in condition.comparisons_of(arm.name)
+        ]
+        if not condition.comparisons:
+            rows.append(described)
+            continue
+        for judgement in judged or [["", "", "baseline"]]:
+            rows.append(described + (judgement if names_baselines else judgement[1:]))
+            described = [""] * len(described)
     if condition.label:
         rows = [["" if number else condition.label, *row] for number, row in enumerate(rows)]
     return rows
@@ -42,7 +57,7 @@ def _legend(answer: Answer, scored: list[ArmSummary]) -> str:
     repeats, criterion = scored[0].repeats, answer.question.criterion
     lines = ["Test metrics of one fit." if repeats == 1 else f"Test metrics: mean of {repeats} repeats ± 95% interval."]
     if answer.comparisons:
-        baseline = answer.comparisons[0].baseline
+        baseline = "the arm it is judged against" if _has_several_baselines(answer) else answer.comparisons[0].baseline
         lines.append(f"Δ is arm − {baseline}: {criterion.better} is better, and the margin is ±{criterion.margin:g}.")
     if (intervals := sum(comparison.low is not None for comparison in answer.comparisons)) > 1:
         lines.append(f"The {intervals} intervals of Δ hold together at 95%, so each is wider than it would be alone.")
@@ -54,7 +69,7 @@ def _decimals(half_width: float) -> int:
     return min(12, max(0, 1 - math.floor(math.log10(half_width)))) if half_width > 0 else 4
 
 
-def _with_error(metric: MetricSummary | None) -> str:
+def with_error(metric: MetricSummary | None) -> str:
     if metric is None or metric.value is None:
         return ""
     if metric.low is None or metric.high is None:

@@ -22,13 +22,3 @@ class Section(Generic[Input]):
     title: str  # the condition's label
     figures: Input
     contrasts: Input
-
-
-@dataclass(frozen=True)
-class WriteReport(Arguments, Generic[Input]):
-    function: ClassVar[str] = "dmreg.runners.reporting.html:write_report"
-
-    answer: Input
-    sections: list[Section[Input]]
-    overview: Input | None
-    template: Input

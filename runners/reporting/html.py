@@ -1,41 +1,58 @@
-"""The stage that writes the answer as one HTML page, with its figures inside it."""
+"""An answer as one HTML page, with its figures inside it."""
 
 import base64
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 import pandas as pd
-from matplotlib.figure import Figure
 
-from ...specs.runs import condition_label
 from ..analysis.answer import Answer
-from ..pipeline.context import Context
 from ..pipeline.tables import load_tables
 from .answer_table import answer_table
-from .arguments import Section, WriteReport
-from .charts import arm_style, plain, png, style
+from .arguments import Section
+from .charts import png, style
+from .conclusion import advice_lines, conclusion
 from .drawing import CAPTIONS
+from .forest import forest_plot
 
+if TYPE_CHECKING:
+    from ...registry.tracking.answers import AnswerOrigin
+
+TEMPLATE = Path(__file__).with_name("report.html.jinja")
 TABLE_ROWS = 200
 
 
-def write_report(arguments: WriteReport[Path], out: Path, context: Context) -> None:
-    text = page(Answer.load(arguments.answer), arguments.sections, arguments.template, arguments.overview)
-    (out / "report.html").write_text(text, encoding="utf-8")
+@dataclass(frozen=True)
+class PageParts:
+    """What a page shows beside the Answer."""
+
+    sections: list[Section[Path]]
+    overview: Path | None = None
+    study_figures: Sequence[Path] = ()
+    origin: "AnswerOrigin | None" = None  # None for runs that `compare` sets side by side, as is `spec`
+    spec: str | None = None
 
 
-def page(answer: Answer, sections: list[Section[Path]], template: Path, overview: Path | None = None) -> str:
+def page(answer: Answer, parts: PageParts) -> str:
     with style():
-        forest = _forest_plot(answer)
+        forest = forest_plot(answer)
         forest_image = forest and _inline(png(forest))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return environment.from_string(template.read_text(encoding="utf-8")).render(
+    return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
         answer=answer,
+        conclusion=conclusion(answer),
+        advice=advice_lines(answer),
         table=answer_table(answer),
         forest=forest_image,
-        overview=_figures(overview) if overview else [],
-        sections=sections,
+        overview=_figures(parts.overview) if parts.overview else [],
+        study=[(_inline(path.read_bytes()), path.stem) for path in parts.study_figures],
+        sections=parts.sections,
+        origin=parts.origin,
+        spec=parts.spec,
         no_skill={condition.label: condition.arms[0].metrics for condition in answer.conditions},
         figures_in=_figures,
         tables_in=load_tables,
@@ -54,30 +71,3 @@ def _inline(image: bytes) -> str:
 
 def _html(table: pd.DataFrame) -> str:
     return table.to_html(index=False, border=0, na_rep="", float_format="{:.4g}".format, max_rows=TABLE_ROWS)
-
-
-def _forest_plot(answer: Answer) -> Figure | None:
-    rows = [
-        (arm_number, comparison, comparison.difference)
-        for condition in answer.conditions
-        for arm_number, comparison in enumerate(condition.comparisons, start=1)
-        if comparison.difference is not None
-    ]
-    if not rows or len(rows) > TABLE_ROWS:
-        return None
-    criterion = answer.question.criterion
-    figure = Figure(figsize=(8, 1.2 + 0.32 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    axes.axvspan(-criterion.margin, criterion.margin, color="0.9")
-    axes.axvline(0, color="0.3", linewidth=0.8)
-    names = []
-    for place, (arm_number, comparison, difference) in enumerate(rows):
-        axes.plot(difference, place, markersize=6, **arm_style(arm_number))
-        if comparison.low is not None and comparison.high is not None:
-            axes.hlines(place, comparison.low, comparison.high, color=arm_style(arm_number)["color"], linewidth=2)
-        names.append(", ".join(filter(None, [comparison.arm, condition_label(comparison.condition)])))
-    axes.set_yticks(range(len(rows)), map(plain, names))
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    label = answer.question.metric_labels.get(criterion.metric, criterion.metric)
-    axes.set_xlabel(plain(f"{label}: arm − {answer.comparisons[0].baseline} ({criterion.better} is better)"))
-    return figure

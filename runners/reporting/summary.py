@@ -1,18 +1,16 @@
-"""Plans the stages that turn a spec's runs into its answer and its report."""
+"""Plans the stages that turn a spec's runs into its answer and its figures."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 
+from ...specs.arms import role_of
 from ..analysis.arguments import ContrastArms, JudgeQuestion, ScoredRun
 from ..analysis.question import Arm, Condition, Question, Repeat
 from ..pipeline.arguments import DrawFigures
 from ..pipeline.plan import Plan, PlannedRun, figures_stage
 from ..pipeline.stage import Cost, Stage
-from .arguments import DrawOverview, Section, WriteReport
-
-TEMPLATE = Path(__file__).with_name("report.html.jinja")
+from .arguments import DrawOverview, Section
 
 
 @dataclass(frozen=True)
@@ -20,11 +18,11 @@ class Summary:
     answer: Stage
     sections: list[Section[Stage]]  # of the conditions under which some arm has all its repeats
     overview: Stage | None
-    report: Stage
 
     @property
     def stages(self) -> list[Stage]:
-        return [*self.report.needs, self.report]
+        shown = [stage for section in self.sections for stage in (section.contrasts, section.figures)]
+        return [self.answer, *shown, *filter(None, [self.overview])]
 
 
 def plan_summary(plan: Plan, failed: Collection[PlannedRun] = ()) -> Summary:
@@ -44,8 +42,7 @@ def plan_summary(plan: Plan, failed: Collection[PlannedRun] = ()) -> Summary:
     overview = None
     if (function := plan.kind.overview) and len(sections) > 1:
         overview = Stage.of("figures across conditions", DrawOverview(function, drawings), Cost(0.6), calls=(function,))
-    report = Stage.of("report", WriteReport[Stage | Path](answer, [*sections], overview, TEMPLATE), Cost(0.5))
-    return Summary(answer, sections, overview, report)
+    return Summary(answer, sections, overview)
 
 
 def _arm(plan: Plan, runs: list[PlannedRun], sources: dict[PlannedRun, str]) -> Arm:
@@ -54,12 +51,23 @@ def _arm(plan: Plan, runs: list[PlannedRun], sources: dict[PlannedRun, str]) -> 
             return Repeat(run.spec.name, absence="failed")
         return Repeat(run.spec.name, sources[run], plan.test_data(run))
 
-    return Arm(runs[0].spec.arm, [repeat(run) for run in runs], runs[0].stages.stochastic)
+    name = runs[0].spec.arm
+    role = role_of(name, plan.spec.arms)
+    return Arm(name, [repeat(run) for run in runs], runs[0].stages.stochastic, role.description, role.against)
 
 
 def _answer(plan: Plan, conditions: list[Condition], sources: dict[PlannedRun, str]) -> Stage:
     spec, kind = plan.spec, plan.kind
-    question = Question(spec.name, plan.criterion, conditions, spec.description, kind.metric_labels, plan.notes)
+    question = Question(
+        spec.name,
+        plan.criterion,
+        conditions,
+        spec.description,
+        kind.metric_labels,
+        plan.notes,
+        dict(kind.terms),
+        list(kind.cite),
+    )
     runs = {source: ScoredRun(run.stages.test, run.score) for run, source in sources.items()}
     return Stage.of("judge", JudgeQuestion(question, kind.score, runs), Cost(0.5), calls=(kind.score,))
 

@@ -34,11 +34,20 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
     console.print(table)
 
 
-def print_answer(answer: "Answer", page: Path | None, stderr: bool = False) -> None:
+def print_answer(answer: "Answer", stderr: bool = False) -> None:
     from .answer_table import answer_table
+    from .conclusion import advice_lines, conclusion
 
     table = answer_table(answer)
     if table.groups:
         print_table(table.header, table.groups, stderr)
         typer.echo(err=stderr)
-    typer.echo(printable("\n".join([table.legend, *answer.notes, "", f"Report: {page}"])), err=stderr)
+    for lines in ([table.legend, *answer.notes], [*conclusion(answer), *advice_lines(answer)]):
+        if lines:
+            typer.echo(printable("\n".join(lines)) + "\n", err=stderr)
+
+
+def print_report(answer: "Answer", answer_id: str, page: Path, stderr: bool = False) -> None:
+    """A recorded answer, as `run` and `show` both print it."""
+    print_answer(answer, stderr)
+    typer.echo(printable(f"Answer: {answer_id[:8]}\nReport: {page}\nRuns:   dmreg ui"), err=stderr)

@@ -1,11 +1,12 @@
 """`dmreg compare`: set logged runs side by side, with the judgement, figures and report of `dmreg run`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...registry.tracking.answers import find_answer
 from ...registry.tracking.reading import RunReader, open_reader, require_finished
 from ...registry.tracking.records import RunRecord
 from ...specs.errors import InputError
@@ -16,8 +17,8 @@ from ..pipeline.evaluation import load_arms
 from ..pipeline.tables import save_tables
 from ..reporting.arguments import Section
 from ..reporting.drawing import draw_arms
-from ..reporting.html import page
-from ..reporting.summary import TEMPLATE
+from ..reporting.html import PageParts, page
+from .history.answers import AnswersSideBySide, open_answer, verdict_changes
 from .history.logged import judge_logged, kind_of
 from .history.siblings import paired_arms
 
@@ -41,15 +42,21 @@ class SideBySide:
         }
 
 
-def compare(references: Sequence[str], home: str | PathLike[str] | None = None) -> SideBySide:
-    """Judges logged runs against the first, each together with its sibling repeats."""
+def compare(references: Sequence[str], home: str | PathLike[str] | None = None) -> SideBySide | AnswersSideBySide:
+    """Judges logged runs against the first, each together with its sibling repeats.
+
+    Given answers instead, by their IDs or their experiments' names, it says what differs in their specs and verdicts.
+    """
     with open_reader(home) as reader:
+        are_runs = all(map(reader.has, references))
+        if not are_runs and all(find_answer(reader.store, reference) for reference in references):
+            return _compare_answers(reader, references)
         runs = [require_finished(reader.find(reference)) for reference in references]
         if len({run.id for run in runs}) < max(2, len(runs)):
             raise InputError("Name two or more different runs.")
         if len(kinds := {run.labels.kind for run in runs}) > 1:
             raise InputError(f"Runs of different kinds cannot be compared: {', '.join(sorted(kinds))}.")
-        differences = _differences(runs)
+        differences = _differences([run.params for run in runs])
         if not all(run.is_tested for run in runs):
             return SideBySide(runs, differences, None, None)
         answer = _judge(reader, runs)
@@ -59,9 +66,18 @@ def compare(references: Sequence[str], home: str | PathLike[str] | None = None) 
         return SideBySide(runs, differences, answer, report)
 
 
-def _differences(runs: Sequence[RunRecord]) -> dict[str, list[str | None]]:
-    fields = sorted({name for run in runs for name in run.params})
-    values = {name: [run.params.get(name) for run in runs] for name in fields}
+def _compare_answers(reader: RunReader, references: Sequence[str]) -> AnswersSideBySide:
+    logged = [open_answer(reader, reference) for reference in references]
+    if len({one.origin.id for one in logged}) < max(2, len(logged)):
+        raise InputError("Name two or more different answers. `dmreg answers` lists them.")
+    answers = [one.answer for one in logged]
+    differences = _differences([one.spec_values() for one in logged])
+    return AnswersSideBySide([one.origin for one in logged], answers, differences, verdict_changes(answers))
+
+
+def _differences(specs: Sequence[Mapping[str, str]]) -> dict[str, list[str | None]]:
+    fields = sorted({name for spec in specs for name in spec})
+    values = {name: [spec.get(name) for spec in specs] for name in fields}
     return {name: found for name, found in values.items() if len(set(found)) > 1}
 
 
@@ -87,4 +103,4 @@ def _page(reader: RunReader, answer: Answer, runs: Sequence[RunRecord]) -> str:
     save_tables(section.contrasts, contrasts)
     named = load_arms({run.title: [reader.files(run).results] for run in runs})
     draw_arms(kind.figures, named, contrasts, section.figures)
-    return page(answer, [section], TEMPLATE)
+    return page(answer, PageParts([section]))

@@ -4,17 +4,38 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...store.files import file_name
+from ...store.home import Home
 from ..analysis.answer import Answer, Comparison
 from ..execution.runs import RunOutcome
+from ..reporting.arguments import Section
+from ..reporting.conclusion import conclusion
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
-class Report:
+class NewAnswer:
+    """An answer that has just been judged, with the folders of its figures in the cache."""
+
+    id: str
     answer: Answer
-    page: Path | None = None  # None if no arm finished
+    spec: str  # as YAML
+    sections: list[Section[Path]]
+    overview: Path | None
+    study: list[Path]  # the figures and trials of the search that led to it
+
+
+def page_path(home: Home, experiment: str, answer_id: str) -> Path:
+    return home.root / "reports" / f"{file_name(experiment)}-{answer_id[:8]}.html"
+
+
+@dataclass(frozen=True)
+class Report:
+    answer_id: str
+    answer: Answer
+    page: Path
     figures: dict[str, Path] = field(default_factory=dict)  # the page's, as PNG files
     # By the label of each condition: the Parquet files of the kind's contrasts between arms.
     tables: dict[str, dict[str, Path]] = field(default_factory=dict)
@@ -32,7 +53,13 @@ class Result:
         return self.shown.answer
 
     @property
-    def report(self) -> Path | None:
+    def answer_id(self) -> str:
+        """Names the answer for `show`, `export` and `bundle`."""
+        return self.shown.answer_id
+
+    @property
+    def report(self) -> Path:
+        """The HTML page."""
         return self.shown.page
 
     @property
@@ -69,6 +96,8 @@ class Result:
                 for comparison in condition.comparisons
                 if not comparison.missing  # the runs and the notes name what failed
             ],
+            "answer_id": self.answer_id,
+            "conclusion": conclusion(self.answer),
             "report": self.report,
             "notes": self.answer.notes,
         }

@@ -1,22 +1,40 @@
-"""`dmreg run`: load a spec, plan its stages, execute and record its runs, judge them, and report the answer."""
+"""`dmreg run`: load a spec, plan its stages, execute its runs, judge them, record the answer and report it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ... import specs
 from ...specs.errors import RunError
-from ...store.files import file_name, write_atomically
+from ...specs.loading.reading import dump
+from ...specs.runs import portable_tree
+from ...store.files import digest, sha256
 from ...store.home import Home
 from ..analysis.answer import Answer
 from ..execution.backend import Backend, Executor
 from ..execution.choosing import open_backend
-from ..execution.runs import RunListener, execute_runs, prepare
-from ..pipeline.plan import Plan
+from ..execution.runs import RunOutcome, execute_runs, prepare
+from ..pipeline.plan import Plan, PlannedRun
 from ..pipeline.tables import table_files
+from ..reporting.arguments import Section
 from ..reporting.summary import Summary, plan_summary
-from .result import Report, Result
+from .result import NewAnswer, Report, Result, page_path
+
+if TYPE_CHECKING:
+    from .recording.recorder import Recorder
 
 ShowReport = Callable[[Report], None]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The study whose best trial is being tested."""
+
+    spec: specs.Spec
+    files: Sequence[Path]  # its figures, and its table of trials
 
 
 class RunFailed(RunError):
@@ -53,30 +71,40 @@ def run(
         return run_on(backend, loaded, on_answer)
 
 
-def run_on(backend: Backend, spec: specs.Spec, on_answer: ShowReport = lambda report: None) -> Result:
+def run_on(
+    backend: Backend, spec: specs.Spec, on_answer: ShowReport = lambda report: None, search: Search | None = None
+) -> Result:
     # Plan.
     plan = Plan(spec, backend.home)
     executor = prepare(plan, backend)
     summary = plan_summary(plan)
     executor.expect(summary.stages)
 
-    # MLflow takes seconds to open, so an answer that is cached is shown first.
-    is_cached = executor.is_cached([*plan.results, *summary.stages])
-    if is_cached:
-        on_answer(_report(_judge(summary, executor), summary, executor))
+    # MLflow takes seconds to open, so an answer that was given before is shown first.
+    shown = None
+    if executor.is_cached([*plan.results, *summary.stages]):
+        early = _report(_judge(plan, summary, executor, search), backend.home)
+        if early.page.exists():
+            backend.progress.close()
+            on_answer(shown := early)
 
     # Execute. The recorder listens, so each run is in MLflow from its start.
     executor.begin(plan.results)
-    outcomes = execute_runs(plan, executor, _open_recorder(plan, backend))
+    recorder = _open_recorder(plan, backend)
+    outcomes = execute_runs(plan, executor, recorder)
 
     # Judge.
     if failed := {planned for planned, outcome in outcomes.items() if outcome.error}:
         summary = plan_summary(plan, failed)
-    answer = _judge(summary, executor)
+    judged = _judge(plan, summary, executor, search)
+
+    # Record.
+    _record(judged, outcomes, recorder)
 
     # Report.
-    report = _report(answer, summary, executor)
-    if failed or not is_cached:
+    report = _report(judged, backend.home)
+    backend.progress.close()
+    if report != shown:
         on_answer(report)
     result = Result(list(outcomes.values()), report)
     if failed:
@@ -84,34 +112,45 @@ def run_on(backend: Backend, spec: specs.Spec, on_answer: ShowReport = lambda re
     return result
 
 
-def _open_recorder(plan: Plan, backend: Backend) -> RunListener:
+def _open_recorder(plan: Plan, backend: Backend) -> "Recorder":
     from .recording.recorder import Recorder
 
     return Recorder(plan, backend.progress.say)
 
 
-def _judge(summary: Summary, executor: Executor) -> Answer:
+def _judge(plan: Plan, summary: Summary, executor: Executor, search: Search | None) -> NewAnswer:
     executor.begin(summary.stages)
-    return Answer.load(executor.ensure(summary.answer).folder)
+    folder = executor.ensure(summary.answer).folder
+    sections = [
+        Section(one.title, executor.ensure(one.figures).folder, executor.ensure(one.contrasts).folder)
+        for one in summary.sections
+    ]
+    spec = dump(portable_tree(search.spec if search else plan.spec))
+    study = list(search.files) if search else []
+    # By its numbers too, since another machine may get others from the same stages.
+    content = [sha256(folder / "answer.json"), spec, list(map(sha256, study))]
+    answer_id = digest([content, plan.graph.identify(summary.stages), list(map(plan.run_key, plan.runs))])
+    overview = summary.overview and executor.ensure(summary.overview).folder
+    return NewAnswer(answer_id, Answer.load(folder), spec, sections, overview, study)
 
 
-def _report(answer: Answer, summary: Summary, executor: Executor) -> Report:
-    if not summary.sections:
-        return Report(answer)
-    drawn = {section.title: section.figures for section in summary.sections}
-    if summary.overview:
-        drawn["overview"] = summary.overview
+def _record(judged: NewAnswer, outcomes: Mapping[PlannedRun, RunOutcome], recorder: "Recorder") -> None:
+    from .recording.answer_files import answer_run, write_answer_files
+    from .recording.answers import record_answer
+
+    runs = [answer_run(planned, outcome) for planned, outcome in outcomes.items()]
+    write_files = partial(write_answer_files, new=judged, plan=recorder.plan, runs=runs)
+    record_answer(recorder.store, judged.answer, judged.id, runs, write_files)
+
+
+def _report(judged: NewAnswer, home: Home) -> Report:
+    drawn = {section.title: section.figures for section in judged.sections}
+    if judged.overview:
+        drawn["overview"] = judged.overview
     figures = {
         " / ".join(filter(None, [title, path.stem])): path
-        for title, stage in drawn.items()
-        for path in sorted(executor.ensure(stage).folder.glob("[!.]*.png"))
+        for title, folder in drawn.items()
+        for path in sorted(folder.glob("[!.]*.png"))
     }
-    tables = {section.title: table_files(executor.ensure(section.contrasts).folder) for section in summary.sections}
-    folder = executor.ensure(summary.report).folder
-    # A copy with a readable name, which the user may move or send.
-    page = executor.cache.home.root / "reports" / f"{file_name(answer.question.name)}-{folder.name[:8]}.html"
-    content = (folder / "report.html").read_bytes()
-    if not page.exists() or page.read_bytes() != content:
-        write_atomically(page, content)
-    executor.progress.close()
-    return Report(answer, page, figures, tables)
+    tables = {section.title: table_files(section.contrasts) for section in judged.sections}
+    return Report(judged.id, judged.answer, page_path(home, judged.answer.question.name, judged.id), figures, tables)

@@ -9,7 +9,7 @@ from ...registry.tracking.records import RunRecord, Status
 from ...specs.errors import InputError
 
 MAX_RUNS = 50_000
-COLUMNS = ["run_id", "name", "status", "started", "kind", "arm", "condition", "repeat"]
+COLUMNS = ["run_id", "name", "status", "started", "kind", "arm", "condition", "repeat", "verdict", "answer_id", "note"]
 
 
 def runs(
@@ -24,13 +24,15 @@ def runs(
 ) -> pd.DataFrame:
     """Logged runs, newest first, a row each. `query` is in MLflow's syntax, such as `metrics.r2 > 0.5`.
 
-    Each metric is a column under its own name, and each field of the spec is one under `params.FIELD`, as text.
+    Each metric is a column under its own name, each field of the spec is `params.FIELD`, as text, and each
+    MLflow tag of your own is `tags.NAME`.
     """
     found = find_runs(RunFilter(experiment, kind, arm, parse_status(status), query), limit, home=home)
     described = pd.DataFrame([_row(run) for run in found], columns=COLUMNS)
     metrics = pd.DataFrame([run.metrics for run in found])
     params = pd.DataFrame([run.params for run in found]).add_prefix("params.")
-    return pd.concat([described, metrics, params], axis=1)
+    tags = pd.DataFrame([run.tags for run in found]).add_prefix("tags.")
+    return pd.concat([described, metrics, params, tags], axis=1)
 
 
 def find_runs(
@@ -57,4 +59,5 @@ def parse_status(text: str | None) -> Status | None:
 
 def _row(run: RunRecord) -> list[object]:
     labels = run.labels
-    return [run.id, run.name, run.status.value, run.started, labels.kind, labels.arm, labels.condition, labels.repeat]
+    place = [labels.kind, labels.arm, labels.condition, labels.repeat]
+    return [run.id, run.name, run.status.value, run.started, *place, run.verdict, run.answer_id, run.note]

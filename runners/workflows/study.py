@@ -12,8 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ... import specs
 from ...registry.studies import alone_with, open_study, storage_url
-from ...registry.tracking.store import TrackingStore, explained, without_credentials
-from ...registry.tracking.writing import add_study_figures
+from ...registry.tracking.store import explained, without_credentials
 from ...specs.errors import InputError, RunError
 from ...specs.loading.reading import dump
 from ...specs.runs import changed
@@ -26,7 +25,7 @@ from ..execution.runs import prepare
 from ..pipeline.plan import Plan
 from ..reporting.study_figures import draw_study
 from .result import Result
-from .run import run_on
+from .run import Search, run_on
 from .search.checks import checked_probes, fingerprint, objectives
 from .search.proposals import Space
 from .search.trials import TrialRunner
@@ -107,9 +106,8 @@ def _conclude(
         figures = {name: folder / f"{name}.png" for name in draw_study(stored, list(directions), drafts)}
         for kept in set_aside_foreign(folder, drafts):
             backend.progress.say(f"A file that dmreg did not write was in the way, and is now {kept}")
-    test = run_on(backend, specs.check(best_spec))
+    test = run_on(backend, specs.check(best_spec), search=Search(spec, list(figures.values())))
     run_id = str(test.outcomes[0].run_id)
-    add_study_figures(TrackingStore(backend.home), run_id, figures.values())
     records = [_record(trial, space) for trial in stored.trials]
     # The best trial's run on the test data holds all that the trial's own does, and can be promoted.
     records[best.number]["run_id"] = run_id

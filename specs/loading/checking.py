@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..arms import changes_of, named_rivals
 from ..base import MAX_RUNS, Spec
 from ..errors import Origin, Problem, SpecError
 from ..kinds import kind_names, spec_class
@@ -21,7 +22,7 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
     """The spec that `layers` and then the `--set` `options` describe, with each of its runs checked."""
     layers = [*layers, *options]
     model = _spec_class(layers, problems)
-    tree = merge_layers(layers, model)
+    tree = _without_dropped_rivals(merge_layers(layers, model), layers)
     spec, _ = _validate(model, tree, layers, problems)
     design_problems = [] if spec is None else list(_design_problems(spec, layers))
     problems += design_problems
@@ -39,6 +40,22 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
     if problems or spec is None:
         raise SpecError(*problems)
     return spec
+
+
+def _without_dropped_rivals(tree: Tree, layers: Sequence[Layer]) -> Tree:
+    """An arm that a later layer drops is no longer judged against."""
+    arms = tree.get("arms")
+    if not isinstance(arms, dict):
+        return tree
+    written = {name for layer in layers if isinstance(layer.data.get("arms"), dict) for name in layer.data["arms"]}
+    dropped = written - arms.keys()
+
+    def without_them(arm: Any) -> Any:
+        if not (dropped and isinstance(arm, dict) and "against" in arm):
+            return arm
+        return arm | {"against": [rival for rival in named_rivals(arm) if str(rival) not in dropped]}
+
+    return tree | {"arms": {name: without_them(arm) for name, arm in arms.items()}}
 
 
 def _spec_class(layers: Sequence[Layer], problems: list[Problem]) -> type[Spec]:
@@ -111,7 +128,16 @@ def _design_problems(spec: Spec, layers: Sequence[Layer]) -> Iterator[Problem]:
     for name, arm in spec.arms.items():
         if not (0 < len(name) <= 100 and name.isprintable()):
             yield at_key(("arms", name), "an arm's name must have 1 to 100 printable characters.")
-        for location, _ in leaves(undotted(arm)):
+        if not isinstance(arm.get("description") or "", str):
+            yield at_key(("arms", name, "description"), "an arm's description must be text.")
+        rivals = [str(rival) for rival in named_rivals(arm)]
+        others = [other for other in spec.arms if other != name]
+        for rival in rivals:
+            if rival not in others or rivals.count(rival) > 1:
+                hint = choose_from(rival, others) if rival not in spec.arms and others else ""
+                message = f"`against` must name other arms, each once, and has {rival}. {hint}"
+                yield at_key(("arms", name, "against"), message.strip())
+        for location, _ in leaves(undotted(changes_of(arm))):
             if location[0] in EXPERIMENT_FIELDS:
                 message = f"{location[0]} belongs to the whole experiment, so an arm cannot change it."
                 yield at_key(("arms", name, *location), message)
@@ -142,7 +168,7 @@ def _change_layers(spec: Spec, condition: Tree, arm: str, layers: Sequence[Layer
     for field, value in condition.items():
         source = ("grid", field, spec.grid[field].index(value))
         changes.append(_moved(undotted({field: value}), source, tuple(field.split(".")), layers))
-    return [*changes, _moved(undotted(spec.arms.get(arm, {})), ("arms", arm), (), layers)]
+    return [*changes, _moved(undotted(changes_of(spec.arms.get(arm, {}))), ("arms", arm), (), layers)]
 
 
 def _moved(data: Tree, source: Location, target: Location, layers: Sequence[Layer]) -> Layer:

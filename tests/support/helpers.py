@@ -48,7 +48,8 @@ def client(home=None) -> MlflowClient:
 
 def mlflow_runs(home=None):
     tracking = client(home)
-    return tracking.search_runs([experiment.experiment_id for experiment in tracking.search_experiments()])
+    found = tracking.search_runs([experiment.experiment_id for experiment in tracking.search_experiments()])
+    return [record for record in found if "dmreg.answer_id" not in record.data.tags]
 
 
 def free_port():

@@ -40,5 +40,14 @@ def judge_logged(reader: RunReader, name: str, arms: list[Arm], lead: RunRecord,
         return RunResults.load(folder, folder)
 
     kind = kind_of(lead)
-    question = Question(name, criterion_of(lead), [Condition(arms)], "", kind.metric_labels, list(notes))
+    question = Question(
+        name,
+        criterion_of(lead),
+        [Condition(arms)],
+        "",
+        kind.metric_labels,
+        list(notes),
+        dict(kind.terms),
+        list(kind.cite),
+    )
     return judge(question, pkgutil.resolve_name(kind.score), read)

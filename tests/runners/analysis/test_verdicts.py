@@ -110,7 +110,7 @@ def mean_bootstrap(statistic, sides):
     """What the bootstrap tends to for a mean, without its 400 resamples."""
     by_unit = np.mean([[rows["error"] for rows in side] for side in sides], axis=1)
     values = by_unit[0] - by_unit[1] if len(sides) == 2 else by_unit[0]
-    return Luck(values.var(ddof=1) / UNITS, UNITS - 1)
+    return Luck(values.var(ddof=1) / UNITS, UNITS)
 
 
 def test_the_bootstrap_of_a_mean_is_its_standard_error(monkeypatch):
@@ -139,7 +139,7 @@ def test_intervals_hold_together_whichever_luck_dominates(together, seeds, seed_
     rng, draws = np.random.default_rng(0), 400_000
 
     def measured(variance, freedom):
-        return Luck(variance * rng.chisquare(freedom, draws) / freedom, freedom)
+        return Luck(variance * rng.chisquare(freedom, draws) / freedom, freedom + 1)
 
     reach = half_width(measured(seed_share, seeds - 1), measured(1 - seed_share, UNITS - 1), together)
     assert together * np.mean(abs(rng.normal(size=draws)) > reach) < 0.06

@@ -45,7 +45,7 @@ def test_plan_shows_what_a_run_has_cached(write):
     assert all(stage["cached"] for stage in dmreg_json("plan", spec)["stages"])
     changed = dmreg_json("plan", spec, "--set", "shrink=0.5")["stages"]
     assert [stage["name"] for stage in changed if stage["cached"]] == ["data 0", "data 2", "data 1", "contrasts"]
-    assert "4 of 12 stages are cached" in dmreg("plan", spec, "--set", "shrink=0.5").stdout
+    assert "4 of 11 stages are cached" in dmreg("plan", spec, "--set", "shrink=0.5").stdout
 
 
 def test_validate_imports_nothing_heavy():

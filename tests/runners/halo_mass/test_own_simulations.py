@@ -129,7 +129,7 @@ def test_training_on_rockstars_labels_and_a_test_on_another_box(write):
     )
     spec = {"kind": "halo_mass", "simulation": {"source": "files", "train": train, "test": test}}
     outcome = run(write(json.dumps(spec)), ["training.steps=150"], quiet=True).outcomes[0]
-    assert outcome.metrics["mse"] < 0.8 * outcome.metrics["baseline_mse"]
+    assert outcome.metrics["mse"] < 0.8 * outcome.metrics["no_skill_mse"]
     masses = pd.read_parquet(outcome.tables["halos"])["mass"]
     assert [np.sum(masses > 10**least) for least in (11.5, 12, 12.5, 13)] == [90, 38, 19, 8]
 

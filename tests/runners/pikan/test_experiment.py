@@ -49,7 +49,7 @@ def test_defaults_agree_with_an_independent_solver(collapse):
 
 def test_the_tables_are_the_models_and_the_density_holds_all_mass(collapse):
     outcome, fit = collapse
-    assert outcome.metrics["zeta_error"] < 0.003 < 1 < outcome.metrics["baseline_zeta_error"]
+    assert outcome.metrics["zeta_error"] < 0.003 < 1 < outcome.metrics["no_skill_zeta_error"]
     assert outcome.metrics["parameters"] == 20 * 396
     table = pd.read_parquet(outcome.tables["solution"]).sample(200, random_state=0)
     found = predict.load(fit)(table[["q", "tau"]], {})["solution"]

@@ -93,7 +93,7 @@ def test_one_test_sky_cannot_show_skill(write):
         "kind: lensing\nname: sky\nrepeats: 6\nskies: {count: 1, seed: 1}\nvalidation.count: 2\nmethod.type: random"
     )
     runs = run(spec, quiet=True).runs
-    lucky = runs[runs["F"] < runs["baseline_F"]]
+    lucky = runs[runs["F"] < runs["no_skill_F"]]
     assert list(unpassed(promote(lucky["run_id"].iloc[0], "m"))) == ["skill"]
 
 

@@ -1,0 +1,56 @@
+"""What would settle an inconclusive verdict: more repeats, more test data, or both."""
+
+from scipy.special import chdtri
+
+from .answer import Advice, Limit
+from .intervals import Estimate, Luck, half_width
+
+# The multiples of the present repeats and test data that are tried.
+MULTIPLES = (1, 1.3, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 50, 100, 300, 1000)
+SAFETY = 0.8  # of the widest interval that would settle it, since the difference will move too
+
+
+def advise(difference: Estimate, margin: float, together: int) -> Advice | None:
+    """The least of both that gives a verdict if the difference stays where it is. None without an interval."""
+    reach = float(difference.high - difference.value)
+    if not reach > 0:
+        return None
+    size = abs(float(difference.value))
+    # A verdict needs an interval that excludes zero, or one that lies inside the margin.
+    wanted = SAFETY * max(size, margin - size)
+    repeats = difference.seeds.count
+    more_repeats = [round(repeats * multiple) for multiple in MULTIPLES] if difference.seeds.variance else [repeats]
+    more_data = MULTIPLES if difference.units.variance else (1,)
+    widths = {(n, factor): _width(difference, n, factor, together) for n in more_repeats for factor in more_data}
+    enough = [choice for choice, width in widths.items() if width <= wanted and choice != (repeats, 1)]
+    chosen = min(enough, key=lambda choice: choice[0] / repeats + choice[1], default=max(widths))
+    with_repeats_alone = widths[more_repeats[-1], 1]
+    with_data_alone = widths[repeats, more_data[-1]]
+    return Advice(
+        limited_by=Limit.SEEDS if with_repeats_alone < with_data_alone else Limit.TEST_DATA,
+        repeats=chosen[0],
+        test_data_factor=chosen[1],
+        half_width=widths[chosen],
+        settles=bool(enough),
+        least_with_repeats_alone=with_repeats_alone,
+        least_with_test_data_alone=with_data_alone,
+    )
+
+
+def _width(difference: Estimate, repeats: int, factor: float, together: int) -> float:
+    """The half-width to expect with `repeats` in all, and `factor` times the test data.
+
+    The part of the luck that belongs to one seed on one unit is in both variances, and falls with either.
+    """
+    seeds, units = difference.seeds, difference.units
+    fewer = seeds.count / repeats
+    shared = min(float(units.shared_variance), float(units.variance))
+    of_seeds = max(_likeliest(seeds) - shared, 0) * fewer + shared * fewer / factor
+    of_units = (float(units.variance) - shared) / factor + shared * fewer / factor
+    return float(half_width(Luck(of_seeds, repeats), Luck(of_units, round(units.count * factor)), together))
+
+
+def _likeliest(luck: Luck) -> float:
+    """A variance from a few values falls short more often than not. This is as likely too high as too low."""
+    freedom = luck.degrees_of_freedom
+    return float(luck.variance * freedom / chdtri(freedom, 0.5))

@@ -1,0 +1,107 @@
+"""An answer in sentences, made from its numbers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...specs.runs import condition_label
+from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
+from ..listing import some_of
+from .answer_table import with_error
+
+
+def conclusion(answer: Answer) -> list[str]:
+    """A sentence or more for each pair of arms, or for the lone arm's scores. None where there is no truth."""
+    if not answer.comparisons:
+        return list(_scores(answer))
+    by_pair = defaultdict(list)
+    for condition in answer.conditions:
+        for comparison in condition.comparisons:
+            by_pair[comparison.arm, comparison.baseline].append((condition, comparison))
+    return [" ".join(_of_pair(answer, judged)) for judged in by_pair.values()]
+
+
+def advice_lines(answer: Answer) -> list[str]:
+    """For each inconclusive verdict, what limits it and what would settle it."""
+    return [_advice(answer, comparison, comparison.advice) for comparison in answer.comparisons if comparison.advice]
+
+
+def _scores(answer: Answer) -> Iterator[str]:
+    metric = answer.question.criterion.metric
+    for condition in answer.conditions:
+        summary = condition.arms[0].metrics.get(metric)
+        if summary is not None:
+            opening = f"At {condition.label}, the" if condition.label else "The"
+            blind = "" if summary.no_skill is None else f" A model that ignores its input has {summary.no_skill:.3g}."
+            yield f"{opening} test {metric} is {with_error(summary)}.{blind}"
+
+
+def _of_pair(answer: Answer, judged: list[tuple[ConditionAnswer, Comparison]]) -> Iterator[str]:
+    by_verdict = defaultdict(list)
+    for condition, comparison in judged:
+        by_verdict[comparison.verdict].append((condition, comparison))
+    criterion = answer.question.criterion
+    arm, baseline = judged[0][1].arm, judged[0][1].baseline
+    for verdict, group in by_verdict.items():
+        where = _where([condition for condition, _ in group], len(judged))
+        match verdict:
+            case Verdict.BETTER | Verdict.WORSE:
+                yield f"{arm} is {verdict} than {baseline}{where}: its {criterion.metric} is {_change(answer, group)}."
+            case Verdict.EQUIVALENT:
+                yield (
+                    f"{arm} does no better and no worse than {baseline}{where}: "
+                    f"their {criterion.metric} differs by less than {criterion.margin:g}."
+                )
+            case Verdict.INCONCLUSIVE:
+                yield f"The data do not show whether {arm} is better or worse than {baseline}{where}."
+            case Verdict.NO_SKILL:
+                yield f"Neither {arm} nor {baseline} beats a model that ignores its input{where}."
+            case _:
+                yield f"{arm} cannot be judged against {baseline}{where}."
+
+
+def _where(conditions: list[ConditionAnswer], total: int) -> str:
+    if not conditions[0].label:
+        return ""
+    if len(conditions) == total > 1:
+        return " under both conditions" if total == 2 else f" under all {total} conditions"
+    return f" at {some_of([condition.label for condition in conditions])}"
+
+
+def _change(answer: Answer, group: list[tuple[ConditionAnswer, Comparison]]) -> str:
+    """Such as `lower by 0.029 to 0.037 (9% to 13%)`."""
+    criterion = answer.question.criterion
+    differences = [comparison.difference or 0 for _, comparison in group]
+    baselines = [
+        condition.arm(comparison.baseline).metrics[criterion.metric].value or 0 for condition, comparison in group
+    ]
+    text = f"{'lower' if differences[0] < 0 else 'higher'} by {_span([abs(one) for one in differences], '{:.2g}')}"
+    # A share means something only of an error, which is positive and best at zero.
+    if criterion.direction == "minimize" and min(baselines) > 0:
+        shares = [abs(difference) / baseline for difference, baseline in zip(differences, baselines, strict=True)]
+        text += f" ({_span(shares, '{:.0%}' if min(shares) >= 0.01 else '{:.2%}')})"
+    return text
+
+
+def _span(values: list[float], form: str) -> str:
+    return " to ".join(dict.fromkeys(form.format(float(f"{value:.3g}")) for value in (min(values), max(values))))
+
+
+def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
+    label = condition_label(comparison.condition)
+    subject = f"{comparison.arm} against {comparison.baseline}" + (f" at {label}" if label else "")
+    repeats = answer.conditions[0].arm(comparison.arm).repeats
+    if advice.limited_by is Limit.SEEDS:
+        limit = "seeds"
+        futile = f"more test data alone cannot bring it under ±{advice.least_with_test_data_alone:.2g}"
+    else:
+        limit = "the test data"
+        futile = f"more repeats alone cannot bring it under ±{advice.least_with_repeats_alone:.2g}"
+    more = [
+        f"{advice.repeats} repeats" if advice.repeats > repeats else "the same repeats",
+        f"{advice.test_data_factor:g} times the test data" if advice.test_data_factor > 1 else "the same test data",
+    ]
+    outcome = "which settles it if the difference stays as it is" if advice.settles else "which would not settle it"
+    return (
+        f"{subject} is limited by {limit}: {futile}. "
+        f"With {' and '.join(more)}, expect ±{advice.half_width:.2g}, {outcome}."
+    )

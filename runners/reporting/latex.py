@@ -1,0 +1,67 @@
+"""An answer as a LaTeX table, and as a flat table of its numbers."""
+
+import re
+from typing import Any
+
+import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
+
+from ..analysis.answer import Answer, ArmSummary, Comparison
+from .answer_table import answer_table
+from .conclusion import conclusion
+
+# LaTeX makes \@nodocument harmless once a document has begun, so the file knows whether it stands alone.
+OPENING = r"""% It compiles alone, and \input{answer} puts the table into a paper. It needs no package.
+\makeatletter
+\ifx\@nodocument\relax\def\dmregend{}\else\def\dmregend{\end{document}}\documentclass{article}\begin{document}\fi
+\makeatother"""
+
+
+def answer_tex(answer: Answer, answer_id: str) -> str:
+    table = answer_table(answer)
+    caption = [*conclusion(answer), *table.legend.splitlines()]
+    if not table.groups:
+        caption += answer.notes
+    lines = [f"% dmreg answer {answer_id}", OPENING, r"\begin{table}", r"\centering"]
+    lines.append(rf"\caption[]{{{_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
+    if table.groups:
+        lines += [r"\scriptsize\smallskip", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
+        for rows in [[table.header], *table.groups]:
+            lines += [*map(_row, rows), r"\hline"]
+        lines.append(r"\end{tabular}")
+    return "\n".join([*lines, r"\end{table}", r"\dmregend", ""])
+
+
+def answer_frame(answer: Answer) -> pd.DataFrame:
+    """A row for each comparison, and for each arm that is judged against no other. It keeps every digit."""
+    rows = []
+    for condition in answer.conditions:
+        for arm in condition.arms:
+            described = {"condition": condition.label, "arm": arm.name, "repeats": arm.repeats} | _metrics(arm)
+            judged = [_judgement(comparison) for comparison in condition.comparisons_of(arm.name)]
+            rows += [described | judgement for judgement in judged or [{}]]
+    return pd.DataFrame(rows)
+
+
+def _metrics(arm: ArmSummary) -> dict[str, float | None]:
+    columns = {}
+    for name, metric in arm.metrics.items():
+        columns |= {name: metric.value, f"{name}_low": metric.low, f"{name}_high": metric.high}
+        columns[f"no_skill_{name}"] = metric.no_skill
+    return columns
+
+
+def _judgement(comparison: Comparison) -> dict[str, Any]:
+    fields = comparison.as_json()
+    columns = {name: fields[name] for name in ("baseline", "difference", "low", "high", "verdict", "note")}
+    return {"judged_on": comparison.metric} | columns
+
+
+def _row(cells: list[str]) -> str:
+    # The braces keep a cell that starts with [ or * from being read as part of the line's end.
+    return " & ".join(f"{{{_text(cell)}}}" for cell in cells) + r" \\"
+
+
+def _text(text: str) -> str:
+    with_minus_signs = re.sub(r"(?<![\w.])-(?=\d)", "−", " ".join(text.split()))
+    return unicode_to_latex(with_minus_signs, unknown_char_policy="replace", unknown_char_warning=False)

@@ -1,0 +1,34 @@
+"""An answer in Markdown, for the descriptions that the MLflow UI shows."""
+
+import html
+import re
+
+from ..analysis.answer import Answer
+from .answer_table import answer_table
+from .conclusion import advice_lines, conclusion
+
+MAX_ROWS = 30  # a description is short; the report has all
+
+
+def answer_markdown(answer: Answer, answer_id: str) -> str:
+    table = answer_table(answer)
+    rows = [row for group in table.groups for row in group]
+    paragraphs = [as_text(sentence) for sentence in conclusion(answer)]
+    paragraphs.append(
+        f"`dmreg show {answer_id[:8]}` prints this answer. Its report is `report.html`, among its artifacts."
+    )
+    if 0 < len(rows) <= MAX_ROWS:
+        lines = [_row(table.header), "|" + "---|" * len(table.header), *map(_row, rows)]
+        paragraphs += ["\n".join(lines), as_text(table.legend)]
+    paragraphs += [as_text(line) for line in [*advice_lines(answer), *answer.notes]]
+    return "\n\n".join(paragraphs)
+
+
+def as_text(text: str) -> str:
+    """So that nothing of a user's is read as markup."""
+    safe = html.escape(" ".join(text.split()), quote=False)
+    return re.sub(r"[\\`*_\[\]|~#!]", lambda mark: f"&#{ord(mark[0])};", safe)
+
+
+def _row(cells: list[str]) -> str:
+    return f"| {' | '.join(map(as_text, cells))} |"
