@@ -11,10 +11,12 @@ from .answer_table import answer_table
 from .conclusion import conclusion
 
 # LaTeX makes \@nodocument harmless once a document has begun, so the file knows whether it stands alone.
-OPENING = r"""% It compiles alone, and \input{answer} puts the table into a paper. It needs no package.
+OPENING = r"""% It compiles alone, and \input{answer} puts the table into a paper. With graphicx, a wide table shrinks.
 \makeatletter
-\ifx\@nodocument\relax\def\dmregend{}\else\def\dmregend{\end{document}}\documentclass{article}\begin{document}\fi
+\ifx\@nodocument\relax\def\dmregend{}\else
+\def\dmregend{\end{document}}\documentclass{article}\usepackage{graphicx}\begin{document}\fi
 \makeatother"""
+FIT_TO_PAGE = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
 
 
 def answer_tex(answer: Answer, answer_id: str) -> str:
@@ -22,14 +24,14 @@ def answer_tex(answer: Answer, answer_id: str) -> str:
     caption = [*conclusion(answer), *table.legend.splitlines()]
     if not table.groups:
         caption += answer.notes
-    lines = [f"% dmreg answer {answer_id}", OPENING, r"\begin{table}", r"\centering"]
+    lines = [f"% dmreg answer {answer_id}", OPENING, r"\begin{table*}", r"\centering"]
     lines.append(rf"\caption[]{{{_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
     if table.groups:
-        lines += [r"\scriptsize\smallskip", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
+        lines += [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
         for rows in [[table.header], *table.groups]:
             lines += [*map(_row, rows), r"\hline"]
-        lines.append(r"\end{tabular}")
-    return "\n".join([*lines, r"\end{table}", r"\dmregend", ""])
+        lines += [r"\end{tabular}}", FIT_TO_PAGE]
+    return "\n".join([*lines, r"\end{table*}", r"\dmregend", ""])
 
 
 def answer_frame(answer: Answer) -> pd.DataFrame:

@@ -83,6 +83,10 @@ def test_every_command_works_and_a_second_empty_home_predicts(write, monkeypatch
     assert pd.read_parquet("out/line.parquet")["y"][0] == pytest.approx(2, abs=0.2)
     for line in ("compare first line", "export line --out out", "reproduce line", "models", "models m"):
         dmreg(line)
+    assert "The test mse is" in dmreg("show first")
+    for line in ("answers", "export first --out paper", "bundle first --out first.zip"):
+        dmreg(line)
+    assert "here already" in dmreg("import first.zip")
     assert dmreg("ui --no-browser").startswith(server)
     resumed = dmreg("study spec.yaml --trials 3")
     assert ("Trial 1" in resumed, "Trial 2" in resumed) == (False, True)
@@ -93,4 +97,7 @@ def test_every_command_works_and_a_second_empty_home_predicts(write, monkeypatch
     dmreg("run spec.yaml --set name=first")
     assert client().search_runs([deleted]) == []
     dmreg("export first --out again")
+    client().delete_experiment(client().get_experiment_by_name("first (restart 1)").experiment_id)
+    assert "1 new of its 1 runs" in dmreg("import first.zip")
+    dmreg("promote first --name imported")
     assert not list(Path().glob("*/mlflow")) + list(Path().glob("*/optuna"))

@@ -11,7 +11,8 @@ from helpers import REPOSITORY, client, mlflow_runs
 
 from dmreg.registry import load_model
 from dmreg.registry.studies import storage_url
-from dmreg.runners import compare, export, promote, runs
+from dmreg.runners import compare, export, promote, runs, show
+from dmreg.specs import InputError
 from dmreg.store.cache import Cache
 from dmreg.store.home import FORMAT, Home
 
@@ -26,7 +27,7 @@ def test_its_runs_studies_models_and_cache_open(number, home):
     assert trial.value == records["pikan/trial-0"].data.metrics["validation_residual"]
     assert [bool(Cache(Home()).get(entry.name)) for entry in home.glob("cache/*")] == [True] * 4
     for kind in ("halo_mass", "pikan", "lensing"):
-        assert {path.suffix for path in export(kind, kind)} == {".pdf", ".csv"}
+        assert {path.suffix for path in export(kind, kind)} == {".pdf", ".csv", ".json"}
         example = Path(client().download_artifacts(records[kind].info.run_id, "example", kind))
         given, expected = (pd.read_parquet(example / f"{name}.parquet") for name in ("input", "output"))
         found = load_model(f"{kind}@champion").predict(given, json.loads((example / "params.json").read_text()))
@@ -36,3 +37,8 @@ def test_its_runs_studies_models_and_cache_open(number, home):
     assert sorted(runs()["name"]) == sorted(records)
     assert compare(["pikan", "pikan/trial-0"]).differences["arm"] == ["default", "trial-0"]
     assert promote("pikan", "again").version == 1
+    with pytest.raises(InputError, match="`dmreg run` of its spec records one"):
+        show("pikan")
+    named = [name for name in runs("halo_mass").columns if name.endswith("_mse")]
+    assert "no_skill_mse" in named
+    assert "baseline_mse" not in named
