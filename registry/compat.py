@@ -18,6 +18,11 @@ PATH_COLUMNS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
+# The UI keeps these in the browser. Without them a chat panel covers the verdicts, and a run opens among LLM tools.
+BROWSER_PREFERENCES = {
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": True,
+    "mlflow.workflowType_v1": "machine_learning",
+}
 
 
 def create_database(uri: str, artifact_root: str) -> sqlalchemy.Engine:

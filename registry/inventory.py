@@ -56,6 +56,8 @@ def is_whole(tracking_uri: str, location: str) -> bool:
         if not _is_readable(inventory):
             return False
         listed = json.loads(inventory.read_bytes())
+    for inner in {name.rpartition("/")[0] for name in listed} - {""}:
+        sizes |= {f"{inner}/{name}": size for name, size in _sizes(tracking_uri, f"{location}/{inner}").items()}
     return all(sizes.get(name) == file["bytes"] for name, file in listed.items())
 
 
@@ -74,14 +76,9 @@ def require_whole(folder: Path, owner: str, required: Collection[str]) -> None:
 
 
 def _sizes(tracking_uri: str, location: str) -> dict[str, int | None]:
-    sizes = {}
-    for item in list_artifacts(location, tracking_uri=tracking_uri):
-        name = item.path.rpartition("/")[2]
-        if item.is_dir:
-            sizes |= {f"{name}/{inner}": size for inner, size in _sizes(tracking_uri, f"{location}/{name}").items()}
-        else:
-            sizes[name] = item.file_size
-    return sizes
+    """Of the files in one folder."""
+    items = list_artifacts(location, tracking_uri=tracking_uri)
+    return {item.path.rpartition("/")[2]: item.file_size for item in items if not item.is_dir}
 
 
 def _damaged(folder: Path, required: Collection[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """A fit as an MLflow model that carries the code it runs."""
 
+import re
 import shutil
 import tempfile
 import warnings
@@ -22,6 +23,8 @@ from packaging.version import Version
 from ..inventory import fetch, write_inventory
 
 LOADER = Path(__file__).with_name("model_loader.py")
+RUN_FOLDER = "model"
+MAX_NAME_LENGTH = 250
 PARAM_TYPES = {float: "double", int: "long", bool: "boolean", str: "string"}
 
 
@@ -66,34 +69,60 @@ def fit_folder(model: Path) -> Path:
 
 
 def log_model(client: MlflowClient, run_id: str, files: ModelFiles) -> None:
-    _log(client, run_id, lambda logged_id: _upload(client, run_id, logged_id, files))
+    with tempfile.TemporaryDirectory() as temporary:
+        _log(client, run_id, lambda logged_id: _save(run_id, logged_id, files, Path(temporary)))
 
 
 def log_model_folder(client: MlflowClient, run_id: str, folder: Path) -> None:
     """A model that was saved in another store."""
-    _log(client, run_id, lambda logged_id: client.log_model_artifacts(logged_id, str(folder)))
+    _log(client, run_id, lambda logged_id: folder)
 
 
-def _log(client: MlflowClient, run_id: str, upload: Callable[[str], None]) -> None:
+def copy_without_model(run_files: Path, copy: Path) -> None:
+    shutil.copytree(run_files, copy)
+    if (copy / RUN_FOLDER / "MLmodel").exists():
+        shutil.rmtree(copy / RUN_FOLDER)
+
+
+def model_name(run_name: str) -> str:
+    """Its run's name. The UI lists an experiment's models in a narrow column, so the experiment's name is left out.
+
+    MLflow refuses some characters, among them the decimal point, which becomes a raised one.
+    """
+    experiment, _, place = run_name.partition("/")
+    name = run_name if place.isdecimal() else place or experiment
+    name = re.sub("[/:%\"']+", " ", name).replace(".", "·").strip()
+    return name[:MAX_NAME_LENGTH] or RUN_FOLDER
+
+
+def _log(client: MlflowClient, run_id: str, save: Callable[[str], Path]) -> None:
     """Listing the model as the run's output is the commit. It cannot be undone, so a retry refills such a model."""
     run = client.get_run(run_id)
     experiment_id = run.info.experiment_id
+
+    def upload(logged_id: str) -> None:
+        folder = str(save(logged_id))
+        client.log_model_artifacts(logged_id, folder)
+        # MLflow finds runs:/ID/model among the run's files, or else as a logged model whose name is "model".
+        if client.get_logged_model(logged_id).name != RUN_FOLDER:
+            client.log_artifacts(run_id, folder, RUN_FOLDER)
+
     if (logged_id := model_id(run)) and model_location(client, logged_id):
         upload(logged_id)
         return
     for unfinished in client.search_logged_models([experiment_id], f"source_run_id = '{run_id}'"):
         client.delete_logged_model(unfinished.model_id)
-    logged_id = client.create_logged_model(experiment_id, "model", source_run_id=run_id).model_id
+    name = model_name(run.info.run_name or "")
+    logged_id = client.create_logged_model(experiment_id, name, source_run_id=run_id).model_id
     upload(logged_id)
     client.finalize_logged_model(logged_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged_id, step=len(_model_outputs(run)))])
 
 
-def _upload(client: MlflowClient, run_id: str, logged_id: str, files: ModelFiles) -> None:
+def _save(run_id: str, logged_id: str, files: ModelFiles, folder: Path) -> Path:
     params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
     # MLflow would advise, for every run, an input schema and an example, which here would be a whole box.
-    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(record=True):
-        folder = Path(temporary)
+    with warnings.catch_warnings(record=True):
         (folder / "source.zip").write_bytes(files.source)
         shutil.copytree(files.fit, folder / "fit")
         mlflow.pyfunc.save_model(
@@ -107,8 +136,8 @@ def _upload(client: MlflowClient, run_id: str, logged_id: str, files: ModelFiles
             signature=ModelSignature(params=ParamSchema(params)) if params else False,  # pyright: ignore[reportArgumentType]
             pip_requirements=list(_requirements(files.distributions, files.libraries)),
         )
-        write_inventory(folder / "model")
-        client.log_model_artifacts(logged_id, str(folder / "model"))
+    write_inventory(folder / "model")
+    return folder / "model"
 
 
 @cache

@@ -1,5 +1,6 @@
 """Registered models: their versions and aliases."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from mlflow.exceptions import MlflowException
 from ...specs.errors import InputError, RunError
 from ...specs.loading.messages import choose_from
 from ..tracking.records import KIND_TAG, RunRecord
-from ..tracking.store import TrackingStore, paged
-from .logging import fetch_model
+from ..tracking.store import TrackingStore, paged, runs_with_ids
+from .logging import fetch_model, model_id, model_location
 
 DEFAULT_ALIAS = "champion"
 CARD = "model_card.md"
@@ -21,6 +22,7 @@ FORCED_TAG = "dmreg.forced"
 HISTORY_TAG = "dmreg.history"
 PREVIOUS_TAG = "dmreg.previous"
 SUMMARY_TAG = "dmreg.summary"
+VERSIONS_TAG = "mlflow.modelVersions"  # of a logged model
 MAX_DESCRIPTION = 5000
 MAX_HISTORY = 500
 
@@ -114,6 +116,7 @@ def register(store: TrackingStore, run: RunRecord, name: str, alias: str, card: 
     elif card.forced:
         client.update_model_version(name, version.version, description)
     number = str(version.version)
+    _show_as_registered(store, str(run.model_id), name, number)
     for key, value in {KIND_TAG: run.labels.kind, SUMMARY_TAG: card.summary, FORCED_TAG: card.forced}.items():
         if value:
             client.set_model_version_tag(name, number, key, value)
@@ -123,6 +126,25 @@ def register(store: TrackingStore, run: RunRecord, name: str, alias: str, card: 
         _save_history(store, name, alias, [*history, number])
     client.set_registered_model_alias(name, alias, number)
     return version
+
+
+def show_all_as_registered(store: TrackingStore) -> None:
+    """For the versions that dmreg 0.1 registered."""
+    versions = [version for version in paged(store.client.search_model_versions) if version.run_id]
+    runs = runs_with_ids(store, list(store.experiments().values()), [version.run_id for version in versions])
+    logged = {run.info.run_id: model_id(run) for run in runs}
+    for version in versions:
+        logged_id = logged.get(version.run_id)
+        if KIND_TAG in version.tags and logged_id and model_location(store.client, logged_id):
+            _show_as_registered(store, logged_id, version.name, str(version.version))
+
+
+def _show_as_registered(store: TrackingStore, logged_id: str, name: str, number: str) -> None:
+    """The UI's Models tab reads this tag. A server sets it, but a client with its own database does not."""
+    listed = json.loads(store.client.get_logged_model(logged_id).tags.get(VERSIONS_TAG, "[]"))
+    if not any((entry["name"], str(entry["version"])) == (name, number) for entry in listed):
+        listed.append({"name": name, "version": number})
+        store.client.set_logged_model_tags(logged_id, {VERSIONS_TAG: json.dumps(listed)})
 
 
 def predecessor(store: TrackingStore, name: str, alias: str) -> ModelVersion:

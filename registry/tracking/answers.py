@@ -10,14 +10,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from mlflow.entities import Run, RunTag
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 from pydantic import StringConstraints, TypeAdapter
 
 from ...specs.errors import InputError
 from ...specs.loading.messages import choose_from
 from ..inventory import fetch, is_whole, write_inventory
-from .records import ANSWER_TAG, NOTE_TAG, VERDICT_TAG, RunRecord
+from .notes import Note, describe_run, set_tags
+from .records import ANSWER_TAG, LATEST_TAG, VERDICT_TAG, RunRecord
 from .store import TrackingStore, paged
+from .views import save_view
 
 ID_TAG = "dmreg.answer_id"
 ASKED_TAG = "dmreg.asked"  # when a command last gave it, in milliseconds
@@ -87,7 +90,8 @@ class AnswerLabels:
     """What the UI shows of an answer."""
 
     summary: str  # a line
-    description: str  # Markdown
+    description: str  # Markdown, as is `headline`
+    headline: str  # the conclusion alone, for its experiment
     verdicts: Mapping[str, str] = field(default_factory=dict)  # by the ID of each run; empty for one without any
 
 
@@ -102,6 +106,7 @@ class AnswerRecord:
     mlflow_id: str
     files_location: str
     runs_hash: str
+    is_marked_latest: bool
 
     @classmethod
     def of(cls, run: Run, experiment: str) -> "AnswerRecord":
@@ -116,6 +121,7 @@ class AnswerRecord:
             mlflow_id=run.info.run_id,
             files_location=str(run.info.artifact_uri),
             runs_hash=tags.get(RUNS_TAG, ""),
+            is_marked_latest=LATEST_TAG in tags,
         )
 
     @property
@@ -182,26 +188,42 @@ def save_answer(store: TrackingStore, files: AnswerFiles, labels: AnswerLabels, 
         copy = shutil.copytree(files.folder, Path(temporary, "files"), ignore=shutil.ignore_patterns("files.json"))
         write_inventory(copy)
         client.log_artifacts(run_id, str(copy))
-    tags = {
-        SUMMARY_TAG: labels.summary,
-        NOTE_TAG: labels.description,
-        RUNS_TAG: runs_hash,
-        "mlflow.source.name": "dmreg",
-    }
-    client.log_batch(run_id, tags=[RunTag(key, text[:MAX_TAG_LENGTH]) for key, text in tags.items()], synchronous=True)
+    tags = {SUMMARY_TAG: labels.summary[:MAX_TAG_LENGTH], RUNS_TAG: runs_hash, "mlflow.source.name": "dmreg"}
+    set_tags(client, run_id, tags)
+    describe_run(client, run_id, labels.description)
     client.set_terminated(run_id, "FINISHED")
     return AnswerRecord.of(client.get_run(run_id), origin.experiment)
 
 
 def make_latest(store: TrackingStore, record: AnswerRecord, labels: AnswerLabels, runs: list[RunRecord]) -> None:
     """From now on, its experiment's name means this answer, and a run's name means the run that it rests on."""
-    client = store.client
+    is_changed = False
     for run in runs:
         verdict = labels.verdicts.get(run.id, "")[:MAX_TAG_LENGTH]
         if (run.answer_id, run.verdict) != (record.id, verdict):
-            client.log_batch(
-                run.id, tags=[RunTag(ANSWER_TAG, record.id), RunTag(VERDICT_TAG, verdict)], synchronous=True
-            )
-    # A colleague's clock may be ahead of this one.
-    latest = max((other.asked for other in list_answers(store, record.experiment)), default=0)
-    client.set_tag(record.mlflow_id, ASKED_TAG, str(max(int(time.time() * 1000), latest + 1)))
+            set_tags(store.client, run.id, {ANSWER_TAG: record.id, VERDICT_TAG: verdict})
+            is_changed = True
+    with store.home.lock(f"latest-{record.experiment_id}"):
+        known = list_answers(store, record.experiment)
+        marked = [other for other in known if other.is_marked_latest]
+        if is_changed or [other.mlflow_id for other in marked] != [record.mlflow_id]:
+            _feature(store, record, labels, marked)
+        # A colleague's clock may be ahead of this one.
+        latest = max((other.asked for other in known), default=0)
+        store.client.set_tag(record.mlflow_id, ASKED_TAG, str(max(int(time.time() * 1000), latest + 1)))
+
+
+def _feature(store: TrackingStore, record: AnswerRecord, labels: AnswerLabels, earlier: list[AnswerRecord]) -> None:
+    """Puts the answer at the top of its experiment's page. Its mark comes last, so that a retry does all again."""
+    client = store.client
+    for other in earlier:
+        try:
+            client.delete_tag(other.mlflow_id, LATEST_TAG)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":  # a colleague's command came first
+                raise
+    tags = client.get_experiment(record.experiment_id).tags
+    for name, text in Note.of(tags).changes_for(labels.headline).items():
+        client.set_experiment_tag(record.experiment_id, name, text)
+    save_view(store, record.experiment_id)
+    client.set_tag(record.mlflow_id, LATEST_TAG, "true")

@@ -8,17 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import pyarrow.parquet
 from mlflow import MlflowClient
 
 from ..inventory import fetch, is_whole, write_inventory
 from ..models.logging import ModelFiles, log_model, model_location
 from .records import Provenance, RunLabels, RunRecord, show_tables, with_present_names
+from .ui_tables import is_short, write_ui_table
 
 SPEC = "spec.yaml"
 PROVENANCE = "provenance.json"
 METRICS = "metrics.json"
-UI_TABLE_ROWS = 2000  # the UI loads a table whole, so a longer one is kept as Parquet only
 
 _saving = threading.Lock()  # MLflow saves a model from code through a global
 
@@ -70,7 +69,7 @@ def log_contents(client: MlflowClient, run_id: str, contents: RunContents) -> No
         for name, path in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        shown = [_write_ui_table(path) for path in sorted(folder.glob("tables/*.parquet")) if _is_short(path)]
+        shown = [write_ui_table(path) for path in sorted(folder.glob("tables/*.parquet")) if is_short(path)]
         write_inventory(folder)
         client.log_artifacts(run_id, temporary)
     show_tables(client, run_id, [f"tables/{path.name}" for path in shown])
@@ -90,18 +89,3 @@ def download_files(client: MlflowClient, run: RunRecord, folder: Path) -> RunFil
         required += ["rows.parquet", "baseline.parquet", "more.json"]
     required += [path.removesuffix(".json") + ".parquet" for path in run.shown_tables if path.startswith("tables/")]
     return RunFiles(fetch(client.tracking_uri, run.files_location, folder, run.title, required), run.labels)
-
-
-def _is_short(table: Path) -> bool:
-    return pyarrow.parquet.read_metadata(table).num_rows <= UI_TABLE_ROWS
-
-
-def _write_ui_table(path: Path) -> Path:
-    """Every digit of each number. MLflow's own log_table rounds to ten decimals, which zeroes a small density."""
-    table = pyarrow.parquet.read_table(path)
-    rows = [list(row.values()) for row in table.to_pylist()]
-    # NaN and infinity are not JSON, and become null.
-    rows = json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None)
-    shown = path.with_suffix(".json")
-    shown.write_text(json.dumps({"columns": table.column_names, "data": rows}), encoding="utf-8")
-    return shown

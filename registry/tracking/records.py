@@ -10,6 +10,8 @@ from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run
 
 from ..models.logging import model_id
+from .datasets import RunData, datasets_of
+from .notes import Note
 
 KIND_TAG = "dmreg.kind"
 ARM_TAG = "arm"
@@ -17,12 +19,16 @@ FAMILY_TAG = "dmreg.family"
 JUDGING_TAG = "dmreg.judging"
 SOURCE_TAG = "dmreg.source_sha256"
 TABLES_TAG = "mlflow.loggedArtifacts"  # the tables that the UI shows
-NOTE_TAG = "mlflow.note.content"  # the description that the UI shows, and lets users edit
 ANSWER_TAG = "dmreg.answer"  # the last answer that rested on a run
 VERDICT_TAG = "verdict"  # of its arm, in that answer
 ORIGINAL_TAG = "dmreg.original_id"  # of an imported run
+LATEST_TAG = "dmreg.latest"  # on the record of an experiment's latest answer
+BEST_TAG = "dmreg.best"  # on a study's best trial
+SEARCHED_TAG = "dmreg.searched"  # the fields that a study searched, with commas between them
 PLAIN_TAGS = (ARM_TAG, "condition", "repeat", "description", VERDICT_TAG)  # dmreg's own, named for people
 MAX_CONDITION_LENGTH = 4000
+
+Tags = Mapping[str, str]
 
 
 class Status(StrEnum):
@@ -101,6 +107,14 @@ class RunLabels:
 
 
 @dataclass(frozen=True)
+class RunIntroduction:
+    """What tells a reader in the UI what a run is."""
+
+    description: str  # Markdown
+    datasets: list[RunData]
+
+
+@dataclass(frozen=True)
 class RunRecord:
     id: str
     name: str
@@ -118,7 +132,8 @@ class RunRecord:
     verdict: str
     original_id: str
     tags: dict[str, str]  # the user's own
-    note: str
+    written: Note  # its description in the UI
+    datasets: list[RunData]
 
     @classmethod
     def of(cls, run: Run) -> "RunRecord":
@@ -141,8 +156,14 @@ class RunRecord:
             verdict=tags.get(VERDICT_TAG, ""),
             original_id=tags.get(ORIGINAL_TAG, ""),
             tags={name: value for name, value in tags.items() if _is_users(name)},
-            note=tags.get(NOTE_TAG, ""),
+            written=Note.of(tags),
+            datasets=datasets_of(run),
         )
+
+    @property
+    def note(self) -> str:
+        """The user's own."""
+        return self.written.users
 
     @property
     def title(self) -> str:

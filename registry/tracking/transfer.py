@@ -1,17 +1,19 @@
 """A finished run as a folder, to carry it from one store into another."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from ...store.files import digest
 from ..inventory import require_whole
-from ..models.logging import log_model_folder
+from ..models.logging import copy_without_model, log_model_folder
 from .answers import Key
+from .datasets import RunData, log_datasets
+from .notes import Note, note_tags, set_tags
 from .reading import RunReader
-from .records import NOTE_TAG, ORIGINAL_TAG, RunLabels, RunRecord, show_tables
+from .records import ORIGINAL_TAG, RunLabels, RunRecord, show_tables
 from .store import KEY_TAG
 from .writing import LiveRun, RunWriter
 
@@ -26,7 +28,9 @@ class PackedRun:
     curves: dict[str, list[tuple[int, float]]]  # each metric's steps and values
     shown_tables: list[str]
     tags: dict[str, str]  # the user's own
-    note: str
+    note: str  # likewise
+    description: str = ""
+    datasets: list[RunData] = field(default_factory=list)
 
 
 def pack_run(reader: RunReader, run: RunRecord, folder: Path) -> None:
@@ -37,10 +41,20 @@ def pack_run(reader: RunReader, run: RunRecord, folder: Path) -> None:
     }
     key = client.get_run(run.id).data.tags[KEY_TAG]
     packed = PackedRun(
-        run.original_id or run.id, key, run.name, run.labels, run.params, curves, run.shown_tables, run.tags, run.note
+        id=run.original_id or run.id,
+        key=key,
+        name=run.name,
+        labels=run.labels,
+        params=run.params,
+        curves=curves,
+        shown_tables=run.shown_tables,
+        tags=run.tags,
+        note=run.note,
+        description=run.written.dmregs,
+        datasets=run.datasets,
     )
-    for name, source in (("files", reader.files(run).results), ("model", reader.model_folder(run))):
-        shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_without_model(reader.files(run).results, folder / "files")
+    shutil.copytree(reader.model_folder(run), folder / "model", ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "run.json").write_bytes(TypeAdapter(PackedRun).dump_json(packed, indent=1))
 
 
@@ -74,8 +88,11 @@ def _fill(live: LiveRun, packed: PackedRun, folder: Path) -> None:
     live.flush()
     client.log_artifacts(live.id, str(folder / "files"))
     show_tables(client, live.id, packed.shown_tables)
-    for key, value in (packed.tags | {ORIGINAL_TAG: packed.id, NOTE_TAG: packed.note}).items():
+    for key, value in (packed.tags | {ORIGINAL_TAG: packed.id}).items():
         if value:
             client.set_tag(live.id, key, value)
+    if not Note.of(live.run.data.tags).is_edited:
+        set_tags(client, live.id, note_tags(packed.description, packed.note))
+    log_datasets(live.store, live.id, packed.datasets)
     log_model_folder(client, live.id, folder / "model")
     client.set_terminated(live.id, "FINISHED")

@@ -17,8 +17,10 @@ from ...specs.errors import Stopped
 from ...store.files import write_atomically
 from ..compat import MAX_PARAM_LENGTH
 from .contents import RunContents, has_all_files, log_contents
+from .datasets import log_datasets
 from .local_store import open_local_store
-from .records import JUDGING_TAG, SOURCE_TAG, Judging, RunLabels, RunRecord
+from .notes import describe_run
+from .records import JUDGING_TAG, SOURCE_TAG, Judging, RunIntroduction, RunLabels, RunRecord
 from .store import KEY_TAG, STORE_ERRORS, WRITER_TAG, TrackingStore, runs_with_ids, without_credentials
 
 ERROR_TAG = "dmreg.error"
@@ -58,6 +60,10 @@ class LiveRun:
         if self._pending:
             self.store.client.log_batch(self.id, self._pending, synchronous=True)
             self._pending = []
+
+    def introduce(self, introduction: RunIntroduction) -> None:
+        describe_run(self.store.client, self.id, introduction.description)
+        log_datasets(self.store, self.id, introduction.datasets)
 
     def finish(self, contents: RunContents) -> None:
         self.log(0, contents.metrics)
@@ -105,6 +111,10 @@ class RunWriter:
     def set_judging(self, run: RunRecord, judging: Judging) -> None:
         if run.labels.judging != judging:
             self.client.set_tag(run.id, JUDGING_TAG, judging.as_tag())
+
+    def set_description(self, run: RunRecord, description: str) -> None:
+        if run.written.changes_for(description):
+            describe_run(self.client, run.id, description)
 
     def has_all_files(self, run: RunRecord) -> bool:
         return has_all_files(self.client, run)

@@ -10,7 +10,9 @@ import typer
 
 
 def ui(
-    experiment: Annotated[str | None, typer.Argument(help="A spec's name; by default the one run last.")] = None,
+    experiment: Annotated[
+        str | None, typer.Argument(help="A spec's name; by default the one last asked about.")
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:

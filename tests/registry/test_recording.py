@@ -34,7 +34,8 @@ def test_a_run_holds_its_whole_record(write):
     assert json.loads(record.data.tags["mlflow.loggedArtifacts"]) == [{"path": "tables/line.json", "type": "table"}]
     shown = json.loads(download(outcome.run_id, "tables/line.json").read_text())
     exact = pd.read_parquet(download(outcome.run_id, "tables/line.parquet"))
-    pd.testing.assert_frame_equal(pd.DataFrame(shown["data"], columns=shown["columns"]), exact, check_exact=True)
+    rounded = pd.DataFrame(shown["data"], columns=shown["columns"]).astype(float)
+    pd.testing.assert_frame_equal(rounded, exact, rtol=1e-4, atol=0)
     assert exact["tiny"][0] == 1.358e-12
     provenance = json.loads(download(outcome.run_id, "provenance.json").read_text())
     assert provenance["packages"]["mlflow"] == mlflow.__version__

@@ -40,7 +40,7 @@ def test_the_ui_answers_only_to_the_secret_in_its_link(write, home):
         browser = session()
         (redirect,) = browser.get(link).history
         assert {"HttpOnly", "SameSite=lax"} <= set(redirect.headers["set-cookie"].split("; "))
-        assert browser.get(server + table, headers={"Origin": server}).json()["data"][0][-1] == 1.358e-12
+        assert browser.get(server + table, headers={"Origin": server}).json()["data"][0][-1] == "1.358e-12"
         assert browser.post(*delete, headers={"Origin": f"http://127.0.0.1:{port + 1}"}).status_code == 401
         variables = {"MLFLOW_TRACKING_URI": server, "MLFLOW_TRACKING_TOKEN": token, "DMREG_HOME": "second"}
         assert dmreg_json("run", write(TOY), **variables)["runs"][0]["run_id"] == outcome.run_id

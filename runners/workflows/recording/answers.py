@@ -12,7 +12,7 @@ from ....registry.tracking.store import TrackingStore
 from ....store.files import digest, replacing
 from ...analysis.answer import Answer, Comparison, ConditionAnswer
 from ...reporting.conclusion import conclusion
-from ...reporting.markdown import answer_markdown
+from ...reporting.markdown import answer_markdown, as_text
 from ..result import page_path
 
 
@@ -60,7 +60,8 @@ def _labels(answer: Answer, answer_id: str, runs: list[AnswerRun]) -> AnswerLabe
     ]
     verdicts = {run.run_id: verdict for run, verdict in zip(runs, by_run, strict=True) if run.run_id}
     summary = " ".join(conclusion(answer) or answer.notes)
-    return AnswerLabels(summary, answer_markdown(answer, answer_id), verdicts)
+    headline = as_text(f"Answer {answer_id[:8]}: {summary}")
+    return AnswerLabels(summary, answer_markdown(answer, answer_id), headline, verdicts)
 
 
 def _verdict_text(condition: ConditionAnswer, arm: str) -> str:

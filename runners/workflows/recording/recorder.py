@@ -13,6 +13,7 @@ from ...analysis.agreement import numbers_agree
 from ...execution.runs import RunFollower, RunProducts
 from ...pipeline.plan import Plan, PlannedRun
 from .describing import CarriedSource, carried_source, contents_of, judging_of, labels_of, params_of, plug_ins_of
+from .introducing import description_of, introduction_of
 
 
 class Recorder:
@@ -44,6 +45,7 @@ class Recorder:
                 with self._writer.recording(key, run.spec.name, params_of(run), labels) as record:
                     self._run_ids[run] = record.id
                     if isinstance(record, LiveRun):
+                        record.introduce(introduction_of(self.plan, run))
                         yield self._follow_live(run, record, source)
                         return
                 self._finished[run] = record
@@ -65,6 +67,7 @@ class Recorder:
             self._say(f"Restored the files of {record.name} in MLflow.")
 
         self._writer.set_judging(record, judging_of(self.plan))
+        self._writer.set_description(record, description_of(self.plan, run))
         return RunFollower(needs_products=not self._writer.has_all_files(record), on_products=restore)
 
     def _source(self, run: PlannedRun) -> CarriedSource:
