@@ -47,7 +47,8 @@ LEGIBLE = """element => {
             range.setEnd(node, place + 1);
             const letter = range.getBoundingClientRect();
             const onTop = document.elementFromPoint(letter.x + letter.width / 2, letter.y + letter.height / 2);
-            if (letter.left >= left - 1 && letter.right <= right + 1 && element.contains(onTop)) text += node.data[place];
+            const isInside = letter.left >= left - 1 && letter.right <= right + 1;
+            if (isInside && element.contains(onTop)) text += node.data[place];
         }
     }
     return text.trim();
@@ -164,8 +165,10 @@ def check_first_page(page, result):
     assert re.match(r"generated \w+ data \(\w{8}\)", legible(scrolled_to(page, cell(page, 1, "attributes.`Dataset`"))))
 
     page.get_by_role("link", name=answer).click()
+    page.get_by_text("Show more").click()
+    conclusion = page.locator("p").filter(has_text="density+velocity").first
+    assert legible(conclusion) == conclusion.inner_text()
     hint = page.get_by_text("prints this answer")
-    hint.scroll_into_view_if_needed()
     assert legible(hint).startswith(f"dmreg show {answer.split()[1]} prints this answer")
 
 
