@@ -131,9 +131,9 @@ def test_the_ui_of_a_teams_server_is_readable(server, record, monkeypatch):
     result = record()
     link = dmreg("ui", "--no-browser", DMREG_HOME="colleague").stdout.strip()
     with browser_page(server) as page:
+        # MLflow opens a chat panel over the table only where the server is on the browser's own machine, as here.
+        page.add_init_script("localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'")
         page.goto(link)
-        # MLflow opens this panel only where the server is on the browser's own machine.
-        page.get_by_text("MLflow Assistant", exact=True).locator("xpath=../..").get_by_label("Close").click()
         check_first_page(page, result)
         check_other_pages(page, server, result)
 
