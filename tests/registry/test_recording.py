@@ -138,7 +138,7 @@ def test_another_mlflow_version_backs_the_store_up_first(write, home):
     (home / "mlflow" / "mlflow-version").write_text("3.0.0")
     client()
     backup = sqlite3.connect(home / "mlflow" / "mlflow-3.0.0.db.backup")
-    assert backup.execute("SELECT count(*) FROM runs").fetchone() == (1,)
+    assert backup.execute("SELECT count(*) FROM runs").fetchone() == (2,)  # the run and its answer
     backup.close()
 
 

@@ -1,5 +1,6 @@
 """Who can use `dmreg ui`, and how it ends."""
 
+import html
 import re
 import signal
 import socket
@@ -47,7 +48,7 @@ def test_the_ui_answers_only_to_the_secret_in_its_link(write, home):
 
         wait_for(Path("opened").exists)
         forward = Path(Path("opened").read_text().strip().removeprefix("file://"))
-        assert (forward.stat().st_mode & 0o777, link in forward.read_text()) == (0o600, True)
+        assert (forward.stat().st_mode & 0o777, html.escape(link) in forward.read_text()) == (0o600, True)
         assert token not in f"{forward} {[one.cmdline() for one in family_of(process)]}"
     finally:
         process.terminate()
