@@ -91,6 +91,7 @@ def model_name(run_name: str) -> str:
     """
     experiment, _, place = run_name.partition("/")
     name = run_name if place.isdecimal() else place or experiment
+    name = re.sub(r"/(\d+)$", r" #\1", name)  # the repeat
     name = re.sub("[/:%\"']+", " ", name).replace(".", "·").strip()
     return name[:MAX_NAME_LENGTH] or RUN_FOLDER
 

@@ -20,7 +20,7 @@ HEADER_PADDING = 40
 NAME_PADDING = 50
 MAX_WIDTH = 520
 DATE_WIDTH = 135
-STATUS_WIDTH = 38  # the start of the date's column, which holds an icon
+STATUS_WIDTH = 42  # the start of the date's column, which holds an icon
 LAPTOP_ROOM = 1110  # for columns, in a window 1440 wide
 
 

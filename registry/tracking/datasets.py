@@ -24,13 +24,7 @@ class RunData:
 
 def log_datasets(store: TrackingStore, run_id: str, datasets: Sequence[RunData]) -> None:
     """MLflow ignores those that the run has already."""
-    inputs = [
-        DatasetInput(
-            Dataset(data.name[:MAX_NAME_LENGTH], data.digest, SOURCE_TYPE, json.dumps(data.origin)),
-            [InputTag(CONTEXT_TAG, data.use)],
-        )
-        for data in datasets
-    ]
+    inputs = [DatasetInput(_entity(data), [InputTag(CONTEXT_TAG, data.use)]) for data in datasets]
     if not inputs:
         return
     # Runs that start together would each create the dataset that they share, and MLflow would refuse all but one.
@@ -41,6 +35,12 @@ def log_datasets(store: TrackingStore, run_id: str, datasets: Sequence[RunData])
             if error.error_code != "BAD_REQUEST":
                 raise
             store.client.log_inputs(run_id, inputs)  # another home's run came first
+
+
+def _entity(data: RunData) -> Dataset:
+    """The UI shows the profile, and not the source."""
+    profile = json.dumps({"from": data.origin}, ensure_ascii=False)
+    return Dataset(data.name[:MAX_NAME_LENGTH], data.digest, SOURCE_TYPE, json.dumps(data.origin), profile=profile)
 
 
 def datasets_of(run: Run) -> list[RunData]:

@@ -83,7 +83,7 @@ def test_any_edit_of_a_description_is_kept(text, users):
 
 
 def test_a_model_is_named_after_its_place_in_its_experiment():
-    names = {"line": "line", "line/2": "line 2", "line/half/noise=0.5/1": "half noise=0·5 1", "line/'%'": "model"}
+    names = {"line": "line", "line/2": "line #2", "line/half/noise=0.5/1": "half noise=0·5 #1", "line/'%'": "model"}
     assert {name: model_name(name) for name in names} == names
 
 
