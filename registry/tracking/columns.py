@@ -81,7 +81,8 @@ def main_metrics(runs: Sequence[RunRecord]) -> list[str]:
     names = []
     for run in sorted(runs, key=lambda run: bool(run.labels.test_data)):
         prefix = "" if run.labels.test_data else "validation_"
-        names.append(prefix + run.labels.judging.metric)
+        wanted = [prefix + run.labels.judging.metric, *run.labels.main_metrics]
+        names += [name for name in wanted if name in run.metrics][:1]
     names += [name for run in runs for name in run.labels.main_metrics]
     return [name for name in dict.fromkeys(names) if any(name in run.metrics for run in runs)][:MAX_METRICS]
 
