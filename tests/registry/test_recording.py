@@ -34,7 +34,8 @@ def test_a_run_holds_its_whole_record(write):
     assert json.loads(record.data.tags["mlflow.loggedArtifacts"]) == [{"path": "tables/line.json", "type": "table"}]
     shown = json.loads(download(outcome.run_id, "tables/line.json").read_text())
     exact = pd.read_parquet(download(outcome.run_id, "tables/line.parquet"))
-    pd.testing.assert_frame_equal(pd.DataFrame(shown["data"], columns=shown["columns"]), exact, check_exact=True)
+    rounded = pd.DataFrame(shown["data"], columns=shown["columns"]).astype(float)
+    pd.testing.assert_frame_equal(rounded, exact, rtol=1e-4, atol=0)
     assert exact["tiny"][0] == 1.358e-12
     provenance = json.loads(download(outcome.run_id, "provenance.json").read_text())
     assert provenance["packages"]["mlflow"] == mlflow.__version__
@@ -137,7 +138,7 @@ def test_another_mlflow_version_backs_the_store_up_first(write, home):
     (home / "mlflow" / "mlflow-version").write_text("3.0.0")
     client()
     backup = sqlite3.connect(home / "mlflow" / "mlflow-3.0.0.db.backup")
-    assert backup.execute("SELECT count(*) FROM runs").fetchone() == (1,)
+    assert backup.execute("SELECT count(*) FROM runs").fetchone() == (2,)  # the run and its answer
     backup.close()
 
 

@@ -1,5 +1,6 @@
 """Who can use `dmreg ui`, and how it ends."""
 
+import html
 import re
 import signal
 import socket
@@ -40,14 +41,14 @@ def test_the_ui_answers_only_to_the_secret_in_its_link(write, home):
         browser = session()
         (redirect,) = browser.get(link).history
         assert {"HttpOnly", "SameSite=lax"} <= set(redirect.headers["set-cookie"].split("; "))
-        assert browser.get(server + table, headers={"Origin": server}).json()["data"][0][-1] == 1.358e-12
+        assert browser.get(server + table, headers={"Origin": server}).json()["data"][0][-1] == "1.358e-12"
         assert browser.post(*delete, headers={"Origin": f"http://127.0.0.1:{port + 1}"}).status_code == 401
         variables = {"MLFLOW_TRACKING_URI": server, "MLFLOW_TRACKING_TOKEN": token, "DMREG_HOME": "second"}
         assert dmreg_json("run", write(TOY), **variables)["runs"][0]["run_id"] == outcome.run_id
 
         wait_for(Path("opened").exists)
         forward = Path(Path("opened").read_text().strip().removeprefix("file://"))
-        assert (forward.stat().st_mode & 0o777, link in forward.read_text()) == (0o600, True)
+        assert (forward.stat().st_mode & 0o777, html.escape(link) in forward.read_text()) == (0o600, True)
         assert token not in f"{forward} {[one.cmdline() for one in family_of(process)]}"
     finally:
         process.terminate()
