@@ -13,6 +13,7 @@ from .advice import advise
 from .answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary, Verdict
 from .checks import Outcome
 from .intervals import Estimate, estimate
+from .places import Place, placed_notes
 from .question import Arm, Condition, Question, Repeat
 from .scores import Scores
 from .skill import Score, difference_in, skill_of
@@ -51,13 +52,13 @@ def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]
     together = sum(_obstacle(*pair, criterion) is None for of_condition in pairs for pair in of_condition)
     shared_notes = _shared_notes([result for arms in judged for arm in arms.values() for result in arm.results])
     conditions = []
-    notes = [*question.notes, *shared_notes]
+    of_arms = []
     for condition, arms, of_condition in zip(question.conditions, judged, pairs, strict=True):
         comparisons = [_compare(*pair, condition, score, criterion, together) for pair in of_condition]
         conditions.append(ConditionAnswer(condition.values, [arm.summary for arm in arms.values()], comparisons))
-        notes += [comparison.note for comparison in comparisons if comparison.note and not comparison.missing]
         for arm in arms.values():
-            notes += _notes_on(arm, condition, shared_notes)
+            of_arms += _notes_on(arm, condition, shared_notes)
+    notes = [*question.notes, *shared_notes, *_notes_on_comparisons(conditions), *of_arms]
     return Answer(question, conditions, list(dict.fromkeys(notes)))
 
 
@@ -146,9 +147,21 @@ def _shared_notes(results: Sequence[RunResults]) -> list[str]:
     return [note for note in notes if all(note in result.test.notes for result in results)]
 
 
+def _notes_on_comparisons(conditions: Sequence[ConditionAnswer]) -> list[str]:
+    """A missing repeat has a note of its own."""
+    return placed_notes(
+        {
+            Place(condition.label, arm.name): [one.note for one in comparisons if one.note and not one.missing]
+            for condition in conditions
+            for arm in condition.arms
+            if (comparisons := condition.comparisons_of(arm.name))
+        }
+    )
+
+
 def _notes_on(judged: _JudgedArm, condition: Condition, said: Sequence[str]) -> Iterator[str]:
     arm = judged.arm
-    place = f"{arm.name} at {condition.label}" if condition.label else arm.name
+    place = Place(condition.label, arm.name)
     if arm.missing:
         yield f"{place} is left out, because {_absences(arm.missing)}. Its other repeats would be a biased sample."
         return

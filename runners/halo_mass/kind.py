@@ -139,6 +139,52 @@ def _bins(spec: HaloMassSpec, sources: Sources) -> MassBins:
     return bins
 
 
+# A report defines those that it uses. A key lists the spellings of one term.
+TERMS = {
+    "mse, MSE": (
+        "The mean squared error of the predicted log M, over the scored particles of the test boxes. Lower is better."
+    ),
+    "r2, R²": (
+        "The share of the variance of log M that a model explains: 1 is perfect, and 0 is no better than guessing the "
+        "mean."
+    ),
+    "A_s": (
+        "The amplitude of the ripples in the early universe's density. Ours has about 2e-9. With more, structure "
+        "forms earlier."
+    ),
+    "CNN": (
+        "A convolutional neural network. Here it sees an image of the surroundings of a particle, and predicts the "
+        "mass of the halo in which that particle ends."
+    ),
+    "halo": "A clump of dark matter that its own gravity holds together.",
+    "particle": "A simulation follows the dark matter as many equal masses, its particles.",
+    "box, boxes": (
+        "One simulated cube of the universe. A model learns from the training boxes, and is scored on the test boxes."
+    ),
+    "image": "The small cube of a box, centred on a particle, that the network sees.",
+    "log M": "The logarithm to base 10 of a halo's mass M, in Msun/h.",
+    "dex": "One step in a logarithm to base 10, so a factor of ten.",
+    "Msun/h, Mpc/h, h/Mpc": (
+        "Masses are in suns (M☉), and lengths in megaparsecs of 3.26 million light years. Both are divided by h, the "
+        "Hubble constant in units of 100 km/s/Mpc."
+    ),
+    "friends-of-friends, FoF": (
+        "A way to find halos: particles that are nearer than a set distance belong to the same one."
+    ),
+    "mass function": "The number of halos in a unit of volume and of log M, written dn/dlog M.",
+    "Poisson error": "The scatter that chance gives a count of n things, which is √n.",
+    "d(M)": "(MSE of the baseline − MSE of the arm) / MSE of the arm, among particles whose halos have the mass M.",
+    "k": "The wavenumber, 2π over a wavelength.",
+    "snapshot": "The positions and velocities of all the particles at one time.",
+    "redshift, z_ini, z_input": (
+        "A measure of time: 0 is today, and higher is earlier. A simulation starts at z_ini, and the network sees it "
+        "at z_input."
+    ),
+    "box_size": "The side of a box, in Mpc/h.",
+    "resolution": "The side of one cell of an image, in Mpc/h.",
+    "min_log_mass, max_log_mass": "The range of log M in which particles are scored.",
+}
+
 KIND = Kind(
     plan=plan,
     metrics={"mse": Metric("minimize", 0.01, "MSE of log M [dex²]"), "r2": Metric("maximize", 0.02, "R²")},
@@ -160,8 +206,9 @@ KIND = Kind(
     read_input=f"{__package__}.predict:read_input",
     counts=("parameters",),
     curve="watched_mse",
+    terms=TERMS,
     cite=(
-        "The method: arXiv:2112.14743",
+        "The method: Cosmic velocity, density and halo mass function: Insights from deep learning, arXiv:2112.14743",
         "CAMB: Lewis, Challinor and Lasenby 2000",
         "The simulator's steps: Feng et al. 2016",
     ),

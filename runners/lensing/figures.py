@@ -7,23 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 from ..pipeline.evaluation import Evaluation
-from ..reporting.charts import Chart, arm_style, plain
+from ..reporting.charts import ArmName, Chart, add_legend, new_figure, plain
 
 MAX_STICKS = 1500
 
-Arms = Mapping[str, Mapping[str, pd.DataFrame]]
+Arms = Mapping[ArmName, Mapping[str, pd.DataFrame]]
 
 
-def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+def figures(arms: Mapping[ArmName, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
     tables = {arm: repeats[0].tables for arm, repeats in arms.items()}
-    first = next(iter(tables.values()))
-    charts = {"posterior": _posterior(tables), "kaiser_squires": _maps(first)}
+    arm, first = next(iter(tables.items()))
+    charts = {"posterior": _posterior(tables), "kaiser_squires": _maps(first, arm)}
     if "profile" in first:
-        charts["profile"] = _profile(first["profile"])
+        charts["profile"] = _profile(first["profile"], arm)
     if "ra" in first["halos"] and "m200c" in first["halos"] and len(first["halos"]):
         charts["mass"] = _mass(tables)
     return charts | _errors(tables)
@@ -32,10 +31,6 @@ def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd
 def _label(axes: Axes, halos: pd.DataFrame) -> None:
     x, y = ("west [arcsec]", "north [arcsec]") if "ra" in halos else ("x [px]", "y [px]")
     axes.set(xlabel=x, ylabel=y, aspect="equal")
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 
 def _contours(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str) -> None:
@@ -56,7 +51,7 @@ def _posterior(arms: Arms) -> Chart:
     skies = first["galaxies"].groupby("sky", sort=False)
     is_real = "ra" in first["halos"]
     side = 1 if len(skies) == 1 else 2
-    figure = Figure(figsize=(5.6, 6), layout="constrained")
+    figure = new_figure(4.8)
     panels = figure.subplots(math.ceil(len(skies) / side), side, squeeze=False).ravel()
     for axes, (sky, galaxies) in zip(panels, skies, strict=False):
         halos = first["halos"][first["halos"]["sky"] == sky]
@@ -74,29 +69,29 @@ def _posterior(arms: Arms) -> Chart:
         )
         for number, (arm, tables) in enumerate(arms.items()):
             found = tables["halos"][tables["halos"]["sky"] == sky]
-            axes.plot(found["x"], found["y"], linestyle="", label=plain(arm), **arm_style(number))
+            axes.plot(found["x"], found["y"], linestyle="", **arm.points)
             if "samples" in tables and (len(arms) <= 2 or number == 0):
                 for _, samples in tables["samples"][tables["samples"]["sky"] == sky].groupby("halo"):
-                    _contours(axes, samples["x"].to_numpy(), samples["y"].to_numpy(), arm_style(number)["color"])
+                    _contours(axes, samples["x"].to_numpy(), samples["y"].to_numpy(), arm.colour)
         if "x_true" in halos:
             axes.plot(halos["x_true"], halos["y_true"], "k+", markersize=10, label="truth")
         _label(axes, halos)
-        axes.set(xlim=limits[0], ylim=limits[1], title=plain(str(sky)))
+        axes.set(xlim=limits[0], ylim=limits[1], title=plain(str(sky), 20))
         axes.label_outer()
     for axes in panels[len(skies) :]:
         axes.remove()
-    _legend(figure, panels[0])
+    add_legend(figure)
     caption = (
         "Galaxies as sticks along their long axes, the reported halos, and the regions that hold 68% and 95% of each "
         "halo's posterior."
     )
     if len(arms) > 2:
-        caption += " The regions are the first arm's."
+        caption += f" The regions are those of {next(iter(arms))}."
     return Chart(figure, caption, "samples" if "samples" in first else "halos")
 
 
-def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
-    figure = Figure(figsize=(5.6, 3.8), layout="constrained")
+def _maps(tables: Mapping[str, pd.DataFrame], arm: ArmName) -> Chart:
+    figure = new_figure(3.3)
     maps = tables["maps"]
     panels = figure.subplots(1, 2, sharey=True)
     sky = maps["sky"].iloc[0]
@@ -104,12 +99,13 @@ def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
     halos = tables["halos"][tables["halos"]["sky"] == sky]
     for axes, column, title in zip(panels, ("kappa_e", "kappa_b"), ("E mode", "B mode"), strict=True):
         grid = maps.pivot(index="y", columns="x", values=column)
-        axes.pcolormesh(grid.columns, grid.index, grid, cmap="RdBu_r", vmin=-limit, vmax=limit, rasterized=True)
-        axes.plot(halos["x"], halos["y"], "kx")
+        axes.pcolormesh(grid.columns, grid.index, grid, cmap="Greys", vmin=-limit, vmax=limit, rasterized=True)
+        axes.plot(halos["x"], halos["y"], linestyle="", markersize=7, markeredgecolor="white", **arm.points)
         _label(axes, halos)
         axes.set(title=title)
         axes.label_outer()
     figure.colorbar(panels[0].collections[0], ax=panels, location="bottom", label="κ", shrink=0.6)
+    add_legend(figure)
     return Chart(
         figure,
         f"Kaiser–Squires maps of {sky}, with the reported halos. Lensing makes only E modes, so B shows the noise.",
@@ -117,15 +113,16 @@ def _maps(tables: Mapping[str, pd.DataFrame]) -> Chart:
     )
 
 
-def _profile(table: pd.DataFrame) -> Chart:
-    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+def _profile(table: pd.DataFrame, arm: ArmName) -> Chart:
+    figure = new_figure(3.8)
     tangential, cross = figure.subplots(2, sharex=True, height_ratios=[2, 1])
     for axes, column, label in ((tangential, "g_tangential", "tangential g"), (cross, "g_cross", "cross g")):
         axes.axhline(0, color="0.6", linewidth=0.8)
-        axes.errorbar(table["radius_arcsec"], table[column], table["error"], fmt="o", color="black")
+        axes.errorbar(table["radius_arcsec"], table[column], table["error"], fmt="o", color="black", label="measured")
         axes.set(xscale="log", ylabel=label)
-    tangential.plot(table["radius_arcsec"], table["g_model"], color=arm_style(0)["color"])
+    tangential.plot(table["radius_arcsec"], table["g_model"], **arm.line)
     cross.set(xlabel="radius [arcsec]")
+    add_legend(figure)
     return Chart(
         figure,
         "Reduced shear round the main halo, with the posterior's mean. The cross part should be zero.",
@@ -134,22 +131,15 @@ def _profile(table: pd.DataFrame) -> Chart:
 
 
 def _mass(arms: Arms) -> Chart:
-    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    figure = new_figure(3.8)
     axes = figure.subplots()
-    for number, (arm, tables) in enumerate(arms.items()):
+    for arm, tables in arms.items():
         if "m200c" in tables["halos"]:
             main = tables["samples"].query("halo == 1")
-            axes.plot(
-                main["m200c"] / 1e14,
-                main["concentration"],
-                ".",
-                color=arm_style(number)["color"],
-                alpha=0.5,
-                label=plain(arm),
-            )
+            axes.plot(main["m200c"] / 1e14, main["concentration"], ".", alpha=0.5, **arm.line)
     axes.set(xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]", ylabel="concentration")
-    _legend(figure, axes)
-    return Chart(figure, "Posterior samples of the main halo's mass and concentration.", "samples")
+    add_legend(figure)
+    return Chart(figure, "Posterior samples of the main halo's mass M200c and concentration.", "samples")
 
 
 def _errors(arms: Arms) -> dict[str, Chart]:
@@ -164,19 +154,17 @@ def _errors(arms: Arms) -> dict[str, Chart]:
     known = [name for name in masses if any(name in table and table[name].notna().any() for table in halos.values())]
     if not known:
         return {}
-    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    figure = new_figure(3.8)
     mass = known[0]
     axes = figure.subplots()
-    for number, (arm, table) in enumerate(halos.items()):
+    for arm, table in halos.items():
         if mass in table and table[mass].notna().any():
-            axes.plot(
-                table[mass], table["distance"], ".", color=arm_style(number)["color"], alpha=0.35 / len(halos) ** 0.5
-            )
+            axes.plot(table[mass], table["distance"], ".", color=arm.colour, alpha=0.35 / len(halos) ** 0.5)
             ranked = table.sort_values(mass)[[mass, "distance"]]
             medians = ranked.groupby(np.arange(len(ranked)) * 6 // len(ranked)).median()
-            axes.plot(medians[mass], medians["distance"], label=plain(arm), **arm_style(number))
+            axes.plot(medians[mass], medians["distance"], **arm.points)
     axes.set(xscale="log", yscale="log", xlabel=masses[mass], ylabel="distance from the truth [px]")
-    _legend(figure, axes)
-    return {
-        "error": Chart(figure, "Each halo's error against its mass, with medians in six groups of equal size.", "halos")
-    }
+    add_legend(figure)
+    measure = "strength" if mass == "strength" else "mass M200c"
+    caption = f"Each halo's error against its {measure}, with medians in six groups of equal size."
+    return {"error": Chart(figure, caption, "halos")}

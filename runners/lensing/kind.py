@@ -190,6 +190,43 @@ def _sky_files(path: Path, skip: list[Path]) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
 
 
+# A report defines those that it uses. A key lists the spellings of one term.
+TERMS = {
+    "F": "The mean distance between each true halo and the reported one, in px. Lower is better.",
+    "G": (
+        "How much the misses share one direction: 0 if their directions cancel, and 1 if all are alike. Lower is "
+        "better."
+    ),
+    "metric": "The score of the Observing Dark Worlds competition, F/1000 + G. Lower is better.",
+    "px": "A pixel. The competition's skies are 4,200 px wide, which is 3 arcminutes.",
+    "halo": "A clump of dark matter. Its gravity bends light, and so stretches the images of the galaxies behind it.",
+    "sky, skies": "One field of galaxies, with their positions and shapes.",
+    "prior": "What a method assumes of a halo before it sees the data.",
+    "posterior": "How probable each position or mass of a halo is, given the data.",
+    "68% and 95% regions": (
+        "The areas in which a method expects a halo with those probabilities. They should hold those shares of the "
+        "true halos."
+    ),
+    "chain": "A random walk that draws samples from the posterior. Chains that disagree have not explored all of it.",
+    "R-hat": "A measure of how far chains disagree. It is 1 where they agree.",
+    "shear, g": (
+        "The stretch that lensing gives a galaxy's image. Its tangential part runs round the halo, and its cross part "
+        "is at 45° to that."
+    ),
+    "Kaiser–Squires": "A way to turn shear into a map of κ, with no model of the halos.",
+    "κ": "The convergence: the mass along the line of sight, in units of that which would focus the light.",
+    "E mode, B mode": (
+        "The two parts of a pattern of shear. Mass makes the E mode, and cannot make the swirling B mode."
+    ),
+    "M200c": "The mass inside the sphere whose mean density is 200 times the universe's critical density.",
+    "Msun/h": "The sun's mass (M☉) over h, the Hubble constant in units of 100 km/s/Mpc.",
+    "concentration, c": "A halo's radius over that of its inner part. A higher one means a denser centre.",
+    "strength": "How strongly a halo stretches galaxies, in the methods that give no mass.",
+    "S/N": "The signal over the noise. A peak above 4.7 is a detection.",
+    "RA, Dec": "Right ascension and declination, the coordinates on the celestial sphere, in degrees.",
+    "arcsec": "An arcsecond (″), 1/3,600 of a degree.",
+}
+
 KIND = Kind(
     plan=plan,
     metrics={
@@ -203,5 +240,6 @@ KIND = Kind(
     | dict.fromkeys(("table", "columns", "units", "shapes", "response", "where", "ignore"), str),
     read_input=f"{__package__}.predict:read_input",
     figures=f"{__package__}.figures:figures",
+    terms=TERMS,
     cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),
 )

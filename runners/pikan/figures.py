@@ -1,14 +1,14 @@
 """The figures of one run, or of several arms. Curves are each arm's first repeat."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..pipeline.evaluation import Evaluation
-from ..reporting.charts import Chart, arm_style, plain
+from ..reporting.charts import ArmName, Chart, add_legend, new_figure
 
 MAX_TIMES = 3
 QUANTITIES = {
@@ -18,10 +18,10 @@ QUANTITIES = {
 }
 REFERENCE = {"color": "0.72", "linewidth": 3.2, "label": "N-body"}
 
-ByArm = Mapping[str, pd.DataFrame]
+ByArm = Mapping[ArmName, pd.DataFrame]
 
 
-def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
+def figures(arms: Mapping[ArmName, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
     solution, errors, density, crossings = (
         {arm: repeats[0].tables[name] for arm, repeats in arms.items()}
         for name in ("solution", "errors", "density", "crossings")
@@ -36,7 +36,7 @@ def figures(arms: Mapping[str, Sequence[Evaluation]], contrasts: Mapping[str, pd
 
 
 def _panels(rows: int, columns: int = 1) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(5.6, 5.2), layout="constrained")
+    figure = new_figure(4.6)
     return figure, figure.subplots(rows, columns, sharex="col", squeeze=False)
 
 
@@ -45,16 +45,9 @@ def _times(arms: ByArm) -> list[float]:
     return times[np.unique(np.linspace(0, len(times) - 1, MAX_TIMES).round().astype(int))].tolist()
 
 
-def _at(arms: ByArm, tau: float) -> list[tuple[pd.DataFrame, dict[str, str]]]:
+def _at(arms: ByArm, tau: float) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
     """Each arm's rows at one time, with its line's style."""
-    return [
-        (table[table["tau"] == tau], {"color": arm_style(number)["color"], "label": plain(arm)})
-        for number, (arm, table) in enumerate(arms.items())
-    ]
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return [(table[table["tau"] == tau], arm.line) for arm, table in arms.items()]
 
 
 def _phase_space(arms: ByArm) -> Chart:
@@ -66,8 +59,12 @@ def _phase_space(arms: ByArm) -> Chart:
             axes.plot(rows["q"] + rows["zeta"], rows["dzeta_dtau"], linewidth=0.9, **style)
         axes.set(ylabel=f"ζ′ at τ = {tau:g}")
     panels[-1, 0].set(xlabel="x [box lengths]")
-    _legend(figure, panels[0, 0])
-    return Chart(figure, "The sheet in phase space. Each turn of the spiral is a shell crossing.", "solution")
+    add_legend(figure)
+    return Chart(
+        figure,
+        "Velocity against position, from each arm's first repeat. The spiral winds up with each shell crossing.",
+        "solution",
+    )
 
 
 def _fields(arms: ByArm) -> Chart:
@@ -85,7 +82,7 @@ def _fields(arms: ByArm) -> Chart:
         differences.set(ylabel=f"Δ{symbol}")
     for axes in panels[-1]:
         axes.set(xlabel=f"q, at τ = {tau:g}")
-    _legend(figure, panels[0, 0])
+    add_legend(figure)
     return Chart(
         figure, "Displacement, velocity and acceleration, and their differences from the N-body run.", "solution"
     )
@@ -94,12 +91,12 @@ def _fields(arms: ByArm) -> Chart:
 def _errors(arms: ByArm) -> Chart:
     figure, panels = _panels(3)
     for axes, (column, symbol) in zip(panels[:, 0], QUANTITIES.values(), strict=True):
-        for number, (arm, table) in enumerate(arms.items()):
+        for arm, table in arms.items():
             shown = table[table[column] > 1e-6]
-            axes.plot(shown["tau"], 100 * shown[column], label=plain(arm), **arm_style(number) | {"markersize": 2.5})
+            axes.plot(shown["tau"], 100 * shown[column], markersize=2.5, **arm.points)
         axes.set(ylabel=f"{symbol} error [%]", ylim=(0, None))
     panels[-1, 0].set(xlabel="τ")
-    _legend(figure, panels[0, 0])
+    add_legend(figure)
     return Chart(
         figure,
         "The largest error at each time, over the N-body run's largest value. The acceleration jumps wherever streams "
@@ -117,7 +114,7 @@ def _density(arms: ByArm) -> Chart:
             axes.plot(rows["x"], rows["density"], linewidth=0.9, **style)
         axes.set(ylabel=f"1 + δ at τ = {tau:g}", yscale="log")
     panels[-1, 0].set(xlabel="x [box lengths]")
-    _legend(figure, panels[0, 0])
+    add_legend(figure)
     return Chart(
         figure, "The density, averaged in 1,024 cells. Its spikes are caustics, where the sheet folds.", "density"
     )
@@ -129,14 +126,14 @@ def _crossings(arms: ByArm) -> Chart:
     first = next(iter(arms.values()))
     times.plot(first["n"], first["tau_reference"], "o", color=REFERENCE["color"], markersize=9, label="N-body")
     differences.axhline(0, color="black", linewidth=0.8)
-    for number, (arm, table) in enumerate(arms.items()):
-        style = arm_style(number) | {"linestyle": "", "label": plain(arm)}
+    for arm, table in arms.items():
+        style = arm.points | {"linestyle": ""}
         times.plot(table["n"], table["tau"], **style)
         differences.plot(table["n"], 100 * (table["tau"] / table["tau_reference"] - 1), **style)
     times.set(ylabel="τ")
     differences.set(xlabel="crossing", ylabel="difference [%]")
     differences.xaxis.get_major_locator().set_params(integer=True)
-    _legend(figure, times)
+    add_legend(figure)
     return Chart(
         figure,
         "When each halo's core turns inside out. Each crossing is several times more sensitive than the last, so "

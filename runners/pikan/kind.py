@@ -111,6 +111,39 @@ def _edges(spec: PikanSpec) -> list[float]:
     return _geometric(start, end, count)
 
 
+# A report defines those that it uses. A key lists the spellings of one term.
+TERMS = {
+    "zeta_error": (
+        "The largest error of ζ at the end time, over the largest |ζ| of the N-body run. 0.01 is 1%, and lower is "
+        "better."
+    ),
+    "velocity_error": (
+        "The largest error of ζ′ at the end time, over the largest |ζ′| of the N-body run. Lower is better."
+    ),
+    "residual": (
+        "How far the solution is from obeying the equation of motion, at points where it was not trained. Zero is "
+        "exact."
+    ),
+    "τ": "Time, measured by the scale factor: the universe has doubled in size when τ has doubled.",
+    "ζ": (
+        "The displacement: how far a sheet has moved from q, in box lengths. ζ′ and ζ″ are its first and second "
+        "derivatives by τ, so its velocity and acceleration."
+    ),
+    "q": "Where a sheet would be in a uniform universe, from −½ to ½ of the box. Its position is x = q + ζ.",
+    "δ": "The density contrast: 1 + δ is the density over its mean.",
+    "sheet": "In one dimension, matter moves as parallel planes, or sheets, that can pass through each other.",
+    "N-body, reference": (
+        "A direct simulation of many sheets under their own gravity. It is the reference that a network's solution is "
+        "scored against."
+    ),
+    "shell crossing, crossing": "A moment at which sheets pass through each other.",
+    "halo": "The dense clump into which the sheets fall.",
+    "KAN": "A Kolmogorov–Arnold network: a neural network that learns a curve on each of its connections.",
+    "MLP": "A multilayer perceptron: the usual neural network, which learns one number on each of its connections.",
+    "physics-informed": "Trained to obey an equation, and not to match examples.",
+    "chunk": "A span of time that has a network of its own.",
+}
+
 KIND = Kind(
     plan=plan,
     metrics={
@@ -125,5 +158,6 @@ KIND = Kind(
     predict_params={"allow_extrapolation": bool},
     counts=("parameters",),
     curve="residual_so_far",
+    terms=TERMS,
     cite=("The method: Cerardi, Tolley and Mishra, MNRAS, 2025", "Kolmogorov–Arnold networks: Liu et al. 2025"),
 )

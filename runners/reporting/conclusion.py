@@ -20,6 +20,12 @@ def conclusion(answer: Answer) -> list[str]:
     return [" ".join(_of_pair(answer, judged)) for judged in by_pair.values()]
 
 
+def arm_descriptions(answer: Answer) -> list[str]:
+    """What the spec says of each arm that it describes."""
+    arms = answer.question.conditions[0].arms
+    return [f"{arm.name}: {' '.join(arm.description.split())}" for arm in arms if arm.description]
+
+
 def advice_lines(answer: Answer) -> list[str]:
     """For each inconclusive verdict, what limits it and what would settle it."""
     return [_advice(answer, comparison, comparison.advice) for comparison in answer.comparisons if comparison.advice]

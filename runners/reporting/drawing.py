@@ -1,17 +1,20 @@
 """The stages that draw a kind's figures: for one run, for the arms of a condition, and across conditions."""
 
-import json
 import pkgutil
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from matplotlib.text import Text
+from pydantic import TypeAdapter
 
+from ...specs.runs import DEFAULT_ARM
 from ..pipeline.context import Context
 from ..pipeline.evaluation import Evaluation, load_arms
 from ..pipeline.tables import load_tables
-from .charts import Chart, plain, png, style
+from .charts import Chart, plain, png, shown_arms, style
 
 if TYPE_CHECKING:
     from ..pipeline.arguments import DrawFigures
@@ -20,12 +23,24 @@ if TYPE_CHECKING:
 CAPTIONS = "captions.json"
 
 
+@dataclass(frozen=True)
+class Drawn:
+    """A figure that was saved as NAME.png."""
+
+    name: str
+    caption: str
+    labels: list[str]  # the text inside it, whose terms a report defines
+
+
 def draw(arguments: "DrawFigures[Path]", out: Path, context: Context) -> None:
-    draw_arms(arguments.figures, load_arms(arguments.tests), _contrasts(arguments), out, arguments.title)
+    title = arguments.title
+    if list(arguments.tests) == [DEFAULT_ARM]:
+        title = title.removeprefix(f"{DEFAULT_ARM}, ")
+    draw_arms(arguments.figures, load_arms(arguments.tests), _contrasts(arguments), out, title)
 
 
 def draw_overview(arguments: "DrawOverview[Path]", out: Path, context: Context) -> None:
-    arms = {condition.title: load_arms(condition.tests) for condition in arguments.conditions}
+    arms = {condition.title: shown_arms(load_arms(condition.tests)) for condition in arguments.conditions}
     contrasts = {condition.title: _contrasts(condition) for condition in arguments.conditions}
     _save(lambda: pkgutil.resolve_name(arguments.figures)(arms, contrasts), out)
 
@@ -38,7 +53,11 @@ def draw_arms(
     title: str = "",
 ) -> None:
     """Saves what a kind's `figures` draws into `out`, as PNG files with their captions."""
-    _save(lambda: pkgutil.resolve_name(function)(arms, contrasts) if function else {}, out, title)
+    _save(lambda: pkgutil.resolve_name(function)(shown_arms(arms), contrasts) if function else {}, out, title)
+
+
+def drawn_in(folder: Path) -> list[Drawn]:
+    return TypeAdapter(list[Drawn]).validate_json((folder / CAPTIONS).read_bytes())
 
 
 def _contrasts(arguments: "DrawFigures[Path]") -> dict[str, pd.DataFrame]:
@@ -46,10 +65,11 @@ def _contrasts(arguments: "DrawFigures[Path]") -> dict[str, pd.DataFrame]:
 
 
 def _save(draw_charts: Callable[[], Mapping[str, Chart]], out: Path, title: str = "") -> None:
+    drawn = []
     with style():
-        charts = draw_charts()
-        for name, chart in charts.items():
+        for name, chart in draw_charts().items():
             if title:
-                chart.figure.suptitle(plain(title), fontsize=10)
+                chart.figure.suptitle(plain(title))
             (out / f"{name}.png").write_bytes(png(chart.figure))
-    (out / CAPTIONS).write_text(json.dumps({name: chart.caption for name, chart in charts.items()}), encoding="utf-8")
+            drawn.append(Drawn(name, chart.caption, sorted({text.get_text() for text in chart.figure.findobj(Text)})))
+    (out / CAPTIONS).write_bytes(TypeAdapter(list[Drawn]).dump_json(drawn))

@@ -1,7 +1,8 @@
 """An answer as one HTML page, with its figures inside it."""
 
 import base64
-import json
+import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +15,23 @@ from ..analysis.answer import Answer
 from ..pipeline.tables import load_tables
 from .answer_table import answer_table
 from .arguments import Section
-from .charts import png, style
+from .charts import DPI, arm_names, png, style
 from .conclusion import advice_lines, conclusion
-from .drawing import CAPTIONS
+from .drawing import drawn_in
 from .forest import forest_plot
+from .terms import VERDICTS, Glossary
 
 if TYPE_CHECKING:
     from ...registry.tracking.answers import AnswerOrigin
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
 TABLE_ROWS = 200
+POINTS_PER_INCH = 72
+PNG_WIDTH = slice(16, 20)  # the bytes that state it
+FOREST_CAPTION = (
+    "Each arm's score less that of the arm it is judged against, with the interval of the table. "
+    "The grey band is the margin."
+)
 
 
 @dataclass(frozen=True)
@@ -37,36 +45,71 @@ class PageParts:
     spec: str | None = None
 
 
+@dataclass(frozen=True)
+class _Picture:
+    content: bytes  # PNG
+    caption: str
+    labels: Sequence[str] = ()
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.content).decode()
+
+    @property
+    def least_width(self) -> int:
+        """In px, such that a point is one px. A wider figure than the screen scrolls, and stays legible."""
+        return round(int.from_bytes(self.content[PNG_WIDTH]) / DPI * POINTS_PER_INCH)
+
+
 def page(answer: Answer, parts: PageParts) -> str:
+    question = answer.question
     with style():
         forest = forest_plot(answer)
-        forest_image = forest and _inline(png(forest))
+        forests = [_Picture(png(forest), FOREST_CAPTION, [forest.axes[0].get_xlabel()])] if forest else []
+    overview = _pictures(parts.overview) if parts.overview else []
+    pictures = {section.title: _pictures(section.figures) for section in parts.sections}
+    verdicts = {comparison.verdict or "none" for comparison in answer.comparisons}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
         answer=answer,
+        question=question,
+        names=arm_names([arm.name for arm in question.conditions[0].arms]),
         conclusion=conclusion(answer),
         advice=advice_lines(answer),
         table=answer_table(answer),
-        forest=forest_image,
-        overview=_figures(parts.overview) if parts.overview else [],
-        study=[(_inline(path.read_bytes()), path.stem) for path in parts.study_figures],
+        verdicts={verdict: meaning for verdict, meaning in VERDICTS.items() if verdict in verdicts},
+        forests=forests,
+        overview=overview,
+        pictures=pictures,
+        study=[_Picture(path.read_bytes(), path.stem) for path in parts.study_figures],
         sections=parts.sections,
         origin=parts.origin,
         spec=parts.spec,
-        no_skill={condition.label: condition.arms[0].metrics for condition in answer.conditions},
-        figures_in=_figures,
+        no_skill=_no_skill(answer),
+        glossary=Glossary(question.terms),
+        text_of=_text_of,
         tables_in=load_tables,
         html=_html,
     )
 
 
-def _figures(folder: Path) -> list[tuple[str, str]]:
-    captions = json.loads((folder / CAPTIONS).read_bytes())
-    return [(_inline((folder / f"{name}.png").read_bytes()), text) for name, text in captions.items()]
+def _pictures(folder: Path) -> list[_Picture]:
+    return [_Picture((folder / f"{one.name}.png").read_bytes(), one.caption, one.labels) for one in drawn_in(folder)]
 
 
-def _inline(image: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(image).decode()
+def _no_skill(answer: Answer) -> dict[str, str]:
+    """The scores of a model that ignores its input, under each condition."""
+    scores = {}
+    for condition in answer.conditions:
+        metrics = next((arm.metrics for arm in condition.arms if arm.metrics), {})
+        known = {name: metric.no_skill for name, metric in metrics.items() if metric.no_skill is not None}
+        scores[condition.label] = ", ".join(f"{name} = {value:.4g}" for name, value in known.items())
+    return scores
+
+
+def _text_of(markup: str) -> str:
+    """What a reader sees of a part of the page, with the labels inside its figures."""
+    return html.unescape(re.sub(r'<[^>]*?(?:data-labels="([^"]*)")?>', r" \1 ", markup))
 
 
 def _html(table: pd.DataFrame) -> str:

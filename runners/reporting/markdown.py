@@ -5,7 +5,7 @@ import re
 
 from ..analysis.answer import Answer
 from .answer_table import answer_table
-from .conclusion import advice_lines, conclusion
+from .conclusion import advice_lines, arm_descriptions, conclusion
 
 MAX_ROWS = 30  # a description is short; the report has all
 
@@ -14,6 +14,8 @@ def answer_markdown(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
     rows = [row for group in table.groups for row in group]
     paragraphs = [as_text(sentence) for sentence in conclusion(answer)]
+    if described := arm_descriptions(answer):
+        paragraphs.append("\n".join(f"- {as_text(line)}" for line in described))
     paragraphs.append(
         f"`dmreg show {answer_id[:8]}` prints this answer. Its report is `report.html`, among its artifacts."
     )

@@ -1,11 +1,14 @@
 """Plans the stages that turn a spec's runs into its answer and its figures."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
 
 from ...specs.arms import role_of
+from ...specs.runs import condition_label
 from ..analysis.arguments import ContrastArms, JudgeQuestion, ScoredRun
+from ..analysis.places import Place, placed_notes
 from ..analysis.question import Arm, Condition, Question, Repeat
 from ..pipeline.arguments import DrawFigures
 from ..pipeline.plan import Plan, PlannedRun, figures_stage
@@ -36,7 +39,9 @@ def plan_summary(plan: Plan, failed: Collection[PlannedRun] = ()) -> Summary:
         conditions.append(condition)
         if tests := {arm.name: [run.stages.test for run in by_arm[arm.name]] for arm in arms if not arm.missing}:
             contrasts = _contrasts(plan, condition, tests)
-            drawings.append(DrawFigures(plan.kind.figures, condition.label, tests, contrasts))
+            # An arm that is left out keeps its place, and so the others keep their colours.
+            every_arm = {arm.name: tests.get(arm.name, []) for arm in arms}
+            drawings.append(DrawFigures(plan.kind.figures, condition.label, every_arm, contrasts))
             sections.append(Section(condition.label, figures_stage(drawings[-1]), contrasts))
     answer = _answer(plan, conditions, sources)
     overview = None
@@ -64,12 +69,19 @@ def _answer(plan: Plan, conditions: list[Condition], sources: dict[PlannedRun, s
         conditions,
         spec.description,
         kind.metric_labels,
-        plan.notes,
+        _notes(plan),
         dict(kind.terms),
         list(kind.cite),
     )
     runs = {source: ScoredRun(run.stages.test, run.score) for run, source in sources.items()}
     return Stage.of("judge", JudgeQuestion(question, kind.score, runs), Cost(0.5), calls=(kind.score,))
+
+
+def _notes(plan: Plan) -> list[str]:
+    notes = defaultdict(list)
+    for run in plan.runs:
+        notes[Place(condition_label(run.spec.condition), run.spec.arm)] += run.stages.notes
+    return placed_notes(notes)
 
 
 def _contrasts(plan: Plan, condition: Condition, tests: dict[str, list[Stage]]) -> Stage:

@@ -36,13 +36,17 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
 
 def print_answer(answer: "Answer", stderr: bool = False) -> None:
     from .answer_table import answer_table
-    from .conclusion import advice_lines, conclusion
+    from .conclusion import advice_lines, arm_descriptions, conclusion
 
     table = answer_table(answer)
     if table.groups:
         print_table(table.header, table.groups, stderr)
         typer.echo(err=stderr)
-    for lines in ([table.legend, *answer.notes], [*conclusion(answer), *advice_lines(answer)]):
+    for lines in (
+        [table.legend, *answer.notes],
+        arm_descriptions(answer),
+        [*conclusion(answer), *advice_lines(answer)],
+    ):
         if lines:
             typer.echo(printable("\n".join(lines)) + "\n", err=stderr)
 

@@ -19,13 +19,13 @@ from ...store.inputs import was_input
 from ...store.outputs import drafts_for
 from ..pipeline.evaluation import Evaluation
 from ..pipeline.tables import load_tables, table_files, write_csv
-from ..reporting.charts import Chart
+from ..reporting.charts import ArmName, Chart, shown_arms
 from ..reporting.forest import forest_plot
 from ..reporting.latex import answer_frame, answer_tex
 from .history.answers import LoggedAnswer, open_answer, record_of
 from .history.logged import kind_of
 
-Arms = dict[str, list[Evaluation]]
+Arms = dict[ArmName, list[Evaluation]]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _write_run(reader: RunReader, run: RunRecord, folder: _Folder) -> None:
     results = reader.files(run).results
     evaluation = Evaluation.load(results)
     figures = kind_of(run).figures
-    charts = pkgutil.resolve_name(figures)({run.params["arm"]: [evaluation]}, {}) if figures else {}
+    charts = pkgutil.resolve_name(figures)(shown_arms({run.params["arm"]: [evaluation]}), {}) if figures else {}
     for name, chart in charts.items():
         folder.figure(name, chart.figure)
     shown = {name: evaluation.tables[chart.table] for name, chart in charts.items() if chart.table}
@@ -134,18 +134,19 @@ def _write_arms(reader: RunReader, logged: LoggedAnswer, folder: _Folder) -> Non
     contrasts: dict[str, dict[str, pd.DataFrame]] = {}
     for number, condition in enumerate(logged.answer.question.conditions):
         repeats = {arm.name: [next(runs) for _ in arm.repeats] for arm in condition.arms}
-        arms = {
+        tested = {
             arm.name: [Evaluation.load(reader.files(record_of(reader, run)).results) for run in repeats[arm.name]]
             for arm in condition.arms
             if not arm.missing
         }
+        arms = shown_arms({arm.name: tested.get(arm.name, []) for arm in condition.arms})
         if not arms:
             continue
         by_condition[condition.label] = arms
         tables = contrasts[condition.label] = load_tables(logged.files.contrasts(number))
         charts = pkgutil.resolve_name(kind.figures)(arms, tables) if kind.figures else {}
         suffix = f"_{file_name(condition.label)}" if condition.label else ""
-        _write_charts(charts, _stacked(arms) | tables, suffix, folder)
+        _write_charts(charts, _stacked(tested) | tables, suffix, folder)
     if kind.overview and len(by_condition) > 1:
         for name, chart in pkgutil.resolve_name(kind.overview)(by_condition, contrasts).items():
             folder.figure(f"{name}_across_conditions", chart.figure)
@@ -161,7 +162,7 @@ def _write_charts(
         folder.table(name + suffix, table)
 
 
-def _stacked(arms: Arms) -> dict[str, pd.DataFrame]:
+def _stacked(arms: Mapping[str, list[Evaluation]]) -> dict[str, pd.DataFrame]:
     """Each table of every run, one under another."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for arm, repeats in arms.items():
