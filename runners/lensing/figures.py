@@ -100,7 +100,9 @@ def _maps(tables: Mapping[str, pd.DataFrame], arm: ArmName) -> Chart:
     for axes, column, title in zip(panels, ("kappa_e", "kappa_b"), ("E mode", "B mode"), strict=True):
         grid = maps.pivot(index="y", columns="x", values=column)
         axes.pcolormesh(grid.columns, grid.index, grid, cmap="Greys", vmin=-limit, vmax=limit, rasterized=True)
-        axes.plot(halos["x"], halos["y"], linestyle="", markersize=7, markeredgecolor="white", **arm.points)
+        axes.plot(
+            halos["x"], halos["y"], linestyle="", markersize=15, fillstyle="none", markeredgewidth=1.5, **arm.points
+        )
         _label(axes, halos)
         axes.set(title=title)
         axes.label_outer()

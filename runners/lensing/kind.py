@@ -201,6 +201,9 @@ TERMS = {
     "px": "A pixel. The competition's skies are 4,200 px wide, which is 3 arcminutes.",
     "halo": "A clump of dark matter. Its gravity bends light, and so stretches the images of the galaxies behind it.",
     "sky, skies": "One field of galaxies, with their positions and shapes.",
+    "salimans, murray, pires": "The three methods that won the Observing Dark Worlds competition, by their authors.",
+    "gridded_signal": "A simple method that the competition gave as a benchmark. It tries a grid of places.",
+    "NFW": "The Navarro–Frenk–White profile: how the density of a simulated halo falls with distance from its centre.",
     "prior": "What a method assumes of a halo before it sees the data.",
     "posterior": "How probable each position or mass of a halo is, given the data.",
     "68% and 95% regions": (

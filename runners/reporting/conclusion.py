@@ -1,7 +1,7 @@
 """An answer in sentences, made from its numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...specs.runs import condition_label
 from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
@@ -80,16 +80,22 @@ def _change(answer: Answer, group: list[tuple[ConditionAnswer, Comparison]]) -> 
     baselines = [
         condition.arm(comparison.baseline).metrics[criterion.metric].value or 0 for condition, comparison in group
     ]
-    text = f"{'lower' if differences[0] < 0 else 'higher'} by {_span([abs(one) for one in differences], '{:.2g}')}"
+    text = f"{'lower' if differences[0] < 0 else 'higher'} by {_span([abs(one) for one in differences], _rounded)}"
     # A share means something only of an error, which is positive and best at zero.
     if criterion.direction == "minimize" and min(baselines) > 0:
         shares = [abs(difference) / baseline for difference, baseline in zip(differences, baselines, strict=True)]
-        text += f" ({_span(shares, '{:.0%}' if min(shares) >= 0.01 else '{:.2%}')})"
+        form = "{:.0%}" if min(shares) >= 0.01 else "{:.2%}"
+        text += f" ({_span(shares, form.format)})"
     return text
 
 
-def _span(values: list[float], form: str) -> str:
-    return " to ".join(dict.fromkeys(form.format(float(f"{value:.3g}")) for value in (min(values), max(values))))
+def _span(values: list[float], as_text: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(as_text, (min(values), max(values)))))
+
+
+def _rounded(value: float) -> str:
+    """To two digits, as 1200 and not 1.2e+03."""
+    return f"{float(f'{value:.2g}'):g}"
 
 
 def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
@@ -98,10 +104,10 @@ def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
     repeats = answer.conditions[0].arm(comparison.arm).repeats
     if advice.limited_by is Limit.SEEDS:
         limit = "seeds"
-        futile = f"more test data alone cannot bring it under ±{advice.least_with_test_data_alone:.2g}"
+        futile = f"more test data alone cannot bring it under ±{_rounded(advice.least_with_test_data_alone)}"
     else:
         limit = "the test data"
-        futile = f"more repeats alone cannot bring it under ±{advice.least_with_repeats_alone:.2g}"
+        futile = f"more repeats alone cannot bring it under ±{_rounded(advice.least_with_repeats_alone)}"
     more = [
         f"{advice.repeats} repeats" if advice.repeats > repeats else "the same repeats",
         f"{advice.test_data_factor:g} times the test data" if advice.test_data_factor > 1 else "the same test data",
@@ -109,5 +115,5 @@ def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
     outcome = "which settles it if the difference stays as it is" if advice.settles else "which would not settle it"
     return (
         f"{subject} is limited by {limit}: {futile}. "
-        f"With {' and '.join(more)}, expect ±{advice.half_width:.2g}, {outcome}."
+        f"With {' and '.join(more)}, expect ±{_rounded(advice.half_width)}, {outcome}."
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 GENERAL_TERMS = {
-    "arm": "One of the set-ups that the experiment compares. All else is kept the same.",
+    "arm": "One of the set-ups that the experiment compares.",
     "baseline": "The arm that another is judged against.",
     "condition": "One setting of the fields that the experiment varies. Every arm is run under each.",
     "repeat, seed": "A seed fixes the random numbers of a run. A repeat is the same run with another seed.",
@@ -15,7 +15,7 @@ GENERAL_TERMS = {
         "The range in which the true value lies, with 95% confidence unless another is stated. "
         "That of a score allows for luck in the seeds and in the test data."
     ),
-    "margin": "The largest difference that is too small to matter. It is set before the runs.",
+    "margin": "The largest difference that is too small to matter.",
     "verdict": "What the interval of a difference shows.",
 }
 VERDICTS = {
