@@ -111,7 +111,7 @@ def add_legend(figure: Figure) -> None:
         return
     for columns in range(min(LEGEND_COLUMNS, len(handles)), 0, -1):
         legend = figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns, columnspacing=1)
-        width, height = legend.get_window_extent().size / figure.dpi
+        width, height = legend.get_window_extent().transformed(figure.dpi_scale_trans.inverted()).size
         if width <= figure.get_figwidth() or columns == 1:
             figure.set_size_inches(max(width + 0.1, figure.get_figwidth()), figure.get_figheight() + height)
             return

@@ -59,10 +59,19 @@ def _of_pair(answer: Answer, judged: list[tuple[ConditionAnswer, Comparison]]) -
                 )
             case Verdict.INCONCLUSIVE:
                 yield f"The data do not show whether {arm} is better or worse than {baseline}{where}."
+                yield from _bounds(criterion.metric, [comparison for _, comparison in group])
             case Verdict.NO_SKILL:
                 yield f"Neither {arm} nor {baseline} beats a model that ignores its input{where}."
             case _:
                 yield f"{arm} cannot be judged against {baseline}{where}."
+
+
+def _bounds(metric: str, comparisons: list[Comparison]) -> Iterator[str]:
+    """What an inconclusive verdict does show, where each has an interval."""
+    ends = [end for comparison in comparisons for end in (comparison.low, comparison.high)]
+    known = [end for end in ends if end is not None]
+    if len(known) == len(ends):
+        yield f"The difference in {metric} lies between {_rounded(min(known), 3)} and {_rounded(max(known), 3)}."
 
 
 def _where(conditions: list[ConditionAnswer], total: int) -> str:
@@ -93,9 +102,9 @@ def _span(values: list[float], as_text: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys(map(as_text, (min(values), max(values)))))
 
 
-def _rounded(value: float) -> str:
-    """To two digits, as 1200 and not 1.2e+03."""
-    return f"{float(f'{value:.2g}'):g}"
+def _rounded(value: float, digits: int = 2) -> str:
+    """As 1200, and not 1.2e+03."""
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:

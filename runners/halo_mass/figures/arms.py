@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...analysis.intervals import estimate
 from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName, Chart, add_legend, plain
 from ..score import score
@@ -82,13 +83,13 @@ def _r2_by_condition(conditions: Mapping[str, Arms]) -> Chart:
     for row, arms in enumerate(conditions.values()):
         for arm, repeats in arms.items():
             place = row + 0.6 * ((every_arm.index(arm) + 0.5) / len(every_arm) - 0.5)
-            r2 = [score(repeat.rows)["r2"] for repeat in repeats]
-            axes.hlines(place, min(r2), max(r2), color=arm.colour)
-            axes.plot(np.mean(r2), place, linestyle="", markersize=6, **arm.points)
+            r2 = estimate(lambda rows: score(rows)["r2"], [repeat.rows for repeat in repeats])
+            axes.plot([r2.low, r2.high], [place, place], color=arm.colour)
+            axes.plot(r2.value, place, linestyle="", markersize=6, **arm.points)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel="R² (higher is better)", ylim=(len(labels) - 0.5, -0.5))
     add_legend(figure)
-    return Chart(figure, "The R² of the table under each condition. A bar runs from the worst repeat to the best.")
+    return Chart(figure, "The R² of the table under each condition, with its 95% interval where there are repeats.")
 
 
 def _hmf(arms: ByArm) -> Chart:
@@ -147,7 +148,7 @@ def _accuracy(arms: ByArm) -> Chart:
         figure,
         "Above: the error in each bin of true mass. Its mean over the particles is the MSE of the table. Below: what "
         "the bins add to R², summed from the left, so that each curve ends at the R² of the table. A curve falls "
-        "where the true mass is near the mean, since guessing the mean is hard to beat there.",
+        "in bins where guessing the mean mass does better, which it does for halos of about that mass.",
         "accuracy",
     )
 

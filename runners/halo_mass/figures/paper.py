@@ -54,11 +54,10 @@ def convergence(series: Sequence[Boxes]) -> Chart:
     for boxes in series:
         table = with_centres(boxes.table.query("n_true > 0"))
         true = table["dn_dlog10m_true"]
-        style = boxes.points | {"elinewidth": 0.8}
         error = true / np.sqrt(table["n_true"])
         tinker = table["dn_dlog10m_tinker"]
-        density.errorbar(table["centre"], true, error, **style)
-        over_tinker.errorbar(table["centre"], true / tinker, error / tinker, **style)
+        density.errorbar(table["centre"], true, error, elinewidth=0.8, **boxes.points)
+        over_tinker.errorbar(table["centre"], true / tinker, error / tinker, elinewidth=0.8, **boxes.points)
         for name, (title, dashes) in FITS.items():
             fit = table[f"dn_dlog10m_{name}"]
             line = {"color": "0.3", "linestyle": dashes, "linewidth": 0.8}

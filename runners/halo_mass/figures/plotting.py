@@ -61,6 +61,7 @@ def panels(heights: Sequence[float] = (2.9,)) -> tuple[Figure, Sequence[Axes]]:
     """Panels one above another, with their heights in inches."""
     figure = new_figure(0.8 + sum(heights))
     found = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
+    found[-1, 0].locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     return figure, list(found[:, 0])
 
 

@@ -7,10 +7,13 @@ import pytest
 from reports import LAPTOP, PHONE, needs_chromium, opened, visible_verdicts
 
 from dmreg.runners import compare, run
+from dmreg.runners.analysis.answer import Answer, Comparison, ConditionAnswer, Verdict
 from dmreg.runners.analysis.places import Place, placed_notes
+from dmreg.runners.analysis.question import Question
 from dmreg.runners.halo_mass.kind import KIND as HALO_MASS
 from dmreg.runners.lensing.kind import KIND as LENSING
 from dmreg.runners.pikan.kind import KIND as PIKAN
+from dmreg.runners.reporting.conclusion import conclusion
 from dmreg.runners.reporting.markdown import answer_markdown
 from dmreg.runners.reporting.terminal import print_answer
 from dmreg.runners.reporting.terms import Glossary
@@ -94,6 +97,12 @@ def test_a_note_of_a_kinds_plan_names_its_condition(write):
 def test_a_note_names_the_places_of_which_it_is_true(holders, expected):
     notes = {Place(f"n={n}", arm): ["Mind."] if arm + n in holders else [] for n in "12" for arm in "ab"}
     assert placed_notes(notes) == [expected]
+
+
+def test_an_inconclusive_verdict_gives_its_bounds_in_plain_numbers():
+    comparison = Comparison("b", "a", {}, "F", 1468.2, -2668.4, 5603.1, Verdict.INCONCLUSIVE)
+    answer = Answer(Question("t", LENSING.criterion(), []), [ConditionAnswer({}, [], [comparison])], [])
+    assert conclusion(answer)[0].endswith("than a. The difference in F lies between -2670 and 5600.")
 
 
 def test_a_term_is_defined_once_and_only_where_it_is_used():

@@ -1,0 +1,3 @@
+from team import postgres, server
+
+__all__ = ["postgres", "server"]
