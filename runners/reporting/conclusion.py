@@ -1,7 +1,7 @@
 """An answer in sentences, made from its numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...specs.runs import condition_label
 from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
@@ -18,6 +18,12 @@ def conclusion(answer: Answer) -> list[str]:
         for comparison in condition.comparisons:
             by_pair[comparison.arm, comparison.baseline].append((condition, comparison))
     return [" ".join(_of_pair(answer, judged)) for judged in by_pair.values()]
+
+
+def arm_descriptions(answer: Answer) -> list[str]:
+    """What the spec says of each arm that it describes."""
+    arms = answer.question.conditions[0].arms
+    return [f"{arm.name}: {' '.join(arm.description.split())}" for arm in arms if arm.description]
 
 
 def advice_lines(answer: Answer) -> list[str]:
@@ -53,10 +59,19 @@ def _of_pair(answer: Answer, judged: list[tuple[ConditionAnswer, Comparison]]) -
                 )
             case Verdict.INCONCLUSIVE:
                 yield f"The data do not show whether {arm} is better or worse than {baseline}{where}."
+                yield from _bounds(criterion.metric, [comparison for _, comparison in group])
             case Verdict.NO_SKILL:
                 yield f"Neither {arm} nor {baseline} beats a model that ignores its input{where}."
             case _:
                 yield f"{arm} cannot be judged against {baseline}{where}."
+
+
+def _bounds(metric: str, comparisons: list[Comparison]) -> Iterator[str]:
+    """What an inconclusive verdict does show, where each has an interval."""
+    ends = [end for comparison in comparisons for end in (comparison.low, comparison.high)]
+    known = [end for end in ends if end is not None]
+    if len(known) == len(ends):
+        yield f"The difference in {metric} lies between {_rounded(min(known), 3)} and {_rounded(max(known), 3)}."
 
 
 def _where(conditions: list[ConditionAnswer], total: int) -> str:
@@ -74,16 +89,22 @@ def _change(answer: Answer, group: list[tuple[ConditionAnswer, Comparison]]) -> 
     baselines = [
         condition.arm(comparison.baseline).metrics[criterion.metric].value or 0 for condition, comparison in group
     ]
-    text = f"{'lower' if differences[0] < 0 else 'higher'} by {_span([abs(one) for one in differences], '{:.2g}')}"
+    text = f"{'lower' if differences[0] < 0 else 'higher'} by {_span([abs(one) for one in differences], _rounded)}"
     # A share means something only of an error, which is positive and best at zero.
     if criterion.direction == "minimize" and min(baselines) > 0:
         shares = [abs(difference) / baseline for difference, baseline in zip(differences, baselines, strict=True)]
-        text += f" ({_span(shares, '{:.0%}' if min(shares) >= 0.01 else '{:.2%}')})"
+        form = "{:.0%}" if min(shares) >= 0.01 else "{:.2%}"
+        text += f" ({_span(shares, form.format)})"
     return text
 
 
-def _span(values: list[float], form: str) -> str:
-    return " to ".join(dict.fromkeys(form.format(float(f"{value:.3g}")) for value in (min(values), max(values))))
+def _span(values: list[float], as_text: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(as_text, (min(values), max(values)))))
+
+
+def _rounded(value: float, digits: int = 2) -> str:
+    """As 1200, and not 1.2e+03."""
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
@@ -92,10 +113,10 @@ def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
     repeats = answer.conditions[0].arm(comparison.arm).repeats
     if advice.limited_by is Limit.SEEDS:
         limit = "seeds"
-        futile = f"more test data alone cannot bring it under ±{advice.least_with_test_data_alone:.2g}"
+        futile = f"more test data alone cannot bring it under ±{_rounded(advice.least_with_test_data_alone)}"
     else:
         limit = "the test data"
-        futile = f"more repeats alone cannot bring it under ±{advice.least_with_repeats_alone:.2g}"
+        futile = f"more repeats alone cannot bring it under ±{_rounded(advice.least_with_repeats_alone)}"
     more = [
         f"{advice.repeats} repeats" if advice.repeats > repeats else "the same repeats",
         f"{advice.test_data_factor:g} times the test data" if advice.test_data_factor > 1 else "the same test data",
@@ -103,5 +124,5 @@ def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
     outcome = "which settles it if the difference stays as it is" if advice.settles else "which would not settle it"
     return (
         f"{subject} is limited by {limit}: {futile}. "
-        f"With {' and '.join(more)}, expect ±{advice.half_width:.2g}, {outcome}."
+        f"With {' and '.join(more)}, expect ±{_rounded(advice.half_width)}, {outcome}."
     )
