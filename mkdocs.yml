@@ -11,12 +11,21 @@ exclude_docs: |
   __pycache__/
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 markdown_extensions:
+  - attr_list
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
-hooks: [docs/tools/source_layout.py]
+hooks:
+  - docs/tools/source_layout.py
+  - docs/tools/notebook_pages.py
+  - docs/tools/narrow_tables.py
+  - docs/tools/search_options.py
+extra_javascript: [search-options.js]
+extra_css: [tables.css]
 plugins:
-  - search
+  - search:
+      # Punctuation ends a word, so that `learning_rate` is found in `training.learning_rate`.
+      separator: '[\s\-,:;=\[\](){}"`/]+|\.(?!\d)|&[lg]t;'
   - mkdocstrings:
       handlers:
         python:
@@ -37,6 +46,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - Notebook: examples/notebook.md
   - Using it: [specs.md, results.md, your-data.md, searches.md, models.md, clusters.md, reliability.md]
   - Kinds: [halo-mass.md, findings.md, pikan.md, lensing.md, shear-catalogues.md]
   - Reference: [spec-reference.md, {Commands: commands.md}, api.md, extending.md, architecture.md, benchmarks.md]

@@ -14,6 +14,7 @@ import nbformat
 import pandas as pd
 import pytest
 from helpers import REPOSITORY, dmreg, install
+from manual import build_manual
 from nbclient import NotebookClient
 
 from dmreg import runners
@@ -26,11 +27,7 @@ EXAMPLES = REPOSITORY / "docs" / "examples"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
-    done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return folder
+    return build_manual(tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(scope="module")
@@ -73,14 +70,31 @@ def test_the_command_reference_is_current():
     assert subprocess.check_output(command, text=True) == (REPOSITORY / "docs" / "commands.md").read_text()
 
 
+def test_no_summary_of_a_command_is_cut_short():
+    reference = (REPOSITORY / "docs" / "commands.md").read_text(encoding="utf-8")
+    for text in (dmreg("--help").stdout, dmreg("cache", "--help").stdout, reference):
+        assert "Commands" in text
+        assert [line for line in text.splitlines() if line.endswith(("...", "…")) and "[OPTIONS]" not in line] == []
+
+
 def test_the_command_gives_its_version():
     assert dmreg("--version").stdout == "dmreg 0.1.0\n"
 
 
-def test_the_notebook_shows_tables_and_a_figure():
-    notebook = NotebookClient(nbformat.read(EXAMPLES / "notebook.ipynb", 4), timeout=300).execute()
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+def outputs_of(notebook):
+    return [output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
+
+
+def table_headings(outputs):
+    return [re.findall("<th>(.*?)</th>", data.get("text/html", "")) for data in outputs]
+
+
+def test_the_notebook_shows_tables_and_a_figure_and_was_saved_with_them():
+    saved = outputs_of(nbformat.read(EXAMPLES / "notebook.ipynb", 4))
+    shown = outputs_of(NotebookClient(nbformat.read(EXAMPLES / "notebook.ipynb", 4), timeout=300).execute())
     assert [sum(kind in data for data in shown) for kind in ("text/html", "image/png")] == [3, 1]
+    assert [set(data) for data in saved] == [set(data) for data in shown]
+    assert table_headings(saved) == table_headings(shown)
 
 
 def test_a_fourth_kind_gets_everything_from_its_entry_point(monkeypatch, request):

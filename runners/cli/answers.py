@@ -57,7 +57,7 @@ def bundle(
     force: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Pack an answer, its runs and models in one file."""
+    """Pack an answer into one file. The file also holds the answer's runs and models."""
     from ..workflows import bundle as workflow
 
     file = workflow.bundle(name, out, force=force)

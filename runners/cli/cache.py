@@ -50,7 +50,7 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove the entries that no logged run was computed from."""
+    """Remove entries that no logged run used."""
     from rich.filesize import decimal
 
     from ...store.home import Home

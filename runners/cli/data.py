@@ -36,7 +36,7 @@ def inspect(
     ignore: Annotated[list[str] | None, _setting("a column to leave unused. May be repeated")] = None,
     as_json: Json = False,
 ) -> None:
-    """Say how a snapshot, a halo catalogue or a shear catalogue is understood."""
+    """Say how dmreg reads a file. It may be a snapshot, a halo catalogue or a shear catalogue."""
     from ...store.formats.halos.opening import find_catalogue
     from ...store.formats.snapshots.header import Units
     from ...store.formats.table import is_table
@@ -64,7 +64,7 @@ def score(
     truth: Annotated[Path, typer.Argument(help="The true halos, as in Training_halos.csv.")],
     as_json: Json = False,
 ) -> None:
-    """Score halo positions with the Dark Worlds metric."""
+    """Compute the Dark Worlds metric. It scores predicted halo positions against the true ones."""
     from ...store.formats.dark_worlds import for_skies, read_predictions, read_truth
     from ..lensing import score as metric
 

@@ -64,7 +64,7 @@ def study(
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Run or resume the spec's Optuna search, and test its best trial."""
+    """Run or resume the spec's search. Optuna proposes the trials, and the best one is then tested."""
     from ..workflows.study import study
 
     result = study(
@@ -96,7 +96,7 @@ def _trial_row(trial: dict[str, Any], result: "StudyResult") -> list[str]:
 
 
 def plan(spec: SpecPath, overrides: Overrides = None, _plug_ins: PlugIns = None, as_json: Json = False) -> None:
-    """Check the data files, and list the stages with their rough cost."""
+    """List the stages and their rough cost. It also checks the data files."""
     from rich.filesize import decimal
 
     from ..workflows import plan as workflow

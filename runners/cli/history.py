@@ -151,7 +151,7 @@ def export(
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Write figures as PDF, and tables as CSV and LaTeX."""
+    """Write figures and tables into a folder. Figures are PDF, and tables are CSV and LaTeX."""
     from ..workflows import export as workflow
 
     files = workflow.export(name, out, force=force)
@@ -168,7 +168,7 @@ def reproduce(
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Recompute a run without the cache, and check its metrics and tables."""
+    """Recompute a run, and check its results. It uses no cache, and compares every metric and table with the logged one."""
     from ..workflows import reproduce as workflow
 
     result = workflow.reproduce(name, overrides or (), device=device)

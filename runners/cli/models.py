@@ -30,7 +30,7 @@ def promote(
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Register a run's model and give it an alias, if it passes the gates."""
+    """Register a run's model under an alias. The model must first pass the gates."""
     from ..workflows import promote as workflow
 
     if rollback == (run is not None):
@@ -117,7 +117,7 @@ def _param(text: str, types: dict[str, type]) -> tuple[str, Any]:
 
 
 def serve(model: ModelName, port: Annotated[int, typer.Option(min=1, max=65535)] = 5001) -> None:
-    """Serve a registered model on loopback, with MLflow's scoring protocol."""
+    """Serve a registered model over HTTP. It listens on loopback, with MLflow's scoring protocol."""
     from ...registry import load_model
     from ...registry.models import serving
 

@@ -11,7 +11,7 @@ from .options import Json, Overrides, PlugIns, SpecPath
 
 
 def validate(spec: SpecPath, overrides: Overrides = None, _plug_ins: PlugIns = None, as_json: Json = False) -> None:
-    """Check a spec and each of its runs, without reading data files."""
+    """Check a spec and each of its runs. It reads no data files."""
     loaded = specs.load(spec, overrides or ())
     runs = len(specs.expand(loaded))
     if as_json:
@@ -39,7 +39,7 @@ def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a reference of the fields instead.")] = False,
     _plug_ins: PlugIns = None,
 ) -> None:
-    """Print the JSON Schema of specs, for an editor."""
+    """Print the JSON Schema of specs. An editor can check and complete a spec with it."""
     from ...specs.schema import json_schema, reference
 
     if markdown:
