@@ -168,7 +168,7 @@ def reproduce(
     _plug_ins: PlugIns = None,
     as_json: Json = False,
 ) -> None:
-    """Recompute a run, and check its results. It uses no cache, and compares every metric and table with the logged one."""
+    """Recompute a run, and check its results. It uses no cache, and compares every metric and table."""
     from ..workflows import reproduce as workflow
 
     result = workflow.reproduce(name, overrides or (), device=device)
