@@ -42,6 +42,13 @@ def test_it_builds_in_strict_mode_and_loads_nothing_from_the_network(site):
     assert [found for page in pages.values() for found in remote.findall(page)] == []
 
 
+def test_every_picture_is_on_a_page(site):
+    pages = "".join(path.read_text(encoding="utf-8") for path in site.rglob("*.html"))
+    pictures = [path.name for path in (REPOSITORY / "docs" / "images").iterdir()]
+    assert "result.png" in pictures
+    assert [name for name in pictures if f'images/{name}"' not in pages] == []
+
+
 def test_the_api_page_shows_signatures_docstrings_and_the_comments_on_fields(api_page):
     text = " ".join(html.unescape(re.sub("<[^>]+>", "", api_page)).split())
     assert "load(spec: SpecSource, overrides: Iterable[str] = ()) -> Spec" in text

@@ -113,7 +113,7 @@ def test_every_summary_of_a_command_is_whole(page):
     assert [text for text in summaries.all_inner_texts() if text.endswith(("...", "…"))] == []
 
 
-@pytest.mark.parametrize("kind", ["halo-mass"])
-def test_a_kind_has_a_picture_on_its_page(page, kind):
+@pytest.mark.parametrize(("kind", "picture"), [("halo-mass", "result.png")])
+def test_a_kinds_pictures_are_on_its_page(page, kind, picture):
     page.goto(f"{kind}/")
-    expect(page.locator("article").get_by_role("img").first).to_be_visible()
+    expect(page.locator(f"article img[src$='/{picture}']")).to_be_visible()
