@@ -1,5 +1,6 @@
 """A MkDocs hook. Each notebook gets a page, made from its saved outputs, and stays in the site as a download."""
 
+import io
 from pathlib import PurePosixPath
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -11,7 +12,7 @@ from nbconvert import MarkdownExporter
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     for notebook in [file for file in files if file.src_uri.endswith(".ipynb")]:
         path = PurePosixPath(notebook.src_uri)
-        text, resources = MarkdownExporter().from_filename(notebook.abs_src_path, {"unique_key": path.stem})
+        text, resources = MarkdownExporter().from_file(io.StringIO(notebook.content_string), {"unique_key": path.stem})
         title, _, body = text.partition("\n")
         page = f'{title}\n\n[Download this notebook]({path.name}){{download="{path.name}"}}\n{body}'
         files.append(File.generated(config, str(path.with_suffix(".md")), content=page))
