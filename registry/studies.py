@@ -1,8 +1,9 @@
 """Optuna's storage, in a home or on PostgreSQL. It holds finished trials only, so a kill leaves none RUNNING."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import optuna
@@ -17,6 +18,16 @@ from .tracking.local_store import open_database
 from .tracking.store import require_database
 
 FINGERPRINT = "dmreg.fingerprint"
+VERSION = "dmreg.version"  # dmreg 0.1 did not record it
+CODE_PART = "stage code"
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """What decides a study's trials."""
+
+    parts: Mapping[str, str]  # a hash of each. Those after CODE_PART change with it
+    version: str  # of dmreg
 
 
 def storage_url(home: Home) -> str:
@@ -54,20 +65,36 @@ def _advisory_lock(url: str, name: str) -> Iterator[None]:
         yield
 
 
-def open_study(url: str, name: str, directions: Sequence[Any], fingerprint: Mapping[str, str]) -> optuna.Study:
-    """Optuna itself would resume under a changed range or direction, and mix trials that cannot be compared."""
+def open_study(
+    url: str, name: str, directions: Sequence[Any], fingerprint: Fingerprint, confirm: Callable[[optuna.Study], None]
+) -> optuna.Study:
+    """Optuna itself would resume under a changed range or direction, and mix trials that cannot be compared.
+
+    An upgrade of dmreg changes the code, but seldom the numbers. Then `confirm` must raise unless they are the same.
+    """
     storage = RDBStorage(url)
     if name in optuna.get_all_study_names(storage):
         study = optuna.load_study(study_name=name, storage=storage)
         if study.trials:
             known = study.user_attrs.get(FINGERPRINT, {})
-            if changed := [part for part, value in fingerprint.items() if known.get(part) != value]:
-                raise InputError(
-                    f"The {changed[0]} changed since the study {name!r} began, so its trials cannot be mixed with new "
-                    "ones. Undo the change, or start anew under another name: --set name=NEW_NAME"
-                )
-            return study
+            if not (changed := [part for part, value in fingerprint.parts.items() if known.get(part) != value]):
+                return study
+            if changed[0] != CODE_PART or study.user_attrs.get(VERSION) == fingerprint.version:
+                raise changed_study(name, changed[0])
+            confirm(study)
+            return _marked(study, fingerprint)
         optuna.delete_study(study_name=name, storage=storage)
-    study = optuna.create_study(study_name=name, storage=storage, directions=directions)
-    study.set_user_attr(FINGERPRINT, dict(fingerprint))
+    return _marked(optuna.create_study(study_name=name, storage=storage, directions=directions), fingerprint)
+
+
+def changed_study(name: str, part: str, evidence: str = "") -> InputError:
+    return InputError(
+        f"The {part} changed since the study {name!r} began, so its trials cannot be mixed with new ones. "
+        f"{evidence}Undo the change, or start anew under another name: --set name=NEW_NAME"
+    )
+
+
+def _marked(study: optuna.Study, fingerprint: Fingerprint) -> optuna.Study:
+    study.set_user_attr(FINGERPRINT, dict(fingerprint.parts))
+    study.set_user_attr(VERSION, fingerprint.version)
     return study

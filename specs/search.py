@@ -68,5 +68,5 @@ class Search(Section):
     batch: int = Field(
         default=4, ge=1, le=1000, description="Trials proposed together, which workers run side by side."
     )
-    prune: bool = Field(default=False, description="Whether a trial stops early if it trails most earlier ones.")
+    prune: bool = Field(default=False, description="Whether a trial stops early if it is far behind an earlier one.")
     seed: Seed = Field(default=0, description="Of the sampler.")

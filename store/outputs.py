@@ -57,6 +57,14 @@ def set_aside_foreign(folder: Path, drafts: Path) -> list[Path]:
     return kept
 
 
+def remove_outdated(folder: Path, drafts: Path) -> None:
+    """Removes the files that dmreg wrote there and that `drafts` lacks, unless the user has edited them."""
+    ledger = _read_ledger(folder)
+    for path in folder.iterdir():
+        if path.is_file() and not (drafts / path.name).exists() and sha256(path) in ledger.get(path.name, ()):
+            path.unlink()
+
+
 def _checksum(path: Path) -> str | None:
     """None where there is nothing, and empty for a link that leads nowhere."""
     if path.is_dir():

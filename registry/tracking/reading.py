@@ -18,7 +18,7 @@ from ..inventory import LostFiles
 from ..models.logging import fetch_model, model_location
 from .answers import list_answers
 from .contents import RunFiles, download_files
-from .records import ARM_TAG, FAMILY_TAG, KIND_TAG, ORIGINAL_TAG, RunRecord, Status
+from .records import ARM_TAG, FAMILY_TAG, KIND_TAG, ORIGINAL_TAG, TESTED_TAG, RunRecord, Status
 from .store import TrackingStore, paged, runs_with_ids
 
 MAX_NAMESAKES = 1000
@@ -127,6 +127,9 @@ class RunReader:
             # The name of a first repeat leaves out its number.
             named = self._matching(f"attributes.run_name = {quoted(reference.removesuffix('/0'))}")
             found = [run for run in named if run.labels.repeat == 0]
+        if not found and reference.endswith("/best"):
+            study = quoted(reference.removesuffix("/best"))
+            found = self._matching(f"attributes.run_name = {study} AND tags.`{TESTED_TAG}` = 'true'")
         found = self._latest(found)
         if re.fullmatch("[0-9a-f]{1,32}", reference):
             by_id = self._matching(f"attributes.run_id LIKE '{reference}%'")

@@ -13,6 +13,7 @@ from ..models.logging import model_id
 
 KIND_TAG = "dmreg.kind"
 ARM_TAG = "arm"
+TESTED_TAG = "dmreg.best_tested"  # on the run that tested a study's best trial
 FAMILY_TAG = "dmreg.family"
 JUDGING_TAG = "dmreg.judging"
 SOURCE_TAG = "dmreg.source_sha256"
@@ -21,6 +22,8 @@ NOTE_TAG = "mlflow.note.content"  # the description that the UI shows, and lets 
 ANSWER_TAG = "dmreg.answer"  # the last answer that rested on a run
 VERDICT_TAG = "verdict"  # of its arm, in that answer
 ORIGINAL_TAG = "dmreg.original_id"  # of an imported run
+BEST_TAG = "dmreg.best"  # on a study's best trial
+SEARCHED_TAG = "dmreg.searched"  # the fields that a study searched, with commas between them
 PLAIN_TAGS = (ARM_TAG, "condition", "repeat", "description", VERDICT_TAG)  # dmreg's own, named for people
 MAX_CONDITION_LENGTH = 4000
 

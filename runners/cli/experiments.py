@@ -8,6 +8,7 @@ import typer
 from ... import specs
 from ...specs.runs import value_label
 from ..reporting.terminal import print_json, print_report, print_table
+from ..text import printable
 from .home import open_home
 from .options import Cluster, Device, Json, Overrides, PlugIns, Scheduler, SpecPath, Workers
 
@@ -74,18 +75,19 @@ def study(
         print_json(result.as_json())
         return
     rows = [_trial_row(trial, result) for trial in result.records]
-    print_table(["trial", *result.best["params"], *result.objectives, ""], [rows])
-    typer.echo(f"\nThe best trial, on the test data, is the run {result.best['run_id'][:8]}:\n")
+    best = result.best
+    print_table(["trial", *best["params"], *result.objectives, ""], [rows])
+    chosen = ", ".join(f"{field} = {_short(value)}" for field, value in best["params"].items())
+    typer.echo(printable(f"\nTrial {best['number']} is the best on the validation data, with {chosen}."))
+    typer.echo(printable(f"On the test data it is the run {result.name}/best ({best['run_id'][:8]}):\n"))
     _print_answer(result.test.shown, stderr=False)
-    typer.echo(
-        f"Spec:   {result.best_spec}\nPlots:  {', '.join(path.name for path in result.figures.values())}, beside it"
-    )
+    typer.echo(f"Spec:   {result.best_spec}\nTrials: {result.table}, with {len(result.figures)} figures beside it")
     typer.echo(f"Optuna: optuna.load_study(study_name={result.name!r}, storage={result.storage!r})")
 
 
 def _trial_row(trial: dict[str, Any], result: "StudyResult") -> list[str]:
     values = trial["value"] if isinstance(trial["value"], list) else [trial["value"]] * len(result.objectives)
-    params = [f"{value:.4g}" if isinstance(value, float) else value_label(value) for value in trial["params"].values()]
+    params = map(_short, trial["params"].values())
     if trial is result.best:
         mark = "best"
     elif trial["number"] in result.pareto and len(values) > 1:
@@ -93,6 +95,10 @@ def _trial_row(trial: dict[str, Any], result: "StudyResult") -> list[str]:
     else:
         mark = {"COMPLETE": "", "PRUNED": "pruned", "FAIL": "failed"}[trial["state"]]
     return [str(trial["number"]), *params, *("" if value is None else f"{value:.5g}" for value in values), mark]
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else value_label(value)
 
 
 def plan(spec: SpecPath, overrides: Overrides = None, _plug_ins: PlugIns = None, as_json: Json = False) -> None:

@@ -158,6 +158,10 @@ KIND = Kind(
     overview=f"{__package__}.figures.arms:overview",
     contrasts=f"{__package__}.score:contrasts",
     read_input=f"{__package__}.predict:read_input",
+    rounded={
+        "image.resolution": f"{__package__}.boxes.rounding:resolution",
+        "training.batch_size": f"{__package__}.boxes.rounding:batch_size",
+    },
     counts=("parameters",),
     curve="watched_mse",
     cite=(

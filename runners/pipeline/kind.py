@@ -64,6 +64,8 @@ class Kind:
     curve: str | None = None  # a metric that a fit reports, lower being better, by which a trial can be pruned
     cite: tuple[str, ...] = ()  # papers, for a report and a model's card
     terms: Mapping[str, str] = field(default_factory=dict)  # what its words and symbols mean, for a report
+    # For each dotted field that a run rounds, spec -> the value that it uses. A study tries and reports those values.
+    rounded: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def metric_labels(self) -> dict[str, str]:

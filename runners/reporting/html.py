@@ -18,6 +18,7 @@ from .charts import png, style
 from .conclusion import advice_lines, conclusion
 from .drawing import CAPTIONS
 from .forest import forest_plot
+from .study_figures import study_caption
 
 if TYPE_CHECKING:
     from ...registry.tracking.answers import AnswerOrigin
@@ -32,7 +33,7 @@ class PageParts:
 
     sections: list[Section[Path]]
     overview: Path | None = None
-    study_figures: Sequence[Path] = ()
+    study: Sequence[Path] = ()  # its figures, and its table of trials
     origin: "AnswerOrigin | None" = None  # None for runs that `compare` sets side by side, as is `spec`
     spec: str | None = None
 
@@ -49,7 +50,8 @@ def page(answer: Answer, parts: PageParts) -> str:
         table=answer_table(answer),
         forest=forest_image,
         overview=_figures(parts.overview) if parts.overview else [],
-        study=[(_inline(path.read_bytes()), path.stem) for path in parts.study_figures],
+        study=[(_inline(path.read_bytes()), study_caption(path.stem)) for path in parts.study if path.suffix == ".png"],
+        trials=[pd.read_csv(path) for path in parts.study if path.suffix == ".csv"],
         sections=parts.sections,
         origin=parts.origin,
         spec=parts.spec,

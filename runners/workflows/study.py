@@ -12,22 +12,21 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ... import specs
 from ...registry.studies import alone_with, open_study, storage_url
-from ...registry.tracking.store import explained, without_credentials
-from ...specs.errors import InputError, RunError
-from ...specs.loading.reading import dump
+from ...registry.tracking.store import TrackingStore, explained, without_credentials
+from ...registry.tracking.trials import mark_best, mark_searched, mark_tested
+from ...specs.errors import InputError
 from ...specs.runs import changed
 from ...store.files import file_name
 from ...store.home import Home
-from ...store.outputs import drafts_for, set_aside_foreign
 from ..execution.backend import Backend
 from ..execution.choosing import open_backend
 from ..execution.runs import prepare
 from ..pipeline.plan import Plan
-from ..reporting.study_figures import draw_study
 from .result import Result
-from .run import Search, run_on
+from .run import RunFailed, Search, run_on
 from .search.checks import checked_probes, fingerprint, objectives
-from .search.proposals import Space
+from .search.findings import best_trial, view_of, write_files
+from .search.space import Space
 from .search.trials import TrialRunner
 
 
@@ -43,6 +42,7 @@ class StudyResult:
     pareto: list[int]  # the numbers of the trials that no other beats on every objective
     best_spec: Path
     figures: dict[str, Path]
+    table: Path  # of the trials, as CSV
     test: Result  # the best trial's run
 
     @property
@@ -88,47 +88,49 @@ def study(
         directions = objectives(base)
         marks = fingerprint(base, checked_probes(base, backend), directions)
         url = storage_url(place)
+        runner = TrialRunner(base, space, directions, backend)
         with alone_with(place, url, spec.name):
-            stored = open_study(url, spec.name, list(directions.values()), marks)
+            stored = open_study(url, spec.name, list(directions.values()), marks, runner.confirm)
             backend.progress.say(f"optuna.load_study(study_name={spec.name!r}, storage={without_credentials(url)!r})")
-            TrialRunner(base, space, directions, backend).fill(stored, trials or spec.search.trials)
-        return _conclude(spec, space, directions, stored, without_credentials(url), backend)
+            runner.fill(stored, trials or spec.search.trials)
+            return _conclude(space, directions, stored, without_credentials(url), backend)
 
 
 def _conclude(
-    spec: specs.Spec, space: Space, directions: dict[str, str], stored: optuna.Study, url: str, backend: Backend
+    space: Space, directions: dict[str, str], stored: optuna.Study, url: str, backend: Backend
 ) -> StudyResult:
-    best = _best_trial(stored, directions)
-    best_spec = changed(spec, space.values(best.params))
-    folder = backend.home.root / "studies" / file_name(spec.name)
-    with drafts_for(folder, is_input=lambda path: False) as drafts:
-        (drafts / "best.yaml").write_text(dump(best_spec.model_dump(mode="json", exclude={"search"})), "utf-8")
-        figures = {name: folder / f"{name}.png" for name in draw_study(stored, list(directions), drafts)}
-        for kept in set_aside_foreign(folder, drafts):
-            backend.progress.say(f"A file that dmreg did not write was in the way, and is now {kept}")
-    test = run_on(backend, specs.check(best_spec), search=Search(spec, list(figures.values())))
-    run_id = str(test.outcomes[0].run_id)
+    name = space.spec.name
     records = [_record(trial, space) for trial in stored.trials]
+    best = records[best_trial(stored).number]
+    store = TrackingStore(backend.home)
+    with store.explained():
+        mark_searched(store, name, filter(None, (record["run_id"] for record in records)), list(space.search.space))
+        mark_best(store, name, best["run_id"])
+
+    best_spec = changed(space.spec, best["params"])
+    view = view_of(stored, space, directions)
+    files = write_files(view, best_spec, backend.home.root / "studies" / file_name(name), backend.progress.say)
+    # The answer's spec runs the trials that there are, whatever number was asked for.
+    searched = space.spec.model_copy(update={"search": space.search.model_copy(update={"trials": len(records)})})
+    test = _test(best_spec, Search(searched, [*files.figures.values(), files.table]), store, backend)
     # The best trial's run on the test data holds all that the trial's own does, and can be promoted.
-    records[best.number]["run_id"] = run_id
+    best["run_id"] = str(test.outcomes[0].run_id)
     pareto = [trial.number for trial in stored.best_trials]
     return StudyResult(
-        spec.name, url, list(directions), records, records[best.number], pareto, folder / "best.yaml", figures, test
+        name, url, list(directions), records, best, pareto, files.best_spec, files.figures, files.table, test
     )
 
 
-def _best_trial(stored: optuna.Study, directions: dict[str, str]) -> FrozenTrial:
-    """On the first objective; the others break ties."""
-
-    def costs(trial: FrozenTrial) -> list[float]:
-        pairs = zip(trial.values, directions.values(), strict=True)
-        return [value if direction == "minimize" else -value for value, direction in pairs]
-
-    complete = stored.get_trials(states=[TrialState.COMPLETE])
-    if not complete:
-        error = stored.trials[-1].user_attrs["error"]
-        raise RunError(f"No trial of {stored.study_name} finished. The last failed with: {error}")
-    return min(complete, key=costs)
+def _test(best: specs.Spec, search: Search, store: TrackingStore, backend: Backend) -> Result:
+    try:
+        result = run_on(backend, specs.check(best), search=search)
+    except RunFailed:
+        with store.explained():
+            mark_tested(store, best.name, None)
+        raise
+    with store.explained():
+        mark_tested(store, best.name, result.outcomes[0].run_id)
+    return result
 
 
 def _record(trial: FrozenTrial, space: Space) -> dict[str, Any]:
@@ -136,7 +138,7 @@ def _record(trial: FrozenTrial, space: Space) -> dict[str, Any]:
     return {
         "number": trial.number,
         "state": trial.state.name,
-        "params": space.values(trial.params),
+        "params": dict(space.values(trial.params)),
         "value": value[0] if value and len(value) == 1 else value,
         "run_id": trial.user_attrs["run_id"],
         "error": trial.user_attrs["error"],

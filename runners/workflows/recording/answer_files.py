@@ -36,6 +36,5 @@ def write_answer_files(files: AnswerFiles, new: NewAnswer, plan: Plan, runs: lis
     for path in new.study:
         files.study.mkdir(exist_ok=True)
         shutil.copyfile(path, files.study / path.name)
-    study_figures = [path for path in new.study if path.suffix == ".png"]
-    parts = PageParts(new.sections, new.overview, study_figures, origin, new.spec)
+    parts = PageParts(new.sections, new.overview, new.study, origin, new.spec)
     files.page.write_text(page(new.answer, parts), encoding="utf-8")

@@ -1,12 +1,15 @@
 """What must hold for a study's trials to be comparable with each other."""
 
 from .... import specs
+from ....registry.studies import CODE_PART, Fingerprint
 from ....specs.errors import InputError
 from ....specs.loading.messages import choose_from
 from ....specs.runs import changed
 from ....store.files import digest
 from ...execution.backend import Backend
+from ...execution.job import package_versions
 from ...pipeline.plan import Plan
+from ...pipeline.source import PROJECT
 
 
 def objectives(base: Plan) -> dict[str, str]:
@@ -61,7 +64,7 @@ def checked_probes(base: Plan, backend: Backend) -> list[Plan]:
     return probes
 
 
-def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> dict[str, str]:
+def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> Fingerprint:
     """A hash of each thing that decides the trials. The base spec's covers the inputs and the code too, so those two
     come first, to name the cause."""
     search = base.spec.search
@@ -73,7 +76,7 @@ def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> d
         "objective": list(directions.items()),
         "search's seed, batch or pruning": [search.seed, search.batch, search.prune],
         "input data": sorted(map(base.graph.files.sha256, files)),
-        "stage code": sorted(code),
+        CODE_PART: sorted(code),
         "base spec": [base.graph.identify([run.score for run in base.runs]), _targets(base)],
     }
-    return {name: digest(part) for name, part in parts.items()}
+    return Fingerprint({name: digest(part) for name, part in parts.items()}, package_versions()[PROJECT])

@@ -1,6 +1,7 @@
 """Runs the trials of a study."""
 
 import json
+import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
@@ -10,16 +11,21 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from .... import specs
+from ....registry.studies import changed_study
 from ....specs.errors import InputError, Stopped
 from ....specs.runs import changed
 from ... import interrupts
+from ...analysis.agreement import numbers_agree
+from ...analysis.scores import Scores
 from ...execution.backend import Backend, Executor
 from ...execution.resources import NoMemory, require_memory
-from ...execution.runs import execute_run, raise_unless_runs_fault
+from ...execution.runs import execute_run, prepare, raise_unless_runs_fault
 from ...pipeline.plan import Plan
 from ..recording.recorder import Recorder
 from .checks import require_same_targets
-from .proposals import Pruning, Space
+from .proposals import propose
+from .pruning import Pruning
+from .space import Space
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,31 @@ class TrialRunner:
             earlier = finished[:first]
             batch = [trial.params for trial in finished[first:]]
             while len(batch) < min(size, trials - first):
-                batch.append(self.space.propose(earlier, list(self.directions.values()), batch))
+                batch.append(propose(self.space, earlier, list(self.directions.values()), batch))
             waiting = [(number, params) for number, params in enumerate(batch, first) if number >= len(finished)]
             for trial in self.backend.map(partial(self._run, earlier), waiting):
                 study.add_trial(trial)
+
+    def confirm(self, study: optuna.Study) -> None:
+        """Computes each finished trial again, and raises unless it gives the stored objectives. It records no run."""
+        complete = study.get_trials(states=[TrialState.COMPLETE])
+        self.backend.progress.say(f"Another version of dmreg began this study. Checking its {len(complete)} results.")
+        for trial, found in zip(complete, self.backend.map(self._recomputed, complete), strict=True):
+            for name, stored, value in zip(self.directions, trial.values, found, strict=True):
+                if not numbers_agree(stored, value):
+                    evidence = f"Trial {trial.number} had {name} = {stored:.7g}, and now has {value:.7g}. "
+                    raise changed_study(study.study_name, "stage code or the base spec", evidence)
+
+    def _recomputed(self, trial: FrozenTrial) -> list[float]:
+        plan = self._plan(trial.number, self.space.values(trial.params))
+        executor = prepare(plan, self.backend)
+        executor.expect(plan.results)
+        scores = [Scores.load(executor.ensure(run.score).folder) for run in plan.runs]
+        return [fmean(score.metrics.get(name, math.nan) for score in scores) for name in self.directions]
+
+    def _plan(self, number: int, changes: dict[str, Any]) -> Plan:
+        spec = changed(self.base.spec, changes).model_copy(update={"arms": {f"trial-{number}": {}}})
+        return Plan(specs.check(spec), self.backend.home, tested=False)
 
     def _run(self, earlier: list[FrozenTrial], numbered: tuple[int, dict[str, Any]]) -> FrozenTrial:
         number, params = numbered
@@ -68,8 +95,7 @@ class TrialRunner:
 
     def _attempt(self, number: int, earlier: list[FrozenTrial], changes: dict[str, Any]) -> Attempt:
         try:
-            spec = changed(self.base.spec, changes).model_copy(update={"arms": {f"trial-{number}": {}}})
-            plan = Plan(specs.check(spec), self.backend.home, tested=False)
+            plan = self._plan(number, changes)
         except (InputError, ValueError) as error:
             interrupts.check()
             problems = " ".join(problem.message for problem in getattr(error, "problems", ()))
@@ -77,7 +103,8 @@ class TrialRunner:
         require_same_targets(self.base, plan, " with ".join(changes))
         executor = self.backend.executor(plan.graph)
         recorder = Recorder(plan, self.backend.progress.say)
-        pruning = Pruning(earlier, plan.kind.curve or "", plan.runs[0].stages.fit.cost.steps or 1)
+        rivals = [trial.intermediate_values for trial in earlier if trial.state == TrialState.COMPLETE]
+        pruning = Pruning(rivals, plan.kind.curve or "", plan.runs[0].stages.fit.cost.steps or 1)
         try:
             attempt = Attempt(TrialState.COMPLETE, self._objectives(plan, executor, recorder, pruning), pruning.values)
         except Stopped:

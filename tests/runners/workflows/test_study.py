@@ -8,7 +8,8 @@ from helpers import SUPPORT, dmreg, dmreg_json, finish, mlflow_runs, start, wait
 
 from dmreg import specs
 from dmreg.runners import run, study
-from dmreg.runners.workflows.search.proposals import Space
+from dmreg.runners.workflows.search.proposals import propose
+from dmreg.runners.workflows.search.space import Space
 
 SEARCH = "kind: toy\nname: line\nsearch: {trials: 4, space: {shrink: {low: -0.3, high: 2}}}\n"
 
@@ -29,7 +30,7 @@ def test_a_study_finds_the_optimum_on_validation_data_and_tests_only_that(write)
     (again,) = run(result.best_spec, quiet=True).outcomes
     assert (again.cached, again.run_id) == (True, result.best["run_id"])
     assert optuna.load_study(study_name=result.name, storage=result.storage).best_value == result.best["value"]
-    assert sorted(name for name, path in result.figures.items() if path.stat().st_size) == ["history", "importance"]
+    assert [name for name, path in result.figures.items() if path.stat().st_size] == ["history", "objective_by_shrink"]
 
 
 def test_a_killed_study_ends_as_an_unbroken_one(write, tmp_path):
@@ -100,7 +101,7 @@ def test_each_type_of_field_gets_its_distribution(write):
         "optimiser": {"choices": [{"type": "adam"}, {"type": "lbfgs", "steps": 3}]},
     }
     space = Space(specs.load(write(json.dumps({"kind": "pikan", "search": {"space": space}}))))
-    values = space.values(space.propose([], ["minimize"]))
+    values = space.values(propose(space, [], ["minimize"]))
     assert [type(value) for value in values.values()] == [list, int, float, dict]
     assert values["chunks.count"] % 4 == 0
 

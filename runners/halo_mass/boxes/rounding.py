@@ -1,0 +1,43 @@
+"""The fields that a run rounds to whole voxels. Each function gives a value that the run would use just as it is."""
+
+from itertools import chain
+
+from ....specs.halo_boxes import BuiltinSimulation
+from ....specs.halo_learning import IMAGE_POISSON
+from ....specs.halo_mass import HaloMassSpec
+from ..building import build
+from ..recipe import Part
+from .file_sources import file_sources
+from .sources import Sources, builtin_sources
+
+
+def resolution(spec: HaloMassSpec) -> float:
+    """A voxel's side. Where that differs from box to box, no one number is truer than the spec's."""
+    sizes = {source.box.size for source in chain(*_sources(spec).values())}
+    sides = {size / spec.image.voxels(size) for size in sizes}
+    return sides.pop() if len(sides) == 1 else spec.image.resolution
+
+
+def batch_size(spec: HaloMassSpec) -> int | None:
+    """Training takes a whole number of crops, each a cube of voxels."""
+    wanted = spec.training.batch_size
+    if wanted is None or IMAGE_POISSON in spec.image.channels:  # whose crops are of one voxel
+        return wanted
+    network = build(Part(spec.model.implementation, spec.model.implementation_options()), spec.image.size, [False], 1)
+    smallest_box = min(spec.image.voxels(source.box.size) for source in _sources(spec)["train"])
+    widest = max(1, min(network.images_per_side, smallest_box // network.stride))
+
+    def used(asked: int) -> int:
+        crop = min(widest, int(asked ** (1 / 3) + 1e-9)) ** 3
+        return crop * round(asked / crop)
+
+    # A size that was rounded up may allow a larger crop, and so be rounded again.
+    while used(wanted) != wanted:
+        wanted = used(wanted)
+    return wanted
+
+
+def _sources(spec: HaloMassSpec) -> Sources:
+    if isinstance(spec.simulation, BuiltinSimulation):
+        return builtin_sources(spec, spec.simulation)
+    return file_sources(spec, spec.simulation)
