@@ -4,6 +4,7 @@ Each pool of trials is trained once, to the end, into the home's cache. Random s
 their curves are played to the rule. Only validation data is used.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

@@ -32,7 +32,8 @@ def trials_table(trials: Sequence[Trial], objectives: Sequence[str]) -> pd.DataF
 
     def row(trial: Trial) -> dict[str, Any]:
         fields = {
-            name: value if isinstance(value, float) else value_label(value) for name, value in trial.fields.items()
+            name: value if isinstance(value, int | float) else value_label(value)
+            for name, value in trial.fields.items()
         }
         values = dict(zip(objectives, trial.values or [None] * len(objectives), strict=True))
         return {"trial": trial.number} | fields | values | {"outcome": str(trial.standing), "error": trial.error}

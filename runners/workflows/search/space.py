@@ -4,8 +4,6 @@ import json
 import pkgutil
 import warnings
 from copy import deepcopy
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -55,12 +53,15 @@ class Space:
     def _rounded(self, values: dict[str, Any]) -> dict[str, Any]:
         # A choice may be a whole section, with such a field inside it.
         for location, _ in list(leaves(values)):
-            if function := self._kind.rounded.get(".".join(map(str, location))):
+            *sections, name = path = list(map(str, location))
+            if function := self._kind.rounded.get(".".join(path)):
                 try:
                     spec = specs.check(changed(self.spec, values))
                     used = pkgutil.resolve_name(function)(spec)
                 except (InputError, ValueError):
                     continue  # the trial fails, and says why
-                *sections, name = location
-                reduce(getitem, sections, values)[name] = used
+                section = values
+                for key in sections:
+                    section = section[key]
+                section[name] = used
         return values
