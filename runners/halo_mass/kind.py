@@ -21,12 +21,8 @@ FIGURES_OF_FLOWS = {"ncp", "speeds"}
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     checks: tuple[Stage, ...] = ()
     noted_checks: list[Stage] = []
-    if isinstance(spec.simulation, BuiltinSimulation):
-        sources = builtin_sources(spec, spec.simulation)
-    else:
-        from .boxes.file_sources import file_sources  # imports numpy, which a cached built-in run does without
-
-        sources = file_sources(spec, spec.simulation)
+    sources = _sources(spec)
+    if not isinstance(spec.simulation, BuiltinSimulation):
         loads = load_check(spec, sources)
         checks = (distinct_check(sources), loads)
         noted_checks = [unpaired_list(sources), loads]
@@ -71,6 +67,26 @@ def recipe_of(spec: HaloMassSpec) -> Recipe:
         return Recipe(_part(model), None, image)
     scored_particles = model.scored_particles if isinstance(model, ImageNetwork) else None
     return Recipe(_part(model), _part(spec.loss), image, model.symmetries, scored_particles)
+
+
+def used_resolution(spec: HaloMassSpec) -> float:
+    from .boxes.rounding import resolution
+
+    return resolution(spec, [source.box.size for split in _sources(spec).values() for source in split])
+
+
+def used_batch_size(spec: HaloMassSpec) -> int | None:
+    from .boxes.rounding import batch_size
+
+    return batch_size(spec, [source.box.size for source in _sources(spec)["train"]])
+
+
+def _sources(spec: HaloMassSpec) -> Sources:
+    if isinstance(spec.simulation, BuiltinSimulation):
+        return builtin_sources(spec, spec.simulation)
+    from .boxes.file_sources import file_sources  # imports numpy, which a cached built-in run does without
+
+    return file_sources(spec, spec.simulation)
 
 
 def _part(choice: Choice) -> Part:
@@ -158,10 +174,7 @@ KIND = Kind(
     overview=f"{__package__}.figures.arms:overview",
     contrasts=f"{__package__}.score:contrasts",
     read_input=f"{__package__}.predict:read_input",
-    rounded={
-        "image.resolution": f"{__package__}.boxes.rounding:resolution",
-        "training.batch_size": f"{__package__}.boxes.rounding:batch_size",
-    },
+    rounded={"image.resolution": f"{__name__}:used_resolution", "training.batch_size": f"{__name__}:used_batch_size"},
     counts=("parameters",),
     curve="watched_mse",
     cite=(

@@ -1,30 +1,26 @@
 """The fields that a run rounds to whole voxels. Each function gives a value that the run would use just as it is."""
 
-from itertools import chain
+from collections.abc import Iterable
 
-from ....specs.halo_boxes import BuiltinSimulation
 from ....specs.halo_learning import IMAGE_POISSON
 from ....specs.halo_mass import HaloMassSpec
 from ..building import build
 from ..recipe import Part
-from .file_sources import file_sources
-from .sources import Sources, builtin_sources
 
 
-def resolution(spec: HaloMassSpec) -> float:
+def resolution(spec: HaloMassSpec, box_sizes: Iterable[float]) -> float:
     """A voxel's side. Where that differs from box to box, no one number is truer than the spec's."""
-    sizes = {source.box.size for source in chain(*_sources(spec).values())}
-    sides = {size / spec.image.voxels(size) for size in sizes}
+    sides = {size / spec.image.voxels(size) for size in box_sizes}
     return sides.pop() if len(sides) == 1 else spec.image.resolution
 
 
-def batch_size(spec: HaloMassSpec) -> int | None:
+def batch_size(spec: HaloMassSpec, training_box_sizes: Iterable[float]) -> int | None:
     """Training takes a whole number of crops, each a cube of voxels."""
     wanted = spec.training.batch_size
     if wanted is None or IMAGE_POISSON in spec.image.channels:  # whose crops are of one voxel
         return wanted
     network = build(Part(spec.model.implementation, spec.model.implementation_options()), spec.image.size, [False], 1)
-    smallest_box = min(spec.image.voxels(source.box.size) for source in _sources(spec)["train"])
+    smallest_box = min(map(spec.image.voxels, training_box_sizes))
     widest = max(1, min(network.images_per_side, smallest_box // network.stride))
 
     def used(asked: int) -> int:
@@ -35,9 +31,3 @@ def batch_size(spec: HaloMassSpec) -> int | None:
     while used(wanted) != wanted:
         wanted = used(wanted)
     return wanted
-
-
-def _sources(spec: HaloMassSpec) -> Sources:
-    if isinstance(spec.simulation, BuiltinSimulation):
-        return builtin_sources(spec, spec.simulation)
-    return file_sources(spec, spec.simulation)
