@@ -15,6 +15,7 @@ from .notes import Note
 
 KIND_TAG = "dmreg.kind"
 ARM_TAG = "arm"
+TESTED_TAG = "dmreg.best_tested"  # on the run that tested a study's best trial
 FAMILY_TAG = "dmreg.family"
 JUDGING_TAG = "dmreg.judging"
 SOURCE_TAG = "dmreg.source_sha256"

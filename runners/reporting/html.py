@@ -19,6 +19,7 @@ from .charts import DPI, arm_names, png, style
 from .conclusion import advice_lines, conclusion
 from .drawing import drawn_in
 from .forest import forest_plot
+from .study_figures import study_caption
 from .terms import VERDICTS, Glossary
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class PageParts:
 
     sections: list[Section[Path]]
     overview: Path | None = None
-    study_figures: Sequence[Path] = ()
+    study: Sequence[Path] = ()  # its figures, and its table of trials
     origin: "AnswerOrigin | None" = None  # None for runs that `compare` sets side by side, as is `spec`
     spec: str | None = None
 
@@ -81,7 +82,8 @@ def page(answer: Answer, parts: PageParts) -> str:
         forests=forests,
         overview=overview,
         pictures=pictures,
-        study=[_Picture(path.read_bytes(), path.stem) for path in parts.study_figures],
+        study=[_Picture(path.read_bytes(), study_caption(path.stem)) for path in parts.study if path.suffix == ".png"],
+        trials=[pd.read_csv(path) for path in parts.study if path.suffix == ".csv"],
         sections=parts.sections,
         origin=parts.origin,
         spec=parts.spec,
