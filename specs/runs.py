@@ -2,13 +2,12 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-from .arms import changes_of
 from .base import Spec, Written
 from .loading.layers import SWITCHES, Tree, leaves, nest
 from .loading.merging import Shape, merge, shape_of
@@ -16,6 +15,35 @@ from .loading.merging import Shape, merge, shape_of
 DEFAULT_ARM = "default"
 # These describe the experiment as a whole, so no arm or grid point may change them.
 EXPERIMENT_FIELDS = ("kind", "name", "description", "repeats", "arms", "grid", "compare", "thresholds", "search")
+OWN_KEYS = ("description", "against")  # of an arm; all others are fields that it changes
+
+
+@dataclass(frozen=True)
+class ArmRole:
+    description: str
+    against: list[str]  # the arms that it is judged against
+
+
+def changes_of(arm: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in arm.items() if key not in OWN_KEYS}
+
+
+def named_rivals(arm: Mapping[str, Any]) -> list[Any]:
+    """`against` may be one name or a list."""
+    against = arm.get("against")
+    if against is None:
+        return []
+    return list(against) if isinstance(against, list) else [against]
+
+
+def role_of(name: str, arms: Mapping[str, Mapping[str, Any]]) -> ArmRole:
+    """Unless it says otherwise, an arm is judged against the first."""
+    arm = arms.get(name, {})
+    first = next(iter(arms), name)
+    rivals = [str(rival) for rival in named_rivals(arm)]
+    if not rivals and name != first:
+        rivals = [first]
+    return ArmRole(str(arm.get("description") or ""), rivals)
 
 
 @dataclass(frozen=True)

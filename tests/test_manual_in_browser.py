@@ -113,7 +113,10 @@ def test_every_summary_of_a_command_is_whole(page):
     assert [text for text in summaries.all_inner_texts() if text.endswith(("...", "…"))] == []
 
 
-@pytest.mark.parametrize(("kind", "picture"), [("halo-mass", "result.png")])
+@pytest.mark.parametrize(
+    ("kind", "picture"),
+    [("halo-mass", "result.png"), ("halo-mass", "halo_mass.png"), ("pikan", "pikan.png"), ("lensing", "lensing.png")],
+)
 def test_a_kinds_pictures_are_on_its_page(page, kind, picture):
     page.goto(f"{kind}/")
     expect(page.locator(f"article img[src$='/{picture}']")).to_be_visible()

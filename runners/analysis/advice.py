@@ -32,8 +32,8 @@ def advise(difference: Estimate, margin: float, together: int) -> Advice | None:
         test_data_factor=chosen[1],
         half_width=widths[chosen],
         settles=bool(enough),
-        least_with_repeats_alone=with_repeats_alone,
-        least_with_test_data_alone=with_data_alone,
+        least_with_repeats_alone=min(with_repeats_alone, reach) if difference.seeds.variance else None,
+        least_with_test_data_alone=min(with_data_alone, reach) if difference.units.variance else None,
     )
 
 

@@ -13,6 +13,8 @@ from .question import Question
 
 
 class Verdict(StrEnum):
+    """What the data say of an arm against its baseline."""
+
     NO_SKILL = "no_skill"
     EQUIVALENT = "equivalent"
     BETTER = "better"
@@ -34,8 +36,8 @@ class Advice:
     test_data_factor: float  # times the present test data
     half_width: float  # to expect with both of these
     settles: bool  # whether that gives a verdict, if the difference stays as it is
-    least_with_repeats_alone: float
-    least_with_test_data_alone: float
+    least_with_repeats_alone: float | None  # None where seeds change nothing
+    least_with_test_data_alone: float | None  # None where the test is no sample
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class MetricSummary:
 
 @dataclass(frozen=True)
 class ArmSummary:
+    """One arm under one condition."""
+
     name: str
     repeats: int
     skill: Outcome  # whether it beats a model that ignores its input
@@ -78,6 +82,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class ConditionAnswer:
+    """The arms and their comparisons at one point of the grid."""
+
     values: dict[str, Any]
     arms: list[ArmSummary]
     comparisons: list[Comparison]
@@ -95,6 +101,8 @@ class ConditionAnswer:
 
 @dataclass(frozen=True)
 class Answer:
+    """The question, the metrics of each arm, each comparison with its verdict, and the notes."""
+
     question: Question  # with the runs that it rests on, the failed ones too
     conditions: list[ConditionAnswer]
     notes: list[str]

@@ -49,7 +49,9 @@ def run(
 
 
 def _print_answer(report: "Report", stderr: bool) -> None:
-    print_report(report.answer, report.answer_id, report.page, stderr)
+    # If every arm failed there is no result, and stdout stays empty.
+    arms = [arm for condition in report.answer.question.conditions for arm in condition.arms]
+    print_report(report.answer, report.answer_id, report.page, stderr or all(arm.missing for arm in arms))
 
 
 def study(

@@ -13,6 +13,8 @@ Inputs = Mapping[str, Path]  # the folder of each input stage, and the path of e
 
 @dataclass(frozen=True)
 class Context:
+    """What a stage gets beside its parameters and its output folder."""
+
     report: Callable[[int, Mapping[str, float]], None]  # the steps done, and any metrics at that step
     checkpoint: Path  # a folder that outlives a kill, and is deleted once the stage is stored
     device: str  # "cpu" unless the stage's cost asks for a GPU

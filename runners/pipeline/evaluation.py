@@ -32,6 +32,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What a validation or a test saves: rows to score, and tables to show."""
+
     rows: Rows  # the model's; the `unit` column says which rows are independent of which
     baseline: Rows  # the same, for a model that ignores its input
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)

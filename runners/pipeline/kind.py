@@ -11,6 +11,8 @@ Direction = Literal["minimize", "maximize"]
 
 @dataclass(frozen=True)
 class Metric:
+    """A number that a kind scores its runs by."""
+
     direction: Direction
     margin: float  # a smaller difference is of no practical interest
     label: str = ""  # with its unit
@@ -36,12 +38,14 @@ class Criterion:
 
 @dataclass(frozen=True)
 class RunStages:
+    """The stages of one run, as a kind's `plan` returns them."""
+
     fit: Stage  # its folder is the model
     validation: Stage | None  # this and `test` save an Evaluation
     test: Stage
     test_data: Any  # JSON values and stages that say what is scored; arms are paired only where it is equal
     stochastic: bool = True  # whether another seed gives another fit
-    validation_data: Any = None  # likewise; a search may change neither
+    validation_data: Any = None  # as `test_data`, for the validation; a search may change neither
     checks: tuple[Stage, ...] = ()  # these read users' files, and run before any other work
     notes: tuple[str, ...] = ()  # shown with the answer
     search_checks: tuple[Stage, ...] = ()  # a study also runs these, before any trial
@@ -49,7 +53,10 @@ class RunStages:
 
 @dataclass(frozen=True)
 class Kind:
-    """Functions other than `plan` are named as "module:name", so that a cached run imports none of them."""
+    """A type of experiment: how its runs are planned, scored, drawn and served.
+
+    Functions other than `plan` are named as "module:name", so that a cached run imports none of them.
+    """
 
     plan: Callable[[Any, int], RunStages]  # (spec, seed)
     metrics: Mapping[str, Metric]  # the first is the primary one

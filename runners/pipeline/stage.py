@@ -35,8 +35,9 @@ class Arguments:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`function` is "module:name", and is called as function(params, inputs, out, context).
+    """One cached step of a run, which fills a folder.
 
+    `function` is "module:name", and is called as function(params, inputs, out, context).
     `Stage.of` makes a stage from typed arguments instead.
     """
 

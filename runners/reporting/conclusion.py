@@ -112,17 +112,17 @@ def _advice(answer: Answer, comparison: Comparison, advice: Advice) -> str:
     subject = f"{comparison.arm} against {comparison.baseline}" + (f" at {label}" if label else "")
     repeats = answer.conditions[0].arm(comparison.arm).repeats
     if advice.limited_by is Limit.SEEDS:
-        limit = "seeds"
-        futile = f"more test data alone cannot bring it under ±{_rounded(advice.least_with_test_data_alone)}"
+        limit, other, least = "seeds", "test data", advice.least_with_test_data_alone
     else:
-        limit = "the test data"
-        futile = f"more repeats alone cannot bring it under ±{_rounded(advice.least_with_repeats_alone)}"
-    more = [
-        f"{advice.repeats} repeats" if advice.repeats > repeats else "the same repeats",
-        f"{advice.test_data_factor:g} times the test data" if advice.test_data_factor > 1 else "the same test data",
-    ]
+        limit, other, least = "the test data", "repeats", advice.least_with_repeats_alone
+    futile = "" if least is None else f": more {other} alone would leave about ±{_rounded(least)}"
+    more = []
+    if advice.repeats > repeats:
+        more.append(f"{advice.repeats} repeats")
+    if advice.test_data_factor > 1:
+        more.append(f"{advice.test_data_factor:g} times the test data")
     outcome = "which settles it if the difference stays as it is" if advice.settles else "which would not settle it"
     return (
-        f"{subject} is limited by {limit}: {futile}. "
-        f"With {' and '.join(more)}, expect ±{_rounded(advice.half_width)}, {outcome}."
+        f"{subject} is limited by {limit}{futile}. "
+        f"With {' and '.join(more)}, expect roughly ±{_rounded(advice.half_width)}, {outcome}."
     )

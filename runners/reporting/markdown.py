@@ -33,4 +33,5 @@ def as_text(text: str) -> str:
 
 
 def _row(cells: list[str]) -> str:
-    return f"| {' | '.join(map(as_text, cells))} |"
+    # The UI puts no space between cells, so two numbers would read as one.
+    return "| " + " | ".join(f"{as_text(cell)}&emsp;" for cell in cells) + " |"

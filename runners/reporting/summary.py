@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
 
-from ...specs.arms import role_of
-from ...specs.runs import condition_label
+from ...specs.runs import condition_label, role_of
 from ..analysis.arguments import ContrastArms, JudgeQuestion, ScoredRun
 from ..analysis.places import Place, placed_notes
 from ..analysis.question import Arm, Condition, Question, Repeat

@@ -33,6 +33,8 @@ def page_path(home: Home, experiment: str, answer_id: str) -> Path:
 
 @dataclass(frozen=True)
 class Report:
+    """An answer, and the files that show it."""
+
     answer_id: str
     answer: Answer
     page: Path

@@ -61,6 +61,7 @@ def run(
 ) -> Result:
     """Runs a spec, given as a file, a dict or a Spec, with `overrides` as for `--set`.
 
+    `device`, `workers`, `scheduler` and `cluster` are the options of `dmreg run`, and `home` replaces `$DMREG_HOME`.
     Bad input raises InputError. If a run fails the others go on, and then RunFailed is raised, holding the result.
     `on_answer` is called as soon as the answer is known, which for a cached spec is before MLflow is opened.
     """

@@ -7,11 +7,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..arms import changes_of, named_rivals
 from ..base import MAX_RUNS, Spec
 from ..errors import Origin, Problem, SpecError
 from ..kinds import kind_names, spec_class
-from ..runs import DEFAULT_ARM, EXPERIMENT_FIELDS, conditions, single_run, undotted, value_label
+from ..runs import (
+    DEFAULT_ARM,
+    EXPERIMENT_FIELDS,
+    changes_of,
+    conditions,
+    named_rivals,
+    single_run,
+    undotted,
+    value_label,
+)
 from .layers import Layer, Location, Tree, depth_written, dotted, holds, leaves, locate, merge_layers
 from .messages import choose_from, findings
 

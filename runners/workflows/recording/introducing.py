@@ -6,8 +6,7 @@ from typing import Any
 
 from ....registry.tracking.datasets import RunData
 from ....registry.tracking.records import RunIntroduction
-from ....specs.arms import role_of
-from ....specs.runs import DEFAULT_ARM, condition_label
+from ....specs.runs import DEFAULT_ARM, condition_label, role_of
 from ....store.files import digest
 from ...pipeline.plan import Plan, PlannedRun
 from ...pipeline.stage import Stage

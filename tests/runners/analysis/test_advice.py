@@ -72,5 +72,14 @@ def test_it_names_the_true_limit(noise, limit):
         assert all(advice.test_data_factor > 1 for advice in found)
 
 
+def test_the_width_that_would_be_left_is_never_above_the_present_one():
+    rng = np.random.default_rng(0)
+    for noise in NOISES.values():
+        difference = experiment(rng, noise)
+        advice = advise(difference, MARGIN, 1)
+        left = max(advice.least_with_repeats_alone, advice.least_with_test_data_alone)
+        assert left <= difference.high - difference.value
+
+
 def test_without_an_interval_there_is_none():
     assert advise(experiment(np.random.default_rng(0), NOISES["both"], seeds=1), MARGIN, 1) is None

@@ -8,7 +8,7 @@ import pytest
 from helpers import SUPPORT, client, dmreg, dmreg_json, mlflow_runs
 
 from dmreg.registry import load_model
-from dmreg.runners import compare, export, promote, reproduce, roll_back, run
+from dmreg.runners import answers, compare, export, promote, reproduce, roll_back, run
 from dmreg.runners.pipeline.tables import write_csv
 from dmreg.runners.workflows.gc import collect_garbage
 from dmreg.runners.workflows.run import RunFailed
@@ -66,8 +66,10 @@ def test_compare_names_the_differences_and_judges_with_siblings():
             compare(names)
 
 
-def test_a_name_that_fits_two_runs_is_refused():
+def test_a_name_that_fits_two_runs_is_refused_if_no_answer_decides():
     run("spec.yaml", ["noise=0.4", "arms.loud=null", "repeats=1"], quiet=True)
+    for answer in answers():
+        client().delete_run(answer.mlflow_id)
     with pytest.raises(InputError, match="fits several runs"):
         reproduce("t/good")
 

@@ -37,8 +37,8 @@ def test_export_never_replaces_an_input(write):
 def test_export_replaces_only_its_own_files_unless_forced(write):
     run(write(TOY), quiet=True)
     for name in ("t", "t/1", "t"):
-        (table,) = export(name, "out")
-    moved = Path("out").rename("moved") / table.name
+        assert Path("out/line.csv") in export(name, "out")
+    moved = Path("out").rename("moved") / "line.csv"
     export("t/1", "moved")
     moved.write_text("my notes")
     with pytest.raises(InputError, match="--force"):

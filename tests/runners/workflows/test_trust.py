@@ -118,7 +118,7 @@ def test_reproduce_notices_a_table_that_changed_under_equal_metrics(write, monke
     assign = pd.DataFrame.assign
     monkeypatch.setattr(pd.DataFrame, "assign", lambda self, **new: assign(self, **new | {"tiny": 1.359e-12}))
     result = reproduce("t", quiet=True)
-    assert all(metric["agrees"] for metric in result.metrics.values())
+    assert all(metric.agrees for metric in result.metrics.values())
     assert not result.agrees
 
 
