@@ -96,6 +96,7 @@ def table_headings(outputs):
     return [re.findall("<th>(.*?)</th>", data.get("text/html", "")) for data in outputs]
 
 
+@pytest.mark.long
 def test_the_notebook_shows_tables_and_a_figure_and_was_saved_with_them():
     saved = outputs_of(nbformat.read(EXAMPLES / "notebook.ipynb", 4))
     shown = outputs_of(NotebookClient(nbformat.read(EXAMPLES / "notebook.ipynb", 4), timeout=300).execute())

@@ -60,6 +60,7 @@ def test_they_run_on_workers_and_travel_with_the_model(write, plug_ins):
     assert (gates[1]["name"], gates[1]["passed"]) == ("reproduces", True)
 
 
+@pytest.mark.long
 def test_a_whole_kind_in_one_file(write):
     plug_in = ["--plugin", shutil.copy(EXAMPLES / "rotation" / "dmreg_rotation.py", write("", "mine/notes").parent)]
     result = dmreg_json("run", EXAMPLES / "rotation" / "rotation.yaml", "--workers", 1, *plug_in)

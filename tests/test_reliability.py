@@ -37,6 +37,7 @@ def machine(write):
     return lambda code: {"PYTHONPATH": f"{write(code, 'machine/sitecustomize.py').parent}:{SUPPORT}"}
 
 
+@pytest.mark.long
 def test_kills_at_random_moments():
     assert campaign("toy", kills=3, seed=1, commands=["run"]).total() == 3
 
@@ -70,6 +71,7 @@ def test_gc_beside_a_job_removes_nothing_and_any_next_command_closes_its_run(wri
         assert store.execute("SELECT status FROM runs").fetchall() == [("KILLED",)]
 
 
+@pytest.mark.long
 def test_two_promotions_at_once_leave_one_alias_on_a_whole_version(write):
     run_ids = list(run(write(TOY + "repeats: 2"), quiet=True).runs["run_id"])
     done = [finish(process) for process in [start("promote", run_id, "--name", "m", "--json") for run_id in run_ids]]

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from helpers import REPOSITORY
 
 
+@pytest.mark.long
 def test_every_command_of_the_tutorial_works():
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = ""

@@ -45,6 +45,7 @@ def test_a_run_holds_its_whole_record(write):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.long
 def test_a_killed_run_is_closed_and_then_continued(write, how):
     spec = write(TOY)
     process = start("run", spec, TOY_STALL="1")
@@ -78,6 +79,7 @@ def test_a_retry_ends_with_one_whole_model(write, monkeypatch, step):
     assert len(client().get_metric_history(record.info.run_id, "mse")) == 1
 
 
+@pytest.mark.long
 def test_four_commands_in_a_new_home_compute_and_record_everything_once(write, home):
     spec, log = write(TOY + "repeats: 3"), write("", "computed.log")
     counting = (
@@ -142,6 +144,7 @@ def test_another_mlflow_version_backs_the_store_up_first(write, home):
     backup.close()
 
 
+@pytest.mark.long
 def test_each_model_runs_the_code_that_it_was_logged_with(write, tmp_path):
     edited = shutil.copytree(SUPPORT, tmp_path / "edited") / "toy_kind.py"
     edited.write_text(edited.read_text().replace('* table["x"])', '* table["x"] + 100)'))

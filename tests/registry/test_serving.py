@@ -88,9 +88,8 @@ def lensing(write, initial_box):
     return galaxies, {"halos": 2}, found[["halo", "x", "y"]]
 
 
-@pytest.mark.parametrize(
-    "kind", [halo_mass, *(pytest.param(kind, marks=pytest.mark.long) for kind in (pikan, lensing))]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [halo_mass, pikan, lensing])
 def test_every_door_gives_the_runs_own_predictions(write, initial_box, kind):
     table, params, expected = kind(write, initial_box)
     table.to_parquet("input.parquet", index=False)

@@ -12,6 +12,7 @@ from dmreg.runners.cli.app import app
 SPEC = "kind: toy\nname: line\nsearch: {trials: 2, space: {shrink: {low: 0.8, high: 1.2}}}"
 
 
+@pytest.mark.long
 def test_every_command_works_and_a_second_empty_home_predicts(write, monkeypatch, postgres, server):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
     monkeypatch.setenv("DMREG_OPTUNA_STORAGE", f"{postgres}/optuna")

@@ -21,6 +21,7 @@ def session():
     return direct
 
 
+@pytest.mark.long
 def test_the_ui_answers_only_to_the_secret_in_its_link(write, home):
     outcome, port = run(write(TOY), quiet=True).outcomes[0], free_port()
     experiment = client().get_run(outcome.run_id).info.experiment_id

@@ -50,6 +50,7 @@ def test_workers_are_checked_before_any_work(write, home, scheduler, monkeypatch
     assert not list(home.glob("drafts/*"))
 
 
+@pytest.mark.long
 def test_a_killed_worker_costs_its_stage_alone_and_nothing_outlives_the_command(write, home):
     expected = run(write(ARMS), home="alone", quiet=True).runs["mse"].tolist()
     client()

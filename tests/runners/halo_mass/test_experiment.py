@@ -286,6 +286,7 @@ def test_an_image_wider_than_the_files_box_is_refused(files):
 
 
 @pytest.mark.shared_data
+@pytest.mark.long
 def test_a_model_trained_on_one_gevolution_box_has_skill_on_another(write):
     train, test = (
         [{"initial": f"{folder}/lcdm_snap000_cdm", "final": f"{folder}/lcdm_snap001_cdm"}]

@@ -183,6 +183,7 @@ def test_the_further_channels_models_and_figures(write):
     assert all(comparison["difference"] is not None for comparison in answer["conditions"][0]["comparisons"])
 
 
+@pytest.mark.long
 def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
     site = install(REPOSITORY / "docs" / "examples" / "unet", Path("site").absolute())
     chosen = "model: {type: unet, width: 2}\nloss: {type: huber}\nimage.channels: [density, tides]"

@@ -66,6 +66,7 @@ def test_predictions_do_not_depend_on_the_truth_even_with_fitted_priors(write):
     assert "no truth" in blind.report.read_text()
 
 
+@pytest.mark.long
 def test_methods_beat_the_baselines(write):
     arms = {name: {"method": {"type": name}} for name in ("random", "gridded_signal", "pires", "murray")}
     result = run(spec_of(write, skies={"count": 24, "halos": [1, 2]}, arms=arms, repeats=5), quiet=True)

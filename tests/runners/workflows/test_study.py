@@ -33,6 +33,7 @@ def test_a_study_finds_the_optimum_on_validation_data_and_tests_only_that(write)
     assert [name for name, path in result.figures.items() if path.stat().st_size] == ["history", "objective_by_shrink"]
 
 
+@pytest.mark.long
 def test_a_killed_study_ends_as_an_unbroken_one(write, tmp_path):
     spec = write(SEARCH.replace("trials: 4", "trials: 13, prune: true"))
     unbroken = study(spec, home=tmp_path / "other", quiet=True)

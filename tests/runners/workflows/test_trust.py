@@ -43,6 +43,7 @@ def test_a_bad_seed_cannot_hide_behind_its_siblings(write):
     assert promote("t/cand/2", "m").version == 2
 
 
+@pytest.mark.long
 def test_errors_on_other_test_data_pass_no_gate(write):
     run(write(PIKAN), ["name=full"], quiet=True)
     run(write(PIKAN), ["name=easy", "time.end=1.1"], quiet=True)
@@ -153,6 +154,7 @@ def test_a_trial_too_large_for_memory_fails_at_once(write):
     assert "of memory" in trials.loc[1e18, "error"]
 
 
+@pytest.mark.long
 def test_each_rollback_goes_further_back(write):
     run_ids = run(write("kind: toy\nrepeats: 3"), quiet=True).runs["run_id"]
     for number in (0, 1, 2, 1):
