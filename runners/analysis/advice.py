@@ -7,6 +7,7 @@ from .intervals import Estimate, Luck, half_width
 
 # The multiples of the present repeats and test data that are tried.
 MULTIPLES = (1, 1.3, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 50, 100, 300, 1000)
+OFTEN = 0.25  # a probability
 SAFETY = 0.8  # of the widest interval that would settle it, since the difference will move too
 
 
@@ -45,9 +46,17 @@ def _width(difference: Estimate, repeats: int, factor: float, together: int) -> 
     seeds, units = difference.seeds, difference.units
     fewer = seeds.count / repeats
     shared = min(float(units.shared_variance), float(units.variance))
-    of_seeds = max(_likeliest(seeds) - shared, 0) * fewer + shared * fewer / factor
+    of_seeds = _of_seeds_alone(seeds, shared) * fewer + shared * fewer / factor
     of_units = (float(units.variance) - shared) / factor + shared * fewer / factor
     return float(half_width(Luck(of_seeds, repeats), Luck(of_units, round(units.count * factor)), together))
+
+
+def _of_seeds_alone(seeds: Luck, shared: float) -> float:
+    """Zero, if the shared luck alone would often scatter the seeds this much."""
+    freedom = seeds.degrees_of_freedom
+    if seeds.variance <= shared * chdtri(freedom, OFTEN) / freedom:
+        return 0
+    return _likeliest(seeds) - shared
 
 
 def _likeliest(luck: Luck) -> float:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import SHARED_DATA
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.interpolate import BSpline
@@ -46,6 +46,8 @@ def test_under_lcdm_sheets_follow_the_linear_growth_equation():
 
 
 @given(st.floats(0.1, 6), st.floats(-3, 3), st.floats(0, 6), st.floats(-2, 2))
+@example(0.25, -1, 0, 0)
+@example(1, 0, 0, 0)
 def test_the_segment_force_is_that_of_many_sheets(first, second, phase, shift):
     def place(q):
         return q + shift - (first * np.sin(2 * np.pi * q) + second * np.sin(4 * np.pi * q + phase) / 2) / (2 * np.pi)
@@ -53,8 +55,14 @@ def test_the_segment_force_is_that_of_many_sheets(first, second, phase, shift):
     many = midpoints(9 * 1024)
     expected = sheets.sheet_force(place(many))[4::9]
     assert np.std(gravity.force(many[4::9], place(many[4::9])) - expected) < 3e-4
-    from_density = gravity.force_of_density(gravity.density_contrast(place(many[4::9]), 4096), place(many[4::9]))
-    assert np.std(from_density - expected) < 2e-3
+    x, cells = place(many[4::9]), 4096
+    contrast = gravity.density_contrast(x, cells)
+    error = gravity.force_of_density(contrast, x) - expected
+    # A grid does not say where in a cell its mass lies. That matters at a cusp, where one cell holds much of it.
+    cell_mass = (contrast[((x + 0.5) % 1 * cells).astype(int) % cells] + 1) / cells
+    at_cusp = cell_mass > 0.02
+    assert np.std(error[~at_cusp]) < 2e-3
+    assert np.all(abs(error[at_cusp] - np.median(error)) < cell_mass[at_cusp])
 
 
 def test_an_edge_is_a_cubic_b_spline():
