@@ -18,10 +18,15 @@ class BuiltinSimulation(Section):
     source: Literal["builtin"] = Field(default="builtin", description="dmreg's own particle-mesh simulation, to z = 0.")
     box_size: float = Field(default=50, ge=1, le=10_000, description="Side of a box, in Mpc/h.")
     particles: int = Field(default=96, ge=8, le=1024, description="Particles along a side.")
-    mesh: int | None = Field(
-        default=None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles."
+    force: Literal["mesh", "p3m"] = Field(
+        default="mesh", description="p3m adds the pull of close pairs to the mesh's, which small halos need to form."
     )
-    steps: int = Field(default=40, ge=1, le=10_000, description="Time steps, uniform in √a.")
+    mesh: int | None = Field(
+        default=None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles, or 3 × for p3m."
+    )
+    steps: int | None = Field(
+        default=None, ge=1, le=10_000, description="Time steps, uniform in √a; by default 40, or 50 for p3m."
+    )
     z_ini: float = Field(default=100, ge=1, le=1000, description="Redshift of the initial conditions.")
     lpt_order: int = Field(default=1, ge=1, le=2, description="Of the initial conditions: 1 is Zel'dovich, 2 is 2LPT.")
     z_input: float | None = Field(

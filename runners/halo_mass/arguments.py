@@ -43,6 +43,7 @@ class Simulate(Arguments, Generic[Input]):
     function: ClassVar[str] = f"{STAGES}.nbody:run"
 
     initial: Input
+    force: str  # mesh or p3m
     mesh: int  # cells a side
     steps: int
     redshift: float  # at which it stops

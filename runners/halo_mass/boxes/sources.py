@@ -10,6 +10,7 @@ from ....specs.halo_mass import Cosmology, HaloMassSpec
 from ....store.box import Box
 from ...pipeline.stage import Cost, Stage
 from ..arguments import FindHalos, InitialConditions, LinearPower, Simulate
+from ..simulation.settings import FORCES
 from .box_spectrum import BoxSpectrum
 
 # On disk, for each particle.
@@ -101,15 +102,16 @@ def _builtin_source(spec: HaloMassSpec, simulation: BuiltinSimulation, seed: int
 def _simulate_stage(simulation: BuiltinSimulation, label: str, initial: Stage, redshift: float) -> Stage:
     """Steps are uniform in √a, so a run that stops early takes its share of them."""
     start, end = ((1 + z) ** -0.5 for z in (simulation.z_ini, redshift))
-    steps = math.ceil(simulation.steps * ((end - start) / (1 - start)))
-    mesh = simulation.mesh or 2 * simulation.particles
+    force = FORCES[simulation.force]
+    steps = math.ceil((simulation.steps or force.steps) * ((end - start) / (1 - start)))
+    mesh = simulation.mesh or round(force.cells_per_particle * simulation.particles)
     count = simulation.particles**3
     cost = Cost(
-        seconds=steps * (3e-8 * count + 5e-9 * mesh**3),
+        seconds=steps * (force.seconds_per_particle * count + 5e-9 * mesh**3),
         memory=130 * count + 16 * mesh**3,
         disk=(SNAPSHOT_BYTES if redshift else POSITION_BYTES) * count,
-        gpu=True,
+        gpu=force.has_gpu_path,
         steps=steps,
     )
     name = f"simulate {label}, to z={redshift:g}" if redshift else f"simulate {label}"
-    return Stage.of(name, Simulate(initial, mesh, steps, redshift), cost)
+    return Stage.of(name, Simulate(initial, simulation.force, mesh, steps, redshift), cost)
