@@ -122,7 +122,7 @@ def write_rockstar(path, centres, radii, masses, counts, ids, size, mass, record
     return Path(path)
 
 
-def write_group_tab(folder, lengths, masses, ids=None, id_type="<u4"):
+def write_group_tab(folder, lengths, masses, ids=None, id_type="<u4", centres=1, unit=1000):
     """As Gadget-3 writes it, in two parts, whose members are not split where their groups are."""
     (folder := Path(folder)).mkdir()
     for number, rows in enumerate(np.array_split(np.arange(len(lengths)), 2)):
@@ -131,7 +131,8 @@ def write_group_tab(folder, lengths, masses, ids=None, id_type="<u4"):
         columns = [np.int32(lengths[rows]), np.int32((np.cumsum(lengths) - lengths)[rows])]
         columns += [
             np.float32(masses[rows] / 1e10),
-            np.ones((len(rows), 6), "f4"),
+            np.float32(unit * np.broadcast_to(centres, (len(lengths), 3))[rows]),
+            np.ones((len(rows), 3), "f4"),
             np.int32(by_type),
             np.float32(by_type),
         ]

@@ -22,10 +22,12 @@ class Targets:
     log_mass: np.ndarray  # log10 of the final halo's mass in Msun/h, or NO_HALO
     block: np.ndarray  # the spatial block, which is the independent unit of an error bar
     in_slab: np.ndarray  # held out of training where there are no validation boxes
+    halo: np.ndarray  # int32: the row of its halo below, or −1
     # One row for each halo.
     halo_mass: np.ndarray
     halo_members: np.ndarray
     halo_in_slab: np.ndarray
+    halo_position: np.ndarray  # (n, 3) float32, comoving Mpc/h in [0, size), at the halos' redshift
 
     def save(self, folder: Path) -> None:
         for name, values in vars(self).items():
@@ -42,11 +44,16 @@ def count_members(halo_of: np.ndarray, n_halos: int) -> np.ndarray:
 
 
 def label_particles(
-    initial: Snapshot, halo_of: np.ndarray, members: np.ndarray, masses: np.ndarray, least_mass: float = 0
+    initial: Snapshot,
+    halo_of: np.ndarray,
+    members: np.ndarray,
+    masses: np.ndarray,
+    positions: np.ndarray,
+    least_mass: float = 0,
 ) -> Targets:
-    """`halo_of` (N,) indexes the halos' numbers of `members` and their `masses` in Msun/h, and is −1 outside halos.
+    """`halo_of` (N,) indexes the halos' numbers of `members`, their `masses` in Msun/h and their `positions`.
 
-    A halo below `least_mass` counts as none.
+    It is −1 outside halos. A halo below `least_mass` counts as none.
     """
     size = initial.box.size
     members = members.astype(np.int64)
@@ -63,13 +70,15 @@ def label_particles(
     halo_block = cell_index(centres, 1, blocks)
     halo_in_slab = centres[:, 0] < SLAB_FRACTION
     halo_log_mass = np.log10(np.where(is_resolved[:-1], masses, 10**NO_HALO))
+    halo_row = np.cumsum(is_resolved[:-1]) - 1
 
-    labels = [np.empty(len(halo_of), dtype) for dtype in (np.float32, np.int16, bool)]
+    labels = [np.empty(len(halo_of), dtype) for dtype in (np.float32, np.int16, bool, np.int32)]
+    of_halos = (halo_log_mass, halo_block, halo_in_slab, halo_row)
     for rows in pieces(len(halo_of)):
         place = take(initial.positions, rows)
         member = np.flatnonzero(is_resolved[halo_of[rows]])
-        own = NO_HALO, cell_index(place, size, blocks), place[:, 0] < SLAB_FRACTION * size
-        for label, alone, of_halo in zip(labels, own, (halo_log_mass, halo_block, halo_in_slab), strict=True):
+        own = NO_HALO, cell_index(place, size, blocks), place[:, 0] < SLAB_FRACTION * size, -1
+        for label, alone, of_halo in zip(labels, own, of_halos, strict=True):
             label[rows] = alone
             label[rows][member] = of_halo[halo_of[rows][member]]
-    return Targets(*labels, *(column[is_resolved[:-1]] for column in (masses, members, halo_in_slab)))
+    return Targets(*labels, *(column[is_resolved[:-1]] for column in (masses, members, halo_in_slab, positions)))

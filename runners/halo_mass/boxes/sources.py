@@ -16,7 +16,7 @@ from .box_spectrum import BoxSpectrum
 # On disk, for each particle.
 SNAPSHOT_BYTES = 32
 POSITION_BYTES = 12
-LABEL_BYTES = 7
+LABEL_BYTES = 11
 
 WATSON_LINKING_LENGTH = 0.2
 FOF_MEMBERSHIP = "all that friends-of-friends links into its group, bound or not"

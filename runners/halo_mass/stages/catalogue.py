@@ -40,7 +40,7 @@ def run(arguments: "ReadCatalogue[Path]", out: Path, context: Context) -> None:
             _require_same_particles(catalogue, hosts.masses[FOF].sum() / members.sum(), box, arguments.dark_mass)
         masses = hosts.masses[definition]
     least_mass = (arguments.min_members - 0.5) * box.particle_mass
-    label_particles(initial, halo_of, members, masses, least_mass).save(out)
+    label_particles(initial, halo_of, members, masses, hosts.positions_in(box.size), least_mass).save(out)
 
 
 def _match_members(catalogue: Catalogue, hosts: Hosts, initial: Snapshot) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...snapshot import wrap
 from ..snapshots.particles import SnapshotFile
 
 BY_MEMBERS = "members"  # the mass definition that counts particles, which every catalogue allows
@@ -21,11 +22,22 @@ class Hosts:
 
     masses: dict[str, np.ndarray]  # in Msun/h, by definition
     members: Callable[[], Members]
+    positions: np.ndarray  # (n, 3), comoving, in the file's unit
+    stored_size: float | None  # the box's side in that unit; None if no file states it
     listed_baryons: int = 0  # how many of the members are no dark matter
     overdensity: float | None = None  # over the mean, of the masses called vir, where the finder may mean another
 
     def __len__(self) -> int:
         return len(next(iter(self.masses.values())))
+
+    def positions_in(self, size: float) -> np.ndarray:
+        """(n, 3) float32, comoving Mpc/h, in a box of `size` Mpc/h."""
+        positions = self.positions.astype(float)
+        if self.stored_size:
+            return wrap(positions * (size / self.stored_size), size)
+        # Gadget-3 runs in kpc/h or in Mpc/h, and only in the first do the numbers go far beyond `size`.
+        is_in_kpc = positions.max(initial=0) > 2 * size
+        return wrap(positions / 1000 if is_in_kpc else positions, size)
 
 
 @dataclass(frozen=True)

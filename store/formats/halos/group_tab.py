@@ -23,6 +23,7 @@ IDS_START = HEADER.size + 4
 GROUP_BYTES = (84, 88, 92)  # some builds add a column or two
 # The bytes before a column, for each group.
 MASS_COLUMN = 8
+POSITION_COLUMN = 12
 LENGTH_BY_TYPE_COLUMN = 36
 
 TYPES = 6  # of particle
@@ -93,11 +94,18 @@ def open_group_tab(path: Path) -> Catalogue:
 
 def _read_hosts(tables: list[_File], lists: list[_File], lengths: np.ndarray, _snapshot: object) -> Hosts:
     masses = GADGET_MASS_UNIT * np.concatenate([table.column(MASS_COLUMN, "<f4") for table in tables]).astype(float)
-    if not (np.isfinite(masses) & (masses >= 0)).all():
+    positions = np.concatenate([table.column(POSITION_COLUMN, "<f4", 3) for table in tables]).reshape(-1, 3)
+    if not ((np.isfinite(masses) & (masses >= 0)).all() and np.isfinite(positions).all()):
         raise InputError(f"{tables[0].path} is corrupt: its groups hold impossible numbers.")
     by_type = np.concatenate([table.column(LENGTH_BY_TYPE_COLUMN, "<i4", TYPES) for table in tables]).reshape(-1, TYPES)
     baryons = int(by_type.sum() - by_type[:, DARK_MATTER].sum())
-    return Hosts({FOF: masses}, lambda: in_runs(_listed_ids(lists), lengths, np.arange(len(lengths))), baryons)
+    return Hosts(
+        {FOF: masses},
+        lambda: in_runs(_listed_ids(lists), lengths, np.arange(len(lengths))),
+        positions,
+        stored_size=None,
+        listed_baryons=baryons,
+    )
 
 
 def _listed_ids(lists: list[_File]) -> Iterator[np.ndarray]:

@@ -160,4 +160,5 @@ def _read_hosts(chunks: list[Chunk], _snapshot: object) -> Hosts:
     volumes = 4 / 3 * np.pi * (halos["radius"][largest].astype(float) / 1000) ** 3
     densities = halos["vir"][largest][volumes > 0] / volumes[volumes > 0] / (chunks[0].omega_m * CRITICAL_DENSITY)
     overdensity = float(np.median(densities)) if len(densities) else None
-    return Hosts({name: halos[name][kept].astype(float) for name in MASSES}, members, overdensity=overdensity)
+    masses = {name: halos[name][kept].astype(float) for name in MASSES}
+    return Hosts(masses, members, halos["position"][kept], stored_size=chunks[0].run[1], overdensity=overdensity)

@@ -34,7 +34,7 @@ def is_subfind(path: Path) -> bool:
 def open_subfind(path: Path) -> Catalogue:
     with open_hdf5(path) as file:
         count, parts = (int(required_attribute(file, name)) for name in ("Ngroups_Total", "NumFiles"))
-        size = attribute(file, "BoxSize")
+        stored_size = attribute(file, "BoxSize")
         redshift = attribute(file, "Redshift")
         units = gadget_units(file)
         least = int(attribute(file, "FOF_GROUP_MIN_LEN", ("Config",)) or DEFAULT_MIN_MEMBERS)
@@ -57,8 +57,8 @@ def open_subfind(path: Path) -> Catalogue:
         raise InputError(f"{name} is corrupt: it holds {found:,} groups, but its header says {count:,}.")
     redshift = 0.0 if redshift and abs(redshift) < 1e-12 else redshift
     # Without units, the box size is of no use. The snapshot then has the last word.
-    size = size * units.length_unit if size and units.length_unit else float("nan")
-    hosts = partial(_read_hosts, paths, definitions, units.mass_unit, lists_ids)
+    size = stored_size * units.length_unit if stored_size and units.length_unit else float("nan")
+    hosts = partial(_read_hosts, paths, definitions, units.mass_unit, stored_size, lists_ids)
     return Catalogue(
         name,
         "FoF/Subfind",
@@ -79,6 +79,7 @@ def _read_hosts(
     paths: list[Path],
     definitions: tuple[str, ...],
     mass_unit: float | None,
+    stored_size: float | None,
     lists_ids: bool,
     snapshot: SnapshotFile | None,
 ) -> Hosts:
@@ -86,7 +87,7 @@ def _read_hosts(
     unit = mass_unit or (snapshot and snapshot.units.mass_unit) or GADGET_MASS_UNIT
     lengths = [np.zeros(0, np.int64)]
     masses = [np.zeros((len(definitions), 0))]
-    centres = []
+    centres = [np.zeros((0, 3))]
     baryons = 0
     for path in paths:
         with open_hdf5(path) as file:
@@ -96,17 +97,19 @@ def _read_hosts(
                 baryons += int(lengths[-1].sum() - by_type[:, DARK_MATTER].sum())
                 columns = [file["Group"][MASSES[name]][:] for name in definitions]
                 masses.append(unit * np.array(columns, float).reshape(len(columns), len(by_type)))
-                centres += list(file["Group/GroupPos"][:CHECKED_GROUPS].reshape(-1, 3))
-                if not (np.isfinite(masses[-1]).all() and (by_type >= 0).all()):
+                centres.append(file["Group/GroupPos"][:].reshape(len(by_type), 3))
+                if not (np.isfinite(masses[-1]).all() and np.isfinite(centres[-1]).all() and (by_type >= 0).all()):
                     raise InputError(f"{path} is corrupt: its groups hold impossible numbers.")
     length = np.concatenate(lengths)
+    positions = np.concatenate(centres)
     by_definition = dict(zip(definitions, np.hstack(masses), strict=True))
     if snapshot and not lists_ids:
         if not length[:CHECKED_GROUPS].any():
             raise InputError(
                 f"{paths[0]} cannot be matched with {snapshot.name}: its first groups hold no dark matter."
             )
-        if not _holds_groups(snapshot, length, centres[:CHECKED_GROUPS]):
+        stored_size = snapshot.stored_size
+        if not _holds_groups(snapshot, length, positions[:CHECKED_GROUPS]):
             raise InputError(f"{paths[0]} does not match {snapshot.name}: its groups are not where their members are.")
     if lists_ids:
         ids = partial(_listed_ids, paths)
@@ -114,7 +117,7 @@ def _read_hosts(
         ids = snapshot.ids
     else:
         ids = tuple  # the members are unknown
-    return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), baryons)
+    return Hosts(by_definition, lambda: in_runs(ids(), length, np.arange(len(length))), positions, stored_size, baryons)
 
 
 def _listed_ids(paths: list[Path]) -> Iterator[np.ndarray]:
@@ -124,7 +127,7 @@ def _listed_ids(paths: list[Path]) -> Iterator[np.ndarray]:
                 yield read_ids(file["IDs/ID"], rows)
 
 
-def _holds_groups(snapshot: SnapshotFile, lengths: np.ndarray, centres: list[np.ndarray]) -> bool:
+def _holds_groups(snapshot: SnapshotFile, lengths: np.ndarray, centres: np.ndarray) -> bool:
     """Whether most of the first groups' middle members lie nearer their centres than they can have started."""
     if lengths.sum(dtype=float) > snapshot.box.n_particles:
         return False

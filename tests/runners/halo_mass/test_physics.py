@@ -195,7 +195,7 @@ def test_fof_finds_gevolutions_groups(seed):
 def test_no_halo_is_split_between_units_or_held_out_in_part(initial_box):
     _, initial = initial_box(32, 16, 1)
     groups, members = friends_of_friends(nbody.evolve(initial, 64, 20), 16, 0.1, 20)
-    targets = label_particles(initial, groups, members, members * 1e10)
+    targets = label_particles(initial, groups, members, members * 1e10, np.zeros((len(members), 3)))
     assert len(set(zip(groups, targets.block, targets.in_slab, strict=True))) == len(members) + 8 + 4
     assert targets.in_slab[groups < 0].mean() == pytest.approx(1 / 8, abs=0.06)
 
