@@ -11,7 +11,7 @@ from pydantic import Field, create_model, field_validator
 
 from .base import Conflict, Spec, unless_given
 from .errors import InputError
-from .halo_boxes import SPLITS, BoxFiles, BuiltinSimulation, FileSimulation
+from .halo_boxes import SPLITS, BoxFiles, BuiltinSimulation, Cosmology, FileSimulation, SeededBox
 from .halo_learning import (
     CHANNELS,
     IMAGE_POISSON,
@@ -28,23 +28,11 @@ from .halo_learning import (
 )
 from .plugins import plug_in_channels, plug_in_sections
 from .section import Section
-from .units import CRITICAL_DENSITY, MAX_VOXELS
+from .units import MAX_VOXELS
 
 MIN_IMAGE_SIZE = 3
 PAPER_CNN_MIN_SIZE = 11
 MAX_NAMED_BOXES = 5  # in a message: two ranges may overlap in thousands
-
-
-class Cosmology(Section):
-    h: float = Field(default=0.67, ge=0.2, le=1.5, description="H0 over 100 km/s/Mpc.")
-    omega_cdm: float = Field(default=0.122, gt=0, lt=1, description="Physical density of cold dark matter, Ω_cdm h².")
-    omega_b: float = Field(default=0.021, ge=0.005, le=0.1, description="Physical density of baryons, Ω_b h².")
-    A_s: float = Field(default=2e-9, gt=0, le=1e-6, description="Primordial amplitude at k = 0.05/Mpc, such as 2e-9.")
-    n_s: float = Field(default=0.96, ge=0.5, le=1.5, description="Primordial spectral index.")
-
-    @property
-    def omega_m(self) -> float:
-        return (self.omega_cdm + self.omega_b) / self.h**2
 
 
 class Halos(Section):
@@ -150,20 +138,13 @@ class HaloMassSpec(Spec):
         return _extended(cls, choices, channels) if choices or channels else cls
 
     @property
-    def builtin_particle_mass(self) -> float:
-        assert isinstance(self.simulation, BuiltinSimulation)
-        return self.cosmology.omega_m * CRITICAL_DENSITY * (self.simulation.box_size / self.simulation.particles) ** 3
-
-    @property
     def least_image_size(self) -> int:
         return PAPER_CNN_MIN_SIZE if isinstance(self.model, PaperCnn) else MIN_IMAGE_SIZE
 
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
         yield from self._shared_boxes()
-        if self.cosmology.omega_m > 1:
-            message = f"Ω_m = (omega_cdm + omega_b) / h² is {self.cosmology.omega_m:.3g}; a flat universe allows 1."
-            yield Conflict(message, ("cosmology.omega_cdm", "cosmology.h", "cosmology.omega_b"))
+        yield from self._impossible_cosmologies()
         low, high = self.sample.min_log_mass, self.sample.max_log_mass
         if low is not None and high is not None and low >= high:
             message = f"sample.min_log_mass, {low:g}, must be below sample.max_log_mass, {high:g}."
@@ -178,13 +159,13 @@ class HaloMassSpec(Spec):
         if IMAGE_POISSON in self.image.channels and not isinstance(self.model, ImageNetwork):
             message = f"{IMAGE_POISSON} differs for every image, so it needs the model image_cnn or paper_cnn."
             yield Conflict(message, ("image.channels", "model.type"))
-        if self.halos.mass and not any(not isinstance(box, int) and box.halos for _, box in self._boxes()):
+        if self.halos.mass and not any(isinstance(box, BoxFiles) and box.halos for _, box in self._boxes()):
             yield Conflict("halos.mass chooses among a catalogue's masses, but no box has `halos`.", ("halos.mass",))
         if isinstance(simulation := self.simulation, BuiltinSimulation):
-            if simulation.z_input is not None and simulation.z_input >= simulation.z_ini:
-                message = f"simulation.z_input must be later than simulation.z_ini, so below {simulation.z_ini:g}."
-                yield Conflict(message, ("simulation.z_input", "simulation.z_ini"))
-            yield from self.box_conflicts(simulation.box_size, simulation.particles**3, self.builtin_particle_mass)
+            yield from _redshift_conflicts(simulation)
+            boxes = [box for split in SPLITS for box in simulation.boxes(split)]
+            heaviest = max(simulation.particle_mass(box.cosmology(self.cosmology)) for box in boxes)
+            yield from self.box_conflicts(simulation.box_size, simulation.particles**3, heaviest)
 
     def box_conflicts(self, size: float, n_particles: int, particle_mass: float) -> Iterator[Conflict]:
         """What cannot be done in a box of `size` Mpc/h. For files, `plan` calls this with each header."""
@@ -221,15 +202,29 @@ class HaloMassSpec(Spec):
             unused |= dict.fromkeys(("loss", "training"), "press_schechter learns nothing.")
         return unused
 
-    def _boxes(self) -> list[tuple[str, int | BoxFiles]]:
+    def _boxes(self) -> list[tuple[str, SeededBox | BoxFiles]]:
         return [(split, box) for split in SPLITS for box in self.simulation.boxes(split)]
 
+    def _impossible_cosmologies(self) -> Iterator[Conflict]:
+        if fault := self.cosmology.fault:
+            yield Conflict(fault, tuple(f"cosmology.{name}" for name in ("omega_m", "omega_cdm", "h", "omega_b")))
+            return
+        for split, box in self._boxes():
+            if isinstance(box, SeededBox) and (fault := box.cosmology(self.cosmology).fault):
+                yield Conflict(f"In box {box.seed}, {fault}", (f"simulation.{split}",))
+
     def _shared_boxes(self) -> Iterator[Conflict]:
-        """One conflict for each two splits that share boxes."""
+        """One conflict for each two splits that share boxes. Training may use a seed once for each cosmology."""
+        trained: set[tuple[int, Cosmology]] = set()
         first_split: dict[int | str, str] = {}
         shared: dict[tuple[str, str], list[int | str]] = defaultdict(list)
         for split, box in self._boxes():
-            names = [box] if isinstance(box, int) else dict.fromkeys(box.paths.values())
+            if isinstance(box, SeededBox) and split == "train":
+                universe = box.seed, box.cosmology(self.cosmology)
+                if universe not in trained:
+                    first_split.pop(box.seed, None)
+                trained.add(universe)
+            names = [box.seed] if isinstance(box, SeededBox) else dict.fromkeys(box.paths.values())
             for name in names:
                 if name in first_split:
                     shared[first_split[name], split].append(name)
@@ -238,7 +233,19 @@ class HaloMassSpec(Spec):
         for (earlier, later), names in shared.items():
             where = f"twice in {later}" if earlier == later else f"in both {earlier} and {later}"
             message = f"{_boxes_are(list(dict.fromkeys(names)))} {where}. Use each box once."
+            if later != "train" and any(isinstance(box, SeededBox) and box.own_fields for _, box in self._boxes()):
+                message += " A seed gives the same pattern of ripples in every cosmology, so only train may repeat one."
             yield Conflict(message, (f"simulation.{later}", f"simulation.{earlier}"))
+
+
+def _redshift_conflicts(simulation: BuiltinSimulation) -> Iterator[Conflict]:
+    for name, redshift in (("z_input", simulation.z_input), ("z_final", simulation.z_final)):
+        if redshift is not None and redshift >= simulation.z_ini:
+            message = f"simulation.{name} must be later than simulation.z_ini, so below {simulation.z_ini:g}."
+            yield Conflict(message, (f"simulation.{name}", "simulation.z_ini"))
+    if simulation.z_input is not None and simulation.z_input <= simulation.z_final:
+        message = f"simulation.z_input must be earlier than simulation.z_final, so above {simulation.z_final:g}."
+        yield Conflict(message, ("simulation.z_input", "simulation.z_final"))
 
 
 def _boxes_are(names: list[int | str]) -> str:

@@ -28,10 +28,13 @@ class LinearPower(Arguments):
 
 @dataclass(frozen=True)
 class InitialConditions(Arguments, Generic[Input]):
+    """Either `A_s` or `sigma_8` sets the amplitude."""
+
     function: ClassVar[str] = f"{STAGES}.initial:run"
 
     power: Input
-    A_s: float
+    A_s: float | None
+    sigma_8: float | None
     box: Box
     particles_per_side: int
     lpt_order: int
@@ -182,6 +185,24 @@ class Theory(Arguments, Generic[Input]):
     redshift: float
     edges: list[float]  # of the bins, in log10 M
     mass_definition: str | None  # None where no fit holds
+
+
+@dataclass(frozen=True)
+class BoxCosmology(Generic[Input]):
+    """It has `sigma_8`, or `A_s` and `power`, or for a user's box perhaps none of them."""
+
+    omega_m: float
+    sigma_8: float | None = None
+    A_s: float | None = None
+    power: Input | None = None
+
+
+@dataclass(frozen=True)
+class DescribeCosmology(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{STAGES}.theory:describe"
+
+    boxes: dict[str, list[BoxCosmology[Input]]]  # by split
+    redshift: float  # of the halos
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .bins import MassBins, mass_bins
 from .boxes.check_stages import distinct_check, load_check, unpaired_list
 from .boxes.notes import run_notes
 from .boxes.sources import Source, Sources, builtin_sources, coarsest_source
-from .boxes.theory_stages import theory_stages
+from .boxes.theory_stages import cosmology_note, theory_stages
 from .recipe import Channel, Image, Part, Recipe
 from .stages.costs import channel_cost, evaluation_cost, fit_cost, flows_cost
 
@@ -20,12 +20,12 @@ FIGURES_OF_FLOWS = {"ncp", "speeds"}
 
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     checks: tuple[Stage, ...] = ()
-    noted_checks: list[Stage] = []
     sources = _sources(spec)
+    noted_checks = [cosmology_note(sources)]
     if not isinstance(spec.simulation, BuiltinSimulation):
         loads = load_check(spec, sources)
         checks = (distinct_check(sources), loads)
-        noted_checks = [unpaired_list(sources), loads]
+        noted_checks += [unpaired_list(sources), loads]
     bins = _bins(spec, sources)
     run_name = f"{'+'.join(spec.image.channels)}, seed {seed}"
     fit = _fit_stage(f"train {run_name}", spec, seed, sources, bins)
@@ -168,6 +168,11 @@ TERMS = {
         "The amplitude of the ripples in the early universe's density. Ours has about 2e-9. With more, structure "
         "forms earlier."
     ),
+    "Ω_m, omega_m": "The share of today's universe that is matter. Ours has about 0.3.",
+    "σ8, sigma_8": (
+        "The strength of the ripples in density: their typical size in spheres of radius 8 Mpc/h, had they grown "
+        "until today as small ones do. Ours has about 0.8."
+    ),
     "CNN": (
         "A convolutional neural network. Here it sees an image of the surroundings of a particle, and predicts the "
         "mass of the halo in which that particle ends."
@@ -192,9 +197,9 @@ TERMS = {
     "d(M)": "(MSE of the baseline − MSE of the arm) / MSE of the arm, among particles whose halos have the mass M.",
     "k": "The wavenumber, 2π over a wavelength.",
     "snapshot": "The positions and velocities of all the particles at one time.",
-    "redshift, z_ini, z_input": (
-        "A measure of time: 0 is today, and higher is earlier. A simulation starts at z_ini, and the network sees it "
-        "at z_input."
+    "redshift, z_ini, z_input, z_final": (
+        "A measure of time: 0 is today, and higher is earlier. A simulation starts at z_ini, the network sees it "
+        "at z_input, and its halos are found at z_final."
     ),
     "box_size": "The side of a box, in Mpc/h.",
     "resolution": "The side of one cell of an image, in Mpc/h.",

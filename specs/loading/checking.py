@@ -21,6 +21,7 @@ from ..runs import (
     value_label,
 )
 from .layers import Layer, Location, Tree, depth_written, dotted, holds, leaves, locate, merge_layers
+from .merging import rival_fields
 from .messages import choose_from, findings
 
 MAX_PROBLEMS = 100
@@ -40,7 +41,7 @@ def build(layers: Sequence[Layer], options: Sequence[Layer], problems: list[Prob
                 run_tree = single_run(model, tree, condition, arm)
                 changes = _change_layers(spec, condition, name, layers)
                 _check_run(model, run_tree, layers, changes, problems)
-                problems += _overridden(options, changes, tree, run_tree)
+                problems += _overridden(model, options, changes, tree, run_tree)
             if len(set(problems)) > MAX_PROBLEMS:
                 break
         if not problems:
@@ -215,15 +216,19 @@ def _check_run(
                     problems.append(Problem(origin, f"varying {dotted(location)} changes nothing: {reason}"))
 
 
-def _overridden(options: Sequence[Layer], changes: Sequence[Layer], tree: Tree, run_tree: Tree) -> Iterator[Problem]:
+def _overridden(
+    model: type[Spec], options: Sequence[Layer], changes: Sequence[Layer], tree: Tree, run_tree: Tree
+) -> Iterator[Problem]:
     for option in options:
         for location, _ in leaves(option.data):
             if location[0] in EXPERIMENT_FIELDS:
                 continue
             name = dotted(location)
+            rivals = [tuple(field.split(".")) for field in rival_fields(model, name)]
             if not holds(tree, location):
-                yield Problem(option.origin, f"a later --set replaces {name}. Change their order.")
-            elif any(holds(change.data, location) for change in changes[:-1]):
+                if not any(holds(tree, rival) for rival in rivals):
+                    yield Problem(option.origin, f"a later --set replaces {name}. Change their order.")
+            elif any(holds(change.data, field) for change in changes[:-1] for field in (location, *rivals)):
                 yield Problem(option.origin, f"grid would override {name}. Use --set 'grid.{name}=[…]'.")
             elif holds(changes[-1].data, location) or not holds(run_tree, location):
                 yield Problem(

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..errors import Origin
-from .merging import merge, shape_of
+from .merging import merge, rival_fields, shape_of
 
 Location = tuple[str | int, ...]
 Tree = dict[str, Any]
@@ -77,6 +77,9 @@ def merge_layers(layers: Sequence[Layer], model: type[BaseModel]) -> Tree:
                 tree = tree | {name: {}}
             elif isinstance(entries, dict) and isinstance(before, dict):
                 dropped = {key for key, value in entries.items() if value is None and key in before}
+                if name == "grid":
+                    varied = [str(field) for field, values in entries.items() if values is not None]
+                    dropped |= {rival for field in varied for rival in rival_fields(model, field)} - entries.keys()
                 tree = tree | {name: {key: value for key, value in tree[name].items() if key not in dropped}}
     if isinstance(tree.get("arms"), dict):
         tree = tree | {"arms": {name: {} if arm is None else arm for name, arm in tree["arms"].items()}}

@@ -1,6 +1,6 @@
 """How a later value combines with an earlier one. The type of the field decides, never the name of a key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
@@ -55,7 +55,24 @@ def merge(earlier: Any, later: Any, shape: Shape) -> Any:
     if _replaces(earlier, later, shape):
         return later
     sections = _alternatives(earlier | later, shape)
-    return earlier | {key: merge(earlier.get(key), value, _inner(shape, sections, key)) for key, value in later.items()}
+    displaced = {rival for key, value in later.items() if value is not None for rival in rivals(sections, key)}
+    kept = {key: value for key, value in earlier.items() if key not in displaced}
+    return kept | {key: merge(earlier.get(key), value, _inner(shape, sections, key)) for key, value in later.items()}
+
+
+def rivals(sections: Iterable[type[BaseModel]], name: str) -> list[str]:
+    """The fields that say what `name` does in another way. A section lists such fields in its `either_or`."""
+    groups = [group for section in sections for group in getattr(section, "either_or", ()) if name in group]
+    return [other for group in groups for other in group if other != name]
+
+
+def rival_fields(model: type[BaseModel], field: str) -> list[str]:
+    """`rivals`, by dotted names."""
+    *path, name = field.split(".")
+    shape = shape_of(model)
+    for part in path:
+        shape = _inner(shape, shape.sections, part)
+    return [".".join([*path, rival]) for rival in rivals(shape.sections, name)]
 
 
 def over_default(model: type[BaseModel], name: str, value: Any) -> Any:

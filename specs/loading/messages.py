@@ -97,6 +97,11 @@ def _walk(schema: dict[str, Any], path: Location) -> tuple[Location, dict[str, A
         if part in node.get("discriminator", {}).get("mapping", {}):
             node = _resolve(schema, {"$ref": node["discriminator"]["mapping"][part]})
             continue
+        # Alternatives that differ in their JSON type are tagged with it.
+        by_type = {(one := _resolve(schema, option)).get("type"): one for option in node.get("oneOf", [])}
+        if part in by_type and "discriminator" not in node:
+            node = by_type[part]
+            continue
         child = node.get("items") if isinstance(part, int) else node.get("properties", {}).get(part)
         location, parent, node = (*location, part), node, _resolve(schema, child or {})
         options = [option for option in node.get("anyOf", []) if option.get("type") != "null"]

@@ -31,6 +31,9 @@ BASES = {
         {"model": {"type": "multiscale_cnn"}, "loss": {"type": "cauchy"}},
         {"model": {"type": "image_cnn"}, "loss": {"type": "mse"}},
         *({"model": {"type": name}} for name in ("paper_cnn", "press_schechter")),
+        {"cosmology": {"omega_m": 0.3, "sigma_8": 0.8}},
+        {"simulation": {"test": [{"seed": 9, "h": 0.7, "omega_m": 0.3, "sigma_8": 0.8, "omega_b": 0.02, "n_s": 1}]}},
+        {"simulation": {"test": [{"seed": 9, "omega_cdm": 0.1, "A_s": 2e-9}]}},
         {"simulation": FILES},
         {"simulation": FILES | {"test": [BOXES[1] | {"sigma_8": [0.8], "Omega_b": [0.05]}]}},
     ],
@@ -50,9 +53,9 @@ BASES = {
 # The function of a stage that reads the field. The first pattern that fits counts.
 READERS = {
     "halo_mass": {
-        "cosmology.A_s": "initial:run",
+        "cosmology.(A_s|sigma_8)": "initial:run",
         "cosmology": "power:run",
-        "simulation.(mesh|steps|z_input)": "nbody:run",
+        "simulation.(mesh|steps|z_input|z_final)": "nbody:run",
         r"simulation.(units|\w+.0.initial)": "read:run",
         r"simulation.\w+.0.(final|halos)|halos.mass": "catalogue:run",
         "simulation.test.0.sigma_8": "theory:run",

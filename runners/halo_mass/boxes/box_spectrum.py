@@ -19,8 +19,11 @@ class BoxSpectrum:
     n_s: float | None = None
 
 
-def box_spectrum(files: BoxFiles, stated_baryons: float | None, h: float, label: str) -> BoxSpectrum:
+def box_spectrum(
+    files: BoxFiles, stated_baryons: float | None, h: float, spec_sigma_8: float | None, label: str
+) -> BoxSpectrum:
     """`files` is one box, and `stated_baryons` is the Ω_b in its headers."""
+    sigma_8 = files.sigma_8[0] if files.sigma_8 else spec_sigma_8
     omega_b = None
     if files.omega_b:
         omega_b = files.omega_b[0]
@@ -34,9 +37,8 @@ def box_spectrum(files: BoxFiles, stated_baryons: float | None, h: float, label:
             )
     elif omega_b:
         _require_not_mixed_up(files, h, label)
-    elif stated_baryons and files.sigma_8:  # without sigma_8, the spectrum is the spec's
+    elif stated_baryons and sigma_8:  # without sigma_8, the spectrum is the spec's
         omega_b = stated_baryons * h**2
-    sigma_8 = files.sigma_8[0] if files.sigma_8 else None
     n_s = files.n_s[0] if files.n_s else None
     return BoxSpectrum(sigma_8, omega_b, n_s)
 

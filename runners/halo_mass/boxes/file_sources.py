@@ -12,7 +12,7 @@ from ...pipeline.stage import Cost, Stage
 from ..arguments import CheckPairing, ReadCatalogue, ReadSnapshot
 from .box_spectrum import box_spectrum
 from .headers import OpenedBox, open_box, require_alike
-from .sources import LABEL_BYTES, SNAPSHOT_BYTES, FilePairing, Source, Sources, fof_source
+from .sources import LABEL_BYTES, SNAPSHOT_BYTES, FilePairing, Source, Sources, distinct_numbers, fof_source
 
 
 def file_sources(spec: HaloMassSpec, simulation: FileSimulation) -> Sources:
@@ -31,9 +31,8 @@ def file_sources(spec: HaloMassSpec, simulation: FileSimulation) -> Sources:
 
 
 def _box_numbers(boxes: list[BoxFiles]) -> list[int]:
-    """Each box's {i}, or its place in the list. If two would then share a number, all get their places."""
-    numbers = [files.i[0] if files.i else place for place, files in enumerate(boxes)]
-    return numbers if len(set(numbers)) == len(boxes) else list(range(len(boxes)))
+    """Each box's {i}, or its place in the list."""
+    return distinct_numbers([files.i[0] if files.i else place for place, files in enumerate(boxes)])
 
 
 def _source(spec: HaloMassSpec, files: BoxFiles, opened: OpenedBox, units: Units, label: str, number: int) -> Source:
@@ -59,7 +58,7 @@ def _source(spec: HaloMassSpec, files: BoxFiles, opened: OpenedBox, units: Units
     )
     return replace(
         source,
-        spectrum=box_spectrum(files, opened.stated_baryons, box.h or spec.cosmology.h, label),
+        spectrum=box_spectrum(files, opened.stated_baryons, box.h or spec.cosmology.h, spec.cosmology.sigma_8, label),
         has_split_gas=opened.has_split_gas,
         pairing=FilePairing(Stage.of(f"check {label}", pairing, Cost(1, 5e8)), outcome_file),
         unchecked=opened.unchecked,

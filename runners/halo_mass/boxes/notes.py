@@ -10,12 +10,22 @@ from ..bins import MassBins
 from .sources import Source, coarsest_source
 from .unchecked import unchecked_notes
 
+# An omega_cdm above the first, which gives an Ω_m above the second, was probably meant as Ω_m.
+LEAST_USUAL_OMEGA_M, MOST_USUAL_OMEGA_M = 0.2, 0.45
+
 
 def run_notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBins, has_theory: bool) -> Iterator[str]:
+    yield from _likely_mix_ups(spec, sources)
     upper = f" < {bins.sample_high:.2f}" if bins.sample_high < bins.edges[-1] else ""
     yield f"Scored: particles that end in halos of {bins.sample_low:.2f} < log M{upper}, with M in Msun/h."
     coarsest = coarsest_source(sources)
     yield f"A halo weighs at least {coarsest.min_members} particles, of {coarsest.box.particle_mass:.3g} Msun/h each."
+    lightest = min((source.box for source in chain(*sources.values())), key=lambda box: box.particle_mass)
+    if lightest.has_lighter_particles_than(coarsest.box):
+        yield (
+            f"Other boxes have lighter particles, down to {lightest.particle_mass:.3g} Msun/h. Their halos below "
+            f"log M = {bins.edges[0]:.2f} count as none, so that all boxes share their mass bins."
+        )
     for membership in dict.fromkeys(source.membership for source in chain(*sources.values())):
         yield f"A halo's particles are {membership}."
     if not isinstance(spec.simulation, BuiltinSimulation):
@@ -40,6 +50,17 @@ def run_notes(spec: HaloMassSpec, sources: dict[str, list[Source]], bins: MassBi
         yield from unchecked_notes({source.label: source.unchecked for source in chain(*sources.values())})
     if has_theory and not all(source.theory_mass for source in sources["test"]):
         yield f"No theory curve: no fit holds for {sources['test'][0].mass}."
+
+
+def _likely_mix_ups(spec: HaloMassSpec, sources: dict[str, list[Source]]) -> Iterator[str]:
+    for cosmology in dict.fromkeys(source.cosmology or spec.cosmology for source in chain(*sources.values())):
+        given = cosmology.omega_cdm
+        if given and given >= LEAST_USUAL_OMEGA_M and cosmology.matter > MOST_USUAL_OMEGA_M:
+            yield (
+                f"Check the cosmology: omega_cdm is Ω_cdm h², so {given:g} gives Ω_m = {cosmology.matter:.3g}. "
+                f"If you meant Ω_m = {given:g}, write `omega_m: {given:g}` in its place."
+            )
+            return
 
 
 def _assumed(spec: HaloMassSpec, test: list[Source]) -> list[str]:

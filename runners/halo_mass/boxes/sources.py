@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from ....specs.halo_boxes import SPLITS, BuiltinSimulation
-from ....specs.halo_mass import Cosmology, HaloMassSpec
+from ....specs.halo_boxes import SPLITS, BuiltinSimulation, Cosmology, SeededBox
+from ....specs.halo_mass import HaloMassSpec
 from ....store.box import Box
 from ...pipeline.stage import Cost, Stage
 from ..arguments import FindHalos, InitialConditions, LinearPower, Simulate
@@ -42,6 +42,7 @@ class Source:
     mass: str  # its definition, in words
     theory_mass: str | None  # the definition of the fit that applies to it
     membership: str  # completes "A halo's particles are"
+    cosmology: Cosmology | None = None  # of a built-in box
     spectrum: BoxSpectrum = BoxSpectrum()  # noqa: RUF009 (frozen)
     has_split_gas: bool = False  # whether gas was split off the particles of its initial conditions
     pairing: FilePairing | None = None  # None for a built-in box
@@ -56,7 +57,7 @@ def coarsest_source(sources: Sources) -> Source:
 
 
 def power_stage(cosmology: Cosmology) -> Stage:
-    arguments = LinearPower(cosmology.h, cosmology.omega_cdm, cosmology.omega_b, cosmology.n_s)
+    arguments = LinearPower(cosmology.h, cosmology.cold_matter, cosmology.omega_b, cosmology.n_s)
     return Stage.of("linear power", arguments, Cost(1.5), libraries=("camb",))
 
 
@@ -79,20 +80,45 @@ def fof_source(
 
 
 def builtin_sources(spec: HaloMassSpec, simulation: BuiltinSimulation) -> Sources:
-    return {split: [_builtin_source(spec, simulation, seed) for seed in simulation.boxes(split)] for split in SPLITS}
+    sources: Sources = {}
+    for split in SPLITS:
+        boxes = simulation.boxes(split)
+        numbers = distinct_numbers([box.seed for box in boxes])
+        sources[split] = [_builtin_source(spec, simulation, *pair) for pair in zip(boxes, numbers, strict=True)]
+    return sources
 
 
-def _builtin_source(spec: HaloMassSpec, simulation: BuiltinSimulation, seed: int) -> Source:
-    cosmology = spec.cosmology
+def distinct_numbers(numbers: list[int]) -> list[int]:
+    """If two boxes of a split would share a number, all get their places in its list."""
+    return numbers if len(set(numbers)) == len(numbers) else list(range(len(numbers)))
+
+
+def amplitude_label(cosmology: Cosmology) -> str:
+    return f"sigma_8={cosmology.sigma_8:g}" if cosmology.sigma_8 else f"A_s={cosmology.A_s:g}"
+
+
+def _builtin_source(spec: HaloMassSpec, simulation: BuiltinSimulation, seeded: SeededBox, number: int) -> Source:
+    cosmology = seeded.cosmology(spec.cosmology)
     count = simulation.particles**3
-    box = Box(simulation.box_size, count, spec.builtin_particle_mass, simulation.z_ini, cosmology.omega_m, cosmology.h)
-    label = f"box {seed}, A_s={cosmology.A_s:g}"
+    mass = simulation.particle_mass(cosmology)
+    box = Box(simulation.box_size, count, mass, simulation.z_ini, cosmology.matter, cosmology.h)
+    own = [f"{name}={value:g}" for name, value in seeded.own_fields.items()]
+    label = ", ".join(dict.fromkeys([f"box {seeded.seed}", *own, amplitude_label(cosmology)]))
     initial = Stage.of(
         f"initial conditions {label}",
-        InitialConditions(power_stage(cosmology), cosmology.A_s, box, simulation.particles, simulation.lpt_order, seed),
+        InitialConditions(
+            power_stage(cosmology),
+            cosmology.A_s,
+            cosmology.sigma_8,
+            box,
+            simulation.particles,
+            simulation.lpt_order,
+            seeded.seed,
+        ),
         Cost(2e-7 * count * simulation.lpt_order, 100 * count, SNAPSHOT_BYTES * count),
     )
-    source = fof_source(spec, label, seed, box, 0, initial, _simulate_stage(simulation, label, initial, 0))
+    final = _simulate_stage(simulation, label, initial, simulation.z_final)
+    source = replace(fof_source(spec, label, number, box, simulation.z_final, initial, final), cosmology=cosmology)
     if simulation.z_input is None:
         return source
     # The halos are those of the unbroken run, so arms that see different redshifts stay paired.
@@ -101,9 +127,9 @@ def _builtin_source(spec: HaloMassSpec, simulation: BuiltinSimulation, seed: int
 
 def _simulate_stage(simulation: BuiltinSimulation, label: str, initial: Stage, redshift: float) -> Stage:
     """Steps are uniform in √a, so a run that stops early takes its share of them."""
-    start, end = ((1 + z) ** -0.5 for z in (simulation.z_ini, redshift))
+    start, end, final = ((1 + z) ** -0.5 for z in (simulation.z_ini, redshift, simulation.z_final))
     force = FORCES[simulation.force]
-    steps = math.ceil((simulation.steps or force.steps) * ((end - start) / (1 - start)))
+    steps = math.ceil((simulation.steps or force.steps) * ((end - start) / (final - start)))
     mesh = simulation.mesh or round(force.cells_per_particle * simulation.particles)
     count = simulation.particles**3
     cost = Cost(

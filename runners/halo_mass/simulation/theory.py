@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 
 from ....specs.units import CRITICAL_DENSITY
 from ....store.process_state import using_attribute
-from ..fourier import top_hat
+from .amplitude import sigma
 from .excursion import ellipsoidal_barrier, lagrangian_radius
 from .overdensity import over_mean
 
@@ -16,11 +16,6 @@ from .overdensity import over_mean
 WATSON_SIGMA = (np.exp(-1.31), np.exp(0.55))
 TINKER_SIGMA = (10**-0.4, 10**0.6)
 TINKER_OVERDENSITY = (200, 3200)
-
-
-def sigma(k: np.ndarray, power: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """The rms linear contrast in top hats of `radii` Mpc/h: σ² = ∫ k³ P W²(kR) d ln k / 2π²."""
-    return np.sqrt(np.trapezoid(k**3 * power * top_hat(np.outer(radii, k)) ** 2, np.log(k)) / (2 * np.pi**2))
 
 
 def halo_densities(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...pipeline.context import Context
+from ..simulation.amplitude import normalised
 from ..simulation.initial_conditions import lagrangian, linear_field
 
 if TYPE_CHECKING:
@@ -13,5 +14,6 @@ if TYPE_CHECKING:
 def run(arguments: "InitialConditions[Path]", out: Path, context: Context) -> None:
     box = arguments.box
     k, unit_power = np.load(arguments.power / "power.npy")
-    field = linear_field(k, arguments.A_s * unit_power, arguments.particles_per_side, box.size, arguments.seed)
+    power = normalised(k, unit_power, arguments.A_s, arguments.sigma_8)
+    field = linear_field(k, power, arguments.particles_per_side, box.size, arguments.seed)
     lagrangian(field, box, arguments.lpt_order).save(out)
