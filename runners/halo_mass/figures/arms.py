@@ -1,8 +1,6 @@
 """The figures of one run, of several arms over their repeats, and of several conditions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +10,27 @@ from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName, Chart, add_legend, plain
 from ..score import score
 from . import paper as paper_figures
-from .plotting import DENSITY, MASS, TRUE_MASS, Boxes, ByArm, Tables, dodge, mean_table, panels, with_centres
+from .hmf import mass_function, response
+from .plotting import (
+    EDGES,
+    MASS,
+    NO_INPUT,
+    TRUE_MASS,
+    Boxes,
+    ByArm,
+    SharedCurve,
+    Tables,
+    dodge,
+    mean_table,
+    panels,
+    shared_curves,
+    with_centres,
+    with_limits,
+)
 
 Arms = Mapping[ArmName, Sequence[Evaluation]]
 
 MAX_CONDITIONS = 12  # more could not be read in one figure
-NO_INPUT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "ignoring the input"}
 
 # These show the boxes, not a model. Each goes with the table of its name.
 OF_BOXES = {
@@ -29,13 +42,15 @@ OF_BOXES = {
 
 
 def figures(arms: Arms, contrasts: Tables) -> dict[str, Chart]:
-    hmf, accuracy = ({arm: mean_table(repeats, name) for arm, repeats in arms.items()} for name in ("hmf", "accuracy"))
-    charts = {"hmf": _hmf(hmf), "accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
+    hmf = _mean_tables(arms, "hmf")
+    accuracy = _mean_tables(arms, "accuracy")
+    charts = {"hmf": mass_function(hmf), "accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
     if "d" in contrasts:
         charts["d"] = _signed_d({"": contrasts["d"]}, list(arms))
-    for name, draw in (("ratio", paper_figures.ratio), ("deviation", paper_figures.deviation)):
-        if tables := {arm: mean_table(repeats, name) for arm, repeats in arms.items() if name in repeats[0].tables}:
-            charts[name] = draw(tables)
+    if tables := _mean_tables(arms, "ratio"):
+        charts["ratio"] = paper_figures.ratio(tables)
+    if tables := {arm: with_limits(table, hmf[arm]) for arm, table in _mean_tables(arms, "deviation").items()}:
+        charts["deviation"] = paper_figures.deviation(tables)
     if tables := {
         arm: pd.concat([repeat.tables["violins"] for repeat in repeats])
         for arm, repeats in arms.items()
@@ -50,9 +65,14 @@ def overview(conditions: Mapping[str, Arms], contrasts: Mapping[str, Tables]) ->
     d = {label: tables["d"] for label, tables in contrasts.items() if "d" in tables}
     if len(conditions) <= MAX_CONDITIONS:
         charts["r2"] = _r2_by_condition(conditions)
+        charts["hmf"] = response({label: _mean_tables(arms, "hmf") for label, arms in conditions.items()})
         if d:
             charts["d"] = _signed_d(d, _all_arms(conditions))
     return charts
+
+
+def _mean_tables(arms: Arms, name: str) -> ByArm:
+    return {arm: mean_table(repeats, name) for arm, repeats in arms.items() if name in repeats[0].tables}
 
 
 def _all_arms(conditions: Mapping[str, Arms]) -> list[ArmName]:
@@ -65,11 +85,12 @@ def _of_boxes(conditions: Mapping[str, Arms]) -> dict[str, Chart]:
     for name, draw in OF_BOXES.items():
         series = []
         for number, (condition, arms) in enumerate(conditions.items()):
-            distinct: dict[str, Boxes] = {}
-            for arm, repeats in arms.items():
-                if (table := repeats[0].tables.get(name)) is not None:
-                    distinct.setdefault(table.to_json(), Boxes(table, condition, number, arm))
-            series += [replace(boxes, arm=None) if len(distinct) == 1 else boxes for boxes in distinct.values()]
+            tables = {arm: repeats[0].tables[name] for arm, repeats in arms.items() if name in repeats[0].tables}
+            if name == "convergence":
+                tables = {arm: with_limits(table, arms[arm][0].tables["hmf"]) for arm, table in tables.items()}
+            for shared in shared_curves(tables, lambda table: table.drop(columns="trained", errors="ignore")):
+                is_of_all = len(shared.arms) == len(arms)
+                series.append(Boxes(shared.table, condition, number, () if is_of_all else shared.arms))
         if series:
             charts[name] = draw(series)
     return charts
@@ -92,50 +113,10 @@ def _r2_by_condition(conditions: Mapping[str, Arms]) -> Chart:
     return Chart(figure, "The R² of the table under each condition, with its 95% interval where there are repeats.")
 
 
-def _hmf(arms: ByArm) -> Chart:
-    figure, (density, ratio) = panels([2.4, 1.1])
-    first = next(iter(arms.values()))
-    seen = first[first["n_true"] > 0]
-    noise = seen["n_true_error"] / seen["n_true"]
-    true = seen["dn_dlog10m_true"]
-    density.errorbar(seen["centre"], true, true * noise, fmt="o", color="black", label="test boxes", zorder=5)
-    ratio.fill_between(seen["centre"], 1 - noise, 1 + noise, color="0.88", linewidth=0)
-    ratio.axhline(1, color="black", linewidth=0.8)
-    if first["n_theory"].notna().any():
-        fitted = first[first["theory_extrapolated"] == 0]
-        label = "theory" + ("" if len(fitted) else " (extrapolated)")
-        density.plot(first["centre"], first["dn_dlog10m_theory"], color="0.45", linewidth=0.7, label=label)
-        density.plot(fitted["centre"], fitted["dn_dlog10m_theory"], color="0.45", linewidth=2)
-        ratio.plot(seen["centre"], seen["n_theory"] / seen["n_true"], color="0.45", linewidth=0.7)
-    expected = first[first["n_prior"] > 0]
-    density.plot(expected["centre"], expected["dn_dlog10m_prior"], **NO_INPUT)
-    ratio.plot(seen["centre"], seen["n_prior"] / seen["n_true"], **NO_INPUT)
-    for number, (arm, table) in enumerate(arms.items()):
-        shown = table[table["n_prior"] > 0]
-        centre = shown["centre"] + dodge(number, len(arms))
-        predicted = shown["dn_dlog10m_pred"]
-        error = predicted * shown["n_pred_error"] / shown["n_pred"]
-        density.errorbar(centre, predicted, error, linestyle="", elinewidth=0.8, **arm.points)
-        ratio.plot(centre, shown["n_pred"] / shown["n_true"].where(shown["n_true"] > 0), **arm.points)
-    density.set(yscale="log", ylabel=DENSITY, ylim=(true.min() / 5, None))
-    add_legend(figure)
-    ratio.set(xlabel=MASS, ylabel="ratio", ylim=(0, min(max(2, ratio.get_ylim()[1]), 4)))
-    return Chart(
-        figure,
-        "The halo mass function of the test boxes, and its prediction from their initial conditions alone. Below, "
-        "each is divided by that of the test boxes. Bars and "
-        "the grey band are Poisson errors. The dashed line ignores the input, and is the training boxes' own. "
-        "A prediction departs from it only as far as the test boxes depart from the training boxes. "
-        "Theory is Watson et al. 2013 for FoF masses, and Tinker et al. 2008 for spherical ones. It is for an infinite "
-        "volume, and is drawn thin where its fit is extrapolated.",
-        "hmf",
-    )
-
-
 def _accuracy(arms: ByArm) -> Chart:
     figure, (mse, r2) = panels([1.9, 1.6])
-    first = next(iter(arms.values()))
-    mse.plot(first["centre"], first["mse_prior"], **NO_INPUT)
+    for prior in shared_curves(arms, lambda table: table[[*EDGES, "mse_prior"]]):
+        mse.plot(prior.table["centre"], prior.table["mse_prior"], **prior.style(NO_INPUT))
     r2.axhline(0, color="0.8", linewidth=0.8)
     for arm, table in arms.items():
         mse.plot(table["centre"], table["mse"], **arm.points)
@@ -164,8 +145,8 @@ def _r2_parts(accuracy: pd.DataFrame) -> pd.Series:
 
 def _predicted_mass(arms: ByArm) -> Chart:
     figure, (axes,) = panels()
-    first = next(iter(arms.values()))
-    ends = [first["log_mass_low"].min(), first["log_mass_high"].max()]
+    bins = pd.concat(arms.values())
+    ends = [bins["log_mass_low"].min(), bins["log_mass_high"].max()]
     axes.plot(ends, ends, color="black", linewidth=0.8)
     for number, (arm, table) in enumerate(arms.items()):
         median = table["pred_median"]
@@ -174,13 +155,18 @@ def _predicted_mass(arms: ByArm) -> Chart:
         axes.errorbar(place, median, spread, elinewidth=0.8, **arm.points)
     axes.set(xlabel=TRUE_MASS, ylabel=f"predicted {MASS}")
     add_legend(figure)
+    ranges = shared_curves(arms, lambda table: table.agg({"log_mass_low": ["min"], "log_mass_high": ["max"]}))
     return Chart(
         figure,
-        f"Predicted against true mass: the median, and the central 68% of particles. A perfect model would follow "
-        "the black line. The scored particles end in "
-        f"halos of {ends[0]:.2f} < log M < {ends[1]:.2f}.",
+        "Predicted against true mass: the median, and the central 68% of particles. A perfect model would follow "
+        f"the black line. The scored particles end in halos of {'; '.join(map(_mass_range, ranges))}.",
         "accuracy",
     )
+
+
+def _mass_range(shared: SharedCurve) -> str:
+    masses = f"{shared.table['log_mass_low'].min():.2f} < log M < {shared.table['log_mass_high'].max():.2f}"
+    return masses if shared.is_of_all else f"{masses} for {', '.join(shared.arms)}"
 
 
 def _signed_d(conditions: Tables, arms: Sequence[ArmName]) -> Chart:
@@ -199,9 +185,14 @@ def _signed_d(conditions: Tables, arms: Sequence[ArmName]) -> Chart:
     found[0].autoscale(axis="y")
     found[-1].set(xlabel=TRUE_MASS)
     add_legend(figure)
-    baseline = pd.concat(conditions.values())["baseline"].iloc[0]
-    return Chart(
-        figure,
-        f"d(M) is how much larger the error of {baseline} is than each arm's, in each bin of true mass. Above zero, "
-        "the arm does better. Bars are 95% intervals, where the data allow one.",
+    baselines = {label: table["baseline"].iloc[0] for label, table in conditions.items() if len(table)}
+    baseline = ", ".join(set(baselines.values()))
+    if len(set(baselines.values())) > 1:
+        baseline = f"the baseline ({'; '.join(f'{name} at {label}' for label, name in baselines.items())})"
+    caption = (
+        f"d(M) is how much larger the error of {baseline or 'the baseline'} is than each arm's, in each bin of true "
+        "mass. Above zero, the arm does better. Bars are 95% intervals, where the data allow one."
     )
+    if any(set(arms) - {*table["arm"], *table["baseline"]} for table in conditions.values()):
+        caption += " An arm is left out where its true halos or its mass bins are not the baseline's."
+    return Chart(figure, caption)

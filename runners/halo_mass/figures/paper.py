@@ -8,7 +8,20 @@ import pandas as pd
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...reporting.charts import Chart, add_legend, new_figure
-from .plotting import DENSITY, EDGES, MASS, TRUE_MASS, Boxes, ByArm, dodge, panels, with_centres
+from .plotting import (
+    DENSITY,
+    EDGES,
+    MASS,
+    TRUE_MASS,
+    UNRESOLVED,
+    Boxes,
+    ByArm,
+    dodge,
+    mark_limits,
+    panels,
+    shared_curves,
+    with_centres,
+)
 
 FITS = {
     "tinker": ("Tinker et al. 2008, 200m", "-"),
@@ -44,7 +57,8 @@ def variance(series: Sequence[Boxes]) -> Chart:
     add_legend(figure)
     caption = (
         "Left: σ(M), the typical linear density contrast of a region of mass M, at the halos' redshift. Right: the "
-        "contrast that such a region needs to collapse as an ellipsoid, over that which a sphere needs."
+        "contrast that such a region needs to collapse as an ellipsoid, over that which a sphere needs. Where the test "
+        "boxes differ in cosmology, it is the first one's."
     )
     return Chart(figure, caption, "variance")
 
@@ -60,14 +74,18 @@ def convergence(series: Sequence[Boxes]) -> Chart:
         over_tinker.errorbar(table["centre"], true / tinker, error / tinker, elinewidth=0.8, **boxes.points)
         for name, (title, dashes) in FITS.items():
             fit = table[f"dn_dlog10m_{name}"]
-            line = {"color": "0.3", "linestyle": dashes, "linewidth": 0.8}
-            density.plot(table["centre"], fit, label=title if fit.notna().any() else None, **line)
+            line = {"color": boxes.arms[0].colour if boxes.arms else "0.3", "linestyle": dashes, "linewidth": 0.8}
+            density.plot(table["centre"], fit, **line)
+            if fit.notna().any():
+                density.plot([], [], label=title, **line | {"color": "0.3"})
             over_tinker.plot(table["centre"], fit / tinker, **line)
+    limits = mark_limits([density, over_tinker], [boxes.table for boxes in series], [UNRESOLVED])
     density.set(yscale="log", ylabel=DENSITY)
     add_legend(figure)
     over_tinker.set(xlabel=MASS, ylabel="over Tinker", ylim=(0, 2))
     caption = "The test boxes' own mass functions, with Poisson errors, beside three that theory gives."
-    return Chart(figure, f"{caption} Tinker's is for spheres of 200 times the mean density.", "convergence")
+    sentences = [caption, "Tinker's is for spheres of 200 times the mean density.", *limits]
+    return Chart(figure, " ".join(sentences), "convergence")
 
 
 def speeds(series: Sequence[Boxes]) -> Chart:
@@ -99,10 +117,13 @@ def ratio(arms: ByArm) -> Chart:
 
 def deviation(arms: ByArm) -> Chart:
     figure, (density, over_true, sigmas) = panels([2.1, 1, 1])
-    first = next(iter(arms.values())).query("n_true > 0")
-    density.step(first["centre"], first["dn_dlog10m_true"], where="mid", color="black", label="test boxes")
-    over_true.axhspan(0.97, 1.03, color="0.88")
-    sigmas.axhspan(-1, 1, color="0.88")
+    for truth in shared_curves(arms, lambda table: table.query("n_true > 0")[[*EDGES, "dn_dlog10m_true"]]):
+        seen = truth.table.query("n_true > 0")
+        style = truth.style({"color": "black", "label": "test boxes"})
+        density.step(seen["centre"], seen["dn_dlog10m_true"], where="mid", **style)
+    over_true.axhspan(0.97, 1.03, color="0.82")
+    sigmas.axhspan(-1, 1, color="0.82")
+    limits = mark_limits([density, over_true, sigmas], arms.values())
     for arm, whole in arms.items():
         table = whole.query("n_true > 0 and n_pred > 0.01")
         style = arm.points | {"linestyle": "", "markersize": 3}
@@ -114,17 +135,18 @@ def deviation(arms: ByArm) -> Chart:
     over_true.set(ylabel="over true", ylim=(0.4, 1.8))
     sigmas.set(xlabel=MASS, ylabel="deviation [σ]")
     figure.align_ylabels()
-    caption = "The predicted mass function, over the true one, and less the true one in Poisson errors."
-    return Chart(figure, f"{caption} The bands are 3% and 1σ.", "deviation")
+    caption = "Each arm's predicted mass function, over its true one, and less its true one in Poisson errors."
+    return Chart(figure, " ".join([caption, "The bands are 3% and 1σ.", *limits]), "deviation")
 
 
 def violins(arms: ByArm) -> Chart:
     figure, (axes,) = panels()
-    edges = np.unique(next(iter(arms.values()))[EDGES])
-    edges = edges[np.unique(np.linspace(0, len(edges) - 1, MAX_VIOLINS + 1).round().astype(int))]
-    axes.plot(edges[[0, -1]], edges[[0, -1]], color="black", linewidth=0.8)
+    ends = np.unique(pd.concat(arms.values())[EDGES])[[0, -1]]
+    axes.plot(ends, ends, color="black", linewidth=0.8)
     sides = [(-1, 1)] if len(arms) == 1 else cycle([(-1, 0), (0, 1)])
     for (arm, table), side in zip(arms.items(), sides, strict=False):
+        edges = np.unique(table[EDGES])
+        edges = edges[np.unique(np.linspace(0, len(edges) - 1, MAX_VIOLINS + 1).round().astype(int))]
         places = np.searchsorted(edges, with_centres(table)["centre"]).clip(1, len(edges) - 1)
         for place in np.unique(places):
             counts = table[places == place].groupby("log_mass_pred")["n_particles"].sum()

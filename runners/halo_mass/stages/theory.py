@@ -43,9 +43,9 @@ def describe(arguments: "DescribeCosmology[Path]", out: Path, context: Context) 
         note = f"{next(iter(splits))}."
     else:
         note = "; ".join(f"{words} in the {' and '.join(names)} boxes" for words, names in splits.items()) + "."
-    if redshift := round(arguments.redshift, 2):
-        note += f" The halos are at z = {redshift:g}."
     notes = [note]
+    if redshift := round(arguments.redshift, 2):
+        notes.append(f"The halos are at z = {redshift:g}.")
     if any(box.sigma_8 is None and box.A_s is None for boxes in arguments.boxes.values() for box in boxes):
         notes.append(HOW_TO_GIVE)
     (out / "notes.json").write_text(json.dumps(notes))

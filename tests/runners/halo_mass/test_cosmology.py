@@ -149,7 +149,7 @@ def test_the_particles_and_the_theory_have_the_sigma_8_that_was_asked_for(write)
     log_mass = np.log10(4 / 3 * np.pi * 8**3 * 0.25 * 2.775e11)
     in_theory = np.interp(log_mass, variance["log_mass"], variance["sigma"])
     assert in_theory == pytest.approx(0.7 * universe.growthFactor(1), rel=2e-3)
-    assert cosmology_notes(plan) == ["Ω_m = 0.25 and σ8 = 0.7. The halos are at z = 1."]
+    assert cosmology_notes(plan) == ["Ω_m = 0.25 and σ8 = 0.7.", "The halos are at z = 1."]
 
 
 @pytest.mark.shared_data
@@ -168,12 +168,12 @@ def test_files_give_their_headers_matter_and_the_sigma_8_that_the_spec_states(wr
         write_hdf5(f"{name}1", points, points, 20, 0.5, omega_m=omega_m)
     files = "simulation: {source: files, train: [{initial: a0, final: a1}], test: [{initial: b0, final: b1%s}]}\n"
     assert cosmology_notes(plan_of(write, files % ", sigma_8: [0.9]")) == [
-        "Ω_m = 0.3 and σ8 is unknown in the training boxes; Ω_m = 0.4 and σ8 = 0.9 in the test boxes. "
+        "Ω_m = 0.3 and σ8 is unknown in the training boxes; Ω_m = 0.4 and σ8 = 0.9 in the test boxes.",
         "The halos are at z = 0.5.",
         "Snapshots do not state σ8: give it as `cosmology.sigma_8`, or as `sigma_8` beside each box's files.",
     ]
     plan = plan_of(write, files % "" + "cosmology.sigma_8: 0.7")
-    (note,) = cosmology_notes(plan)
+    note, _ = cosmology_notes(plan)
     assert note.count("σ8 = 0.7") == 2
     theory = plan.runs[0].stages.test.arguments.theories[0].arguments
     assert (theory.sigma_8, theory.A_s, theory.omega_m) == (0.7, None, pytest.approx(0.4))
@@ -192,8 +192,7 @@ arms: {cnn: {}, spheres: {model.type: press_schechter}}
 """
     result = run(write(KIND + spec), quiet=True)
     assert (
-        "Ω_m = 0.3 to 0.38 and σ8 = 0.9 in the training boxes; Ω_m = 0.25 to 0.3 and σ8 = 0.9 to 1 in the test boxes. "
-        "The halos are at z = 0.5."
+        "Ω_m = 0.3 to 0.38 and σ8 = 0.9 in the training boxes; Ω_m = 0.25 to 0.3 and σ8 = 0.9 to 1 in the test boxes."
     ) in result.answer.notes
     for outcome in result.outcomes:
         hmf, halos = (pd.read_parquet(outcome.tables[name]) for name in ("hmf", "halos"))

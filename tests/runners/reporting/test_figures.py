@@ -89,7 +89,7 @@ def test_no_condition_takes_an_arms_colour(stored):
     charts = overview({f"n={n}": shown_arms(arms) for n in range(3)}, {f"n={n}": d for n in range(3)})
     first, second = (arm_style(number)["color"] for number in range(2))
     found = {name: hues(chart.figure) for name, chart in charts.items()}
-    assert found == {"convergence": set(), "r2": {first, second}, "d": {second}}
+    assert found == {"convergence": set(), "r2": {first, second}, "hmf": {first, second}, "d": {second}}
     for chart in charts.values():
         assert_clear(chart.figure)
 

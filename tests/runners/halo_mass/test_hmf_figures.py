@@ -1,0 +1,99 @@
+"""Each arm and condition is drawn with its own truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmreg.runners.halo_mass.figures import paper
+from dmreg.runners.halo_mass.figures.arms import figures
+from dmreg.runners.halo_mass.figures.hmf import mass_function, response
+from dmreg.runners.halo_mass.figures.plotting import with_centres
+from dmreg.runners.pipeline.evaluation import Evaluation
+from dmreg.runners.reporting.charts import ArmName
+
+FIRST, SECOND = ArmName("first", 0), ArmName("second", 1)
+
+
+def hmf(scale=1.0, start=12.0, volume=1e6, predicted=1.1, prior=0.9, **columns):
+    """Eight bins of dn/dlog M = 0.01 × scale × (M / 1e12)⁻¹. The other counts are multiples of the true ones."""
+    edges = start + 0.2 * np.arange(9)
+    true = volume * 0.01 * scale / np.log(10) * -np.diff(10 ** (12 - edges))
+    table = pd.DataFrame({"log_mass_low": edges[:-1], "log_mass_high": edges[1:], "theory_extrapolated": False})
+    for name, factor in {"true": 1, "pred": predicted, "prior": prior, "theory": 1.2}.items():
+        table[f"n_{name}"] = factor * true
+        table[f"n_{name}_error"] = np.sqrt(factor * true)
+        table[f"dn_dlog10m_{name}"] = factor * true / volume / 0.2
+    return with_centres(table.assign(deviation=0.0, **columns))
+
+
+def has_curve(axes, values):
+    curves = (np.asarray(line.get_ydata(), float) for line in axes.lines)
+    return any(len(curve) == len(values) and np.allclose(curve, values, rtol=1e-6, atol=0) for curve in curves)
+
+
+def labels(chart):
+    return [text.get_text() for text in chart.figure.legends[0].get_texts()]
+
+
+def test_each_arm_has_its_own_truth_prior_and_theory():
+    arms = {FIRST: hmf(), SECOND: hmf(scale=3, start=12.1, predicted=0.7, prior=0.6)}
+    found = mass_function(arms).figure.axes
+    for density, ratio, (arm, table) in zip(found[::2], found[1::2], arms.items(), strict=True):
+        assert density.get_title() == arm
+        for name in ("true", "pred", "prior", "theory"):
+            assert has_curve(density, table[f"dn_dlog10m_{name}"])
+        for name in ("pred", "prior", "theory"):
+            assert has_curve(ratio, table[f"n_{name}"] / table["n_true"])
+    deviation = paper.deviation(arms).figure.axes[0]
+    assert all(has_curve(deviation, table["dn_dlog10m_true"]) for table in arms.values())
+
+
+def test_arms_with_one_truth_share_a_panel_but_not_their_priors():
+    chart = mass_function({FIRST: hmf(), SECOND: hmf(prior=0.5)})
+    _, ratio = chart.figure.axes
+    assert has_curve(ratio, [0.9] * 8)
+    assert has_curve(ratio, [0.5] * 8)
+    assert {"ignoring the input: first", "ignoring the input: second"} <= set(labels(chart))
+
+
+def test_the_figures_of_accuracy_give_each_arm_its_own_prior_and_range():
+    def evaluation(start, mse_prior):
+        table = hmf(start=start)
+        masses = dict.fromkeys(["true_mean", "pred_median", "pred_p16", "pred_p84"], table["centre"])
+        accuracy = table.filter(like="log_mass").assign(n_particles=9, mse=0.1, r2=0.5, mse_prior=mse_prior, **masses)
+        return Evaluation({}, {}, {"hmf": table, "accuracy": accuracy})
+
+    first = evaluation(12, 0.3)
+    charts = figures({FIRST: [first, replace(first), replace(first)], SECOND: [evaluation(13, 0.4)]}, {})
+    assert all(has_curve(charts["accuracy"].figure.axes[0], [prior] * 8) for prior in (0.3, 0.4))
+    assert "12.00 < log M < 13.60 for first; 13.00 < log M < 14.60 for second" in charts["mass"].caption
+    assert len(figures({FIRST: [first] * 3, SECOND: [first]}, {})["hmf"].figure.axes) == 2
+
+
+def test_bins_that_are_not_resolved_or_trained_are_marked_and_explained():
+    table = hmf(resolved=np.arange(8) >= 3, trained=np.arange(8) < 6)
+    for chart in (mass_function({FIRST: table}), response({"a": {FIRST: table}, "b": {FIRST: hmf()}})):
+        spans = {
+            patch.get_label(): (patch.get_x(), patch.get_x() + patch.get_width())
+            for patch in chart.figure.axes[0].patches
+        }
+        assert spans == {"not resolved": pytest.approx((12, 12.6)), "beyond training": pytest.approx((13.2, 13.6))}
+        assert set(spans) <= set(labels(chart))
+        assert "shaded" in chart.caption
+        assert "hatched" in chart.caption
+    for unmarked in (hmf(), hmf(resolved=True, trained=True)):
+        chart = mass_function({FIRST: unmarked})
+        assert not chart.figure.axes[0].patches
+        assert "shaded" not in chart.caption
+
+
+def test_the_response_is_at_equal_mass_whatever_the_bins_and_the_volume():
+    other = hmf(scale=2, start=11.93, volume=3e6, predicted=1.65)
+    ratio = response({"a": {FIRST: hmf()}, "b": {FIRST: other}}).figure.axes[1]
+    (truth,) = ratio.containers
+    predicted = ratio.lines[-1].get_ydata()
+    assert np.isnan(predicted[0]), "the first condition does not reach down to this bin"
+    np.testing.assert_allclose(np.asarray(truth.lines[0].get_ydata(), float)[1:], 2, rtol=0.01)
+    np.testing.assert_allclose(predicted[1:], 3, rtol=0.01)
