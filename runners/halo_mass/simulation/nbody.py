@@ -1,4 +1,4 @@
-"""A particle-mesh N-body run, with FastPM's kick and drift factors (Feng et al. 2016).
+"""A particle-mesh or P³M N-body run, with FastPM's kick and drift factors (Feng et al. 2016).
 
 Inside, lengths are in mesh cells, and a particle is a row of x, y, z and momentum p = a² (dx/dt) / H0.
 """
@@ -16,17 +16,26 @@ from ....store.snapshot import Snapshot, wrap
 from ...numerics.background import expansion_rate, growth_factor, growth_rate
 from ...numerics.threads import parallel_map
 from ..fourier import mesh_green
+from .pairs import PairLaw, kick_pairs, long_range_green
+from .settings import FORCES
 
 # Work is cut into the same slabs of planes whatever the thread count, so the result never depends on it.
 SLAB_PLANES = 8
 HALO = 3  # planes copied around the potential, so that the force stencil needs no wrapping
+# Of a cell, along each axis. Its multiples fill the cell evenly: these are 1/g, 1/g² and 1/g³, where g⁴ = g + 1.
+MESH_SHIFT = np.array([0.8191725, 0.6710436, 0.5497005], np.float32)
 
 
 def evolve(
-    initial: Snapshot, cells: int, steps: int, on_step: Callable[[int], None] = lambda step: None, device: str = "cpu"
+    initial: Snapshot,
+    cells: int,
+    steps: int,
+    on_step: Callable[[int], None] = lambda step: None,
+    device: str = "cpu",
+    force: str = "mesh",
 ) -> np.ndarray:
     """Positions (N, 3) in Mpc/h at z = 0, after `steps` steps uniform in √a on a mesh of `cells` a side."""
-    return snapshot_at(0, initial, cells, steps, on_step, device, with_velocities=False).positions
+    return snapshot_at(0, initial, cells, steps, on_step, device, with_velocities=False, force=force).positions
 
 
 def snapshot_at(
@@ -37,19 +46,24 @@ def snapshot_at(
     on_step: Callable[[int], None] = lambda step: None,
     device: str = "cpu",
     with_velocities: bool = True,
+    force: str = "mesh",
 ) -> Snapshot:
     """The N particles at `redshift`, after `steps` kicks and drifts uniform in √a, on a mesh of `cells` a side.
 
     With p = a² dx/dt, it solves dp/dt = −∇φ and ∇²φ = (3/2) Ω_m H0² δ / a. Positions (N, 3) are in comoving Mpc/h, and
     velocities (N, 3) in peculiar km/s. Without `with_velocities`, they are left half a step behind,
-    which saves a force.
+    which saves a force. `force` is mesh or p3m, which runs on the CPU whatever the `device`.
     """
     box = initial.box
     cell = box.size / cells
     a_start, a_end = 1 / (1 + box.redshift), 1 / (1 + redshift)
     # The half cell keeps a lattice off the mesh points, where the cloud-in-cell weights have a kink.
     start = wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell)
-    if device == "cpu":
+    if force not in FORCES:
+        raise ValueError(f"the force is {' or '.join(FORCES)}, not {force!r}")
+    if force == "p3m":
+        mesh = PairsAndMesh(*start, cells)
+    elif device == "cpu":
         mesh = ParticleMesh(*start, cells)
     else:
         from .nbody_torch import TorchMesh
@@ -85,7 +99,7 @@ def snapshot_at(
 class ParticleMesh:
     """The particles, and the buffers that every step reuses."""
 
-    def __init__(self, positions: np.ndarray, momenta: np.ndarray, cells: int) -> None:
+    def __init__(self, positions: np.ndarray, momenta: np.ndarray, cells: int, green: np.ndarray | None = None) -> None:
         self.cells = cells
         self.particles = np.hstack([positions, momenta]).astype(np.float32)
         self.rows = np.arange(len(positions), dtype=np.uint32)
@@ -93,7 +107,7 @@ class ParticleMesh:
         self.density = np.empty((cells,) * 3, np.float32)
         self.spectrum = np.empty((cells, cells, cells // 2 + 1), np.complex64)
         self.potential = np.empty((cells + 2 * HALO,) * 3, np.float32)
-        self.green = mesh_green(cells, len(positions))
+        self.green = mesh_green(cells, len(positions)) if green is None else green
         # An even number, so that alternate slabs never touch, across the periodic face too.
         edges = np.linspace(0, cells, 2 * max(1, cells // (2 * SLAB_PLANES)) + 1).astype(int)
         self.slabs = [slice(low, high) for low, high in pairwise(edges)]
@@ -135,6 +149,37 @@ class ParticleMesh:
         for padded in (planes, planes.swapaxes(1, 2)):
             padded[:, :HALO] = padded[:, -2 * HALO : -HALO]
             padded[:, -HALO:] = padded[:, HALO : 2 * HALO]
+
+
+class PairsAndMesh:
+    """P³M: the mesh gives the long-range force, and close pairs the rest."""
+
+    def __init__(self, positions: np.ndarray, momenta: np.ndarray, cells: int) -> None:
+        self.law = PairLaw.of(cells, len(positions))
+        self.mesh = ParticleMesh(positions, momenta, cells, long_range_green(cells, len(positions), self.law.cutoff))
+        self.shift = np.zeros(3)
+
+    def state(self) -> np.ndarray:
+        """The particles (N, 6), in the order in which they were given."""
+        particles = self.mesh.state()
+        particles[:, :3] = wrap(particles[:, :3] - self.shift, self.mesh.cells)
+        return particles
+
+    def step(self, kick: float, drift: float) -> None:
+        # The mesh's error depends on where in its cell a particle is. Moving the mesh averages it out over the steps.
+        _translate(self.mesh.particles, MESH_SHIFT, self.mesh.cells)
+        self.shift += MESH_SHIFT
+        kick_pairs(self.mesh.particles, kick, self.law)
+        self.mesh.step(kick, drift)
+
+
+@numba.njit(cache=True, nogil=True)
+def _translate(particles: np.ndarray, shift: np.ndarray, cells: int) -> None:
+    """`shift` (3,) is positive, and less than the box."""
+    for p in range(len(particles)):
+        for axis in range(3):
+            moved = particles[p, axis] + shift[axis]
+            particles[p, axis] = moved if moved < cells else moved - cells
 
 
 @numba.njit(cache=True, nogil=True)

@@ -14,5 +14,16 @@ class ForceSettings:
 
 FORCES = {
     "mesh": ForceSettings(2, 40, 3e-8, 200, has_gpu_path=True),
-    "p3m": ForceSettings(3, 50, 5e-7, 20, has_gpu_path=False),
+    "p3m": ForceSettings(2, 80, 3e-7, 20, has_gpu_path=False),
 }
+
+CUTOFF_CELLS = 4.0
+SOFTENING_SPACINGS = 0.15
+
+
+def softening_cells(spacing: float) -> float:
+    return SOFTENING_SPACINGS * spacing
+
+
+def cutoff_cells(spacing: float) -> float:
+    return max(CUTOFF_CELLS, 3 * softening_cells(spacing))

@@ -18,7 +18,8 @@ def run(arguments: "Simulate[Path]", out: Path, context: Context) -> None:
     def report(step: int) -> None:
         context.report(step, {})
 
+    run_settings = arguments.mesh, arguments.steps, report, context.device
     if arguments.redshift:
-        snapshot_at(arguments.redshift, initial, arguments.mesh, arguments.steps, report, context.device).save(out)
+        snapshot_at(arguments.redshift, initial, *run_settings, force=arguments.force).save(out)
     else:
-        np.save(out / "positions.npy", evolve(initial, arguments.mesh, arguments.steps, report, context.device))
+        np.save(out / "positions.npy", evolve(initial, *run_settings, force=arguments.force))
