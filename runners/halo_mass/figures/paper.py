@@ -77,7 +77,7 @@ def convergence(series: Sequence[Boxes]) -> Chart:
             line = {"color": boxes.arms[0].colour if boxes.arms else "0.3", "linestyle": dashes, "linewidth": 0.8}
             density.plot(table["centre"], fit, **line)
             if fit.notna().any():
-                density.plot([], [], label=title, **line | {"color": "0.3"})
+                density.plot([], [], label=title, color="0.3", linestyle=dashes, linewidth=0.8)
             over_tinker.plot(table["centre"], fit / tinker, **line)
     limits = mark_limits([density, over_tinker], [boxes.table for boxes in series], [UNRESOLVED])
     density.set(yscale="log", ylabel=DENSITY)
