@@ -55,7 +55,7 @@ READERS = {
     "halo_mass": {
         "cosmology.(A_s|sigma_8)": "initial:run",
         "cosmology": "power:run",
-        "simulation.(mesh|steps|z_input|z_final)": "nbody:run",
+        "simulation.(mesh|steps|z_input|z_final|force)": "nbody:run",
         r"simulation.(units|\w+.0.initial)": "read:run",
         r"simulation.\w+.0.(final|halos)|halos.mass": "catalogue:run",
         "simulation.test.0.sigma_8": "theory:run",

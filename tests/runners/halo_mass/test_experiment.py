@@ -143,6 +143,7 @@ FIELDS = {
     **{f"cosmology.{name}": (value, "linear") for name, value in {"h": 0.7, "omega_cdm": 0.12, "n_s": 1}.items()},
     "cosmology.omega_m": (0.3, "linear"),
     "cosmology.sigma_8": (0.7, "initial theory describe"),
+    "simulation.force": ("p3m", "simulate"),
     "simulation.z_final": (1, "simulate theory describe"),
     "cosmology.omega_b": (0.02, "linear"),
     "cosmology.A_s": (3e-9, "initial theory describe"),
