@@ -58,6 +58,7 @@ class ArmSummary:
     repeats: int
     skill: Outcome  # whether it beats a model that ignores its input
     metrics: dict[str, MetricSummary] = field(default_factory=dict)  # none without truth, or with a repeat missing
+    skill_metric: str | None = None  # by which its skill is judged
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,20 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class FurtherComparison(Comparison):
+    """On a metric that its kind marks as `judged`. It has no say in the main comparisons, nor in a promotion."""
+
+    against_no_skill: bool = False  # whether its baseline is no arm, but the model that ignores its input
+
+
+@dataclass(frozen=True)
 class ConditionAnswer:
     """The arms and their comparisons at one point of the grid."""
 
     values: dict[str, Any]
     arms: list[ArmSummary]
     comparisons: list[Comparison]
+    further: list[FurtherComparison] = field(default_factory=list)
 
     @property
     def label(self) -> str:
@@ -110,6 +119,10 @@ class Answer:
     @property
     def comparisons(self) -> list[Comparison]:
         return [comparison for condition in self.conditions for comparison in condition.comparisons]
+
+    @property
+    def further(self) -> list[FurtherComparison]:
+        return [comparison for condition in self.conditions for comparison in condition.further]
 
     def save(self, folder: Path) -> None:
         (folder / "answer.json").write_bytes(TypeAdapter(Answer).dump_json(self, indent=1))

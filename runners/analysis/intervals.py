@@ -5,13 +5,13 @@ one of the things that a statistic compares, such as an arm, and has one set of 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ..pipeline.evaluation import WHOLE, Rows
+from ..pipeline.evaluation import SAMPLE, WHOLE, Rows
 
 ERROR_RATE = 0.05
 RESAMPLES = 400
@@ -54,12 +54,19 @@ def estimate(statistic: Statistic, *sides: Sequence[Rows], seeds_vary: bool = Tr
     With `seeds_vary` false, the interval is about these very fits, and leaves out the luck of the seed. `together` is
     the number of intervals, this one among them, that must all hold at once.
     """
+    if any(len(np.unique(rows.get(SAMPLE, ()))) > 1 for side in sides for rows in side):
+        raise ValueError("the units of several samples cannot be resampled as one: choose with `samples.rows_for`")
     per_seed = np.array([statistic(*rows) for rows in zip(*sides, strict=True)], dtype=float)
     value = per_seed.mean(axis=0)
     seeds = _luck_of_seeds(per_seed) if seeds_vary else Luck(0.0, len(per_seed))
     units = UNKNOWN_LUCK if seeds is UNKNOWN_LUCK else _luck_of_units(statistic, sides)
-    reach = half_width(seeds, units, together)
-    return Estimate(value, value - reach, value + reach, seeds, units)
+    return among(Estimate(value, np.nan, np.nan, seeds, units), together)
+
+
+def among(found: Estimate, together: int) -> Estimate:
+    """With the interval that it has as one of `together` that must all hold at once."""
+    reach = half_width(found.seeds, found.units, together)
+    return replace(found, low=found.value - reach, high=found.value + reach)
 
 
 def half_width(seeds: Luck, units: Luck, together: int) -> Any:

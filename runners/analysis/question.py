@@ -1,10 +1,11 @@
 """What is to be judged: arms under conditions, each with all the repeats that it should have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...specs.runs import condition_label
-from ..pipeline.kind import Criterion
+from ...specs.runs import condition_label, role_of
+from ..pipeline.kind import NO_SKILL_NAME, Criterion, Kind
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Arm:
     repeats: list[Repeat]  # paired with the other arms' by their order
     seeds_vary: bool  # False if another seed gives the same fit, or if these very fits are in question
     description: str = ""
-    against: list[str] | None = None  # the arms that it is judged against; by default the first
+    against: list[str] | None = None  # the arms that it is judged against; None for a spec's default
 
     @property
     def missing(self) -> list[Repeat]:
@@ -44,8 +45,8 @@ class Condition:
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each arm's name with that of each arm that it is judged against."""
-        first = self.arms[0].name
-        return [(arm.name, rival) for arm in self.arms for rival in arm.against or [first] if rival != arm.name]
+        arms = {arm.name: {"against": arm.against} for arm in self.arms}
+        return [(name, rival) for name in arms for rival in role_of(name, arms).against if rival != name]
 
     @property
     def paired_arms(self) -> list[Arm]:
@@ -66,3 +67,34 @@ class Question:
     notes: list[str] = field(default_factory=list)
     terms: dict[str, str] = field(default_factory=dict)  # what each word or symbol of its kind means
     papers: list[str] = field(default_factory=list)
+    criteria: list[Criterion] = field(default_factory=list)  # of all its kind's metrics, in their order
+    judged: list[str] = field(default_factory=list)  # the metrics that get further verdicts
+    no_skill_name: str = NO_SKILL_NAME
+
+    @classmethod
+    def of(
+        cls,
+        kind: Kind,
+        name: str,
+        criterion: Criterion,
+        conditions: list[Condition],
+        description: str = "",
+        notes: Sequence[str] = (),
+    ) -> "Question":
+        return cls(
+            name=name,
+            criterion=criterion,
+            conditions=conditions,
+            description=description,
+            metric_labels=kind.metric_labels,
+            notes=list(notes),
+            terms=dict(kind.terms),
+            papers=list(kind.cite),
+            criteria=[criterion if metric == criterion.metric else kind.criterion(metric) for metric in kind.metrics],
+            judged=[metric for metric, one in kind.metrics.items() if one.judged],
+            no_skill_name=kind.no_skill_name,
+        )
+
+    @property
+    def judged_criteria(self) -> list[Criterion]:
+        return [criterion for criterion in self.criteria if criterion.metric in self.judged]

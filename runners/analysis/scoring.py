@@ -7,8 +7,9 @@ from pathlib import Path
 from ..pipeline.arguments import ScoreRun
 from ..pipeline.context import Context
 from ..pipeline.evaluation import Evaluation, Rows
+from .samples import Score, metrics_of
 from .scores import Scores
-from .skill import Score, skill_of
+from .skill import skill_of
 
 
 def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
@@ -18,11 +19,11 @@ def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
     validation_skill = None
 
     def defined(prefix: str, rows: Rows) -> dict[str, float]:
-        return {f"{prefix}_{name}": float(value) for name, value in score(rows).items() if math.isfinite(value)}
+        return {f"{prefix}_{name}": value for name, value in metrics_of(rows, score).items() if math.isfinite(value)}
 
     if arguments.test:
         test = Evaluation.load(arguments.test, with_tables=False)
-        metrics = {name: float(value) for name, value in score(test.rows).items()}
+        metrics = metrics_of(test.rows, score)
         if undefined := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise ArithmeticError(f"{' and '.join(undefined)} on the test data is not a finite number")
         metrics |= defined("no_skill", test.baseline)

@@ -1,33 +1,27 @@
 """Skill: whether a model beats one that ignores its input."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
-from ..pipeline.evaluation import Evaluation, Rows
+from ..pipeline.evaluation import Evaluation
 from ..pipeline.kind import Criterion
 from .checks import Outcome
-from .intervals import Statistic, estimate
-
-Score = Callable[[Rows], Mapping[str, float]]
+from .samples import Score, common_metrics, estimate_difference
 
 
-def difference_in(metric: str, score: Score) -> Statistic:
-    def difference(rows: Rows, other: Rows) -> float:
-        return score(rows)[metric] - score(other)[metric]
+def skill_criterion(repeats: Sequence[Evaluation], score: Score, criteria: Sequence[Criterion]) -> Criterion | None:
+    """The first whose metric both the model and the one that ignores its input have."""
+    shared = common_metrics([rows for repeat in repeats for rows in (repeat.rows, repeat.baseline)], score)
+    return next((criterion for criterion in criteria if criterion.metric in shared), None)
 
-    return difference
 
-
-def skill_of(repeats: Sequence[Evaluation], score: Score, criterion: Criterion) -> Outcome:
+def skill_of(repeats: Sequence[Evaluation], score: Score, *criteria: Criterion) -> Outcome:
     """Whether these very fits lead by more than the luck of the data, which a single unit cannot show."""
-    if criterion.metric not in score(repeats[0].rows):
+    criterion = skill_criterion(repeats, score, criteria)
+    if criterion is None:
         return _stated_skill(repeats)
-    lead = estimate(
-        difference_in(criterion.metric, score),
-        [repeat.rows for repeat in repeats],
-        [repeat.baseline for repeat in repeats],
-        seeds_vary=False,
-    )
+    rows, baseline = [repeat.rows for repeat in repeats], [repeat.baseline for repeat in repeats]
+    lead = estimate_difference(criterion.metric, score, rows, baseline, seeds_vary=False)
     if math.isnan(lead.low):
         return Outcome.UNCHECKED
     return Outcome.of(min(criterion.gain(lead.low), criterion.gain(lead.high)) > 0)

@@ -10,7 +10,8 @@ from ..pipeline.context import Context
 from ..pipeline.evaluation import Evaluation, load_arms
 from ..pipeline.tables import save_tables
 from .arguments import ContrastArms, JudgeQuestion
-from .judging import RunResults, judge
+from .arms import RunResults
+from .judging import judge
 from .question import Repeat
 
 

@@ -13,6 +13,7 @@ from .tables import load_tables, save_tables
 
 Rows = Mapping[str, np.ndarray]  # columns of equal length
 WHOLE = -1  # the unit of rows that are no sample, such as errors over a whole grid: only seeds make them vary
+SAMPLE = "sample"  # an optional column of integers. Rows of different samples have different units and metrics
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Evaluation:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
             if "unit" not in rows:
                 raise ValueError(f"an evaluation's {name} need a `unit` column")
+            if SAMPLE in rows and np.asarray(rows[SAMPLE]).dtype.kind not in "iu":
+                raise ValueError(f"the `{SAMPLE}` column of an evaluation's {name} must hold integers")
             pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
         save_tables(folder, self.tables)
         more = {"counts": dict(self.counts), "notes": list(self.notes), "has_skill": self.has_skill}

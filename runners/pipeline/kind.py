@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .stage import Stage
 
 Direction = Literal["minimize", "maximize"]
+NO_SKILL_NAME = "a model that ignores its input"
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Metric:
     margin: float  # a smaller difference is of no practical interest
     label: str = ""  # with its unit
     validated: bool = True  # whether a validation gives it too, so that it can be searched on
+    judged: bool = False  # whether it gets further verdicts, beside those of the metric that decides
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class RunStages:
     checks: tuple[Stage, ...] = ()  # these read users' files, and run before any other work
     notes: tuple[str, ...] = ()  # shown with the answer
     search_checks: tuple[Stage, ...] = ()  # a study also runs these, before any trial
+    lacks: tuple[str, ...] = ()  # the metrics that this model never gives, so that a study on one is refused at once
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Kind:
 
     plan: Callable[[Any, int], RunStages]  # (spec, seed)
     metrics: Mapping[str, Metric]  # the first is the primary one
-    score: str  # rows -> {metric: value}
+    score: str  # one sample's rows -> {metric: value}, for the metrics that they define
     predictor: str  # load(folder) -> predict(table, params) -> {name: table}
     predict_params: Mapping[str, type] = field(default_factory=dict)
     read_input: str = "dmreg.store.formats.table:read_numbers"  # (a user's file, the fit's folder) -> (table, params)
@@ -73,6 +76,7 @@ class Kind:
     terms: Mapping[str, str] = field(default_factory=dict)  # what its words and symbols mean, for a report
     # For each dotted field that a run rounds, spec -> the value that it uses. A study tries and reports those values.
     rounded: Mapping[str, str] = field(default_factory=dict)
+    no_skill_name: str = NO_SKILL_NAME  # what further verdicts call that model, such as "the prior"
 
     @property
     def metric_labels(self) -> dict[str, str]:

@@ -18,7 +18,7 @@ def answer_table(answer: Answer) -> AnswerTable:
     if not scored:
         is_whole = not any(arm.missing for condition in answer.question.conditions for arm in condition.arms)
         return AnswerTable([], [], "There is no truth to score against." if is_whole else "No arm could be scored.")
-    metrics = list(dict.fromkeys(name for arm in scored for name in arm.metrics))
+    metrics = metric_names(answer)
     header = ["arm", *metrics]
     if answer.conditions[0].label:
         header.insert(0, "condition")
@@ -28,6 +28,11 @@ def answer_table(answer: Answer) -> AnswerTable:
         header += [f"Δ{answer.question.criterion.metric} [95%]", "verdict"]
     groups = [_rows(condition, metrics, _has_several_baselines(answer)) for condition in answer.conditions]
     return AnswerTable(header, groups, _legend(answer, scored))
+
+
+def metric_names(answer: Answer) -> list[str]:
+    """Those that any arm has."""
+    return list(dict.fromkeys(name for one in answer.conditions for arm in one.arms for name in arm.metrics))
 
 
 def _has_several_baselines(answer: Answer) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...specs.runs import condition_label
+from ...specs.runs import DEFAULT_ARM, condition_label
 from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
 from ..listing import some_of
 from .answer_table import with_error
@@ -12,12 +12,12 @@ from .answer_table import with_error
 def conclusion(answer: Answer) -> list[str]:
     """A sentence or more for each pair of arms, or for the lone arm's scores. None where there is no truth."""
     if not answer.comparisons:
-        return list(_scores(answer))
+        return [*_scores(answer), *_against_no_skill(answer)]
     by_pair = defaultdict(list)
     for condition in answer.conditions:
         for comparison in condition.comparisons:
             by_pair[comparison.arm, comparison.baseline].append((condition, comparison))
-    return [" ".join(_of_pair(answer, judged)) for judged in by_pair.values()]
+    return [*(" ".join(_of_pair(answer, judged)) for judged in by_pair.values()), *_against_no_skill(answer)]
 
 
 def arm_descriptions(answer: Answer) -> list[str]:
@@ -39,6 +39,34 @@ def _scores(answer: Answer) -> Iterator[str]:
             opening = f"At {condition.label}, the" if condition.label else "The"
             blind = "" if summary.no_skill is None else f" A model that ignores its input has {summary.no_skill:.3g}."
             yield f"{opening} test {metric} is {with_error(summary)}.{blind}"
+
+
+def _against_no_skill(answer: Answer) -> Iterator[str]:
+    """How each arm stands to the model that ignores its input, if the metric that decides gets further verdicts."""
+    metric = answer.question.criterion.metric
+    conditions = defaultdict(list)
+    for condition in answer.conditions:
+        for one in condition.further:
+            if one.against_no_skill and one.metric == metric:
+                conditions[one.arm, one.verdict].append(condition)
+    arms = defaultdict(list)
+    for (arm, verdict), found in conditions.items():
+        arms[verdict, _where(found, len(answer.conditions))].append("the model" if arm == DEFAULT_ARM else arm)
+    rival = answer.question.no_skill_name
+    if clauses := [_standing(names, verdict, rival) + where for (verdict, where), names in arms.items()]:
+        yield f"In {metric}, {'; '.join(clauses)}."
+
+
+def _standing(arms: list[str], verdict: Verdict | None, rival: str) -> str:
+    *others, last = arms
+    subject = f"{', '.join(others)} and {last} are" if others else f"{last} is"
+    match verdict:
+        case Verdict.BETTER | Verdict.WORSE:
+            return f"{subject} {verdict} than {rival}"
+        case Verdict.EQUIVALENT:
+            return f"{subject} no better and no worse than {rival}"
+        case _:
+            return f"the data do not show whether {subject} better or worse than {rival}"
 
 
 def _of_pair(answer: Answer, judged: list[tuple[ConditionAnswer, Comparison]]) -> Iterator[str]:

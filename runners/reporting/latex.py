@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
-from ..analysis.answer import Answer, ArmSummary, Comparison
-from .answer_table import answer_table
+from ..analysis.answer import Answer, ArmSummary, Comparison, MetricSummary
+from .answer_table import answer_table, metric_names
 from .conclusion import conclusion
 
 # LaTeX makes \@nodocument harmless once a document has begun, so the file knows whether it stands alone.
@@ -37,17 +37,19 @@ def answer_tex(answer: Answer, answer_id: str) -> str:
 def answer_frame(answer: Answer) -> pd.DataFrame:
     """A row for each comparison, and for each arm that is judged against no other. It keeps every digit."""
     rows = []
+    names = metric_names(answer)
     for condition in answer.conditions:
         for arm in condition.arms:
-            described = {"condition": condition.label, "arm": arm.name, "repeats": arm.repeats} | _metrics(arm)
+            described = {"condition": condition.label, "arm": arm.name, "repeats": arm.repeats} | _metrics(arm, names)
             judged = [_judgement(comparison) for comparison in condition.comparisons_of(arm.name)]
             rows += [described | judgement for judgement in judged or [{}]]
     return pd.DataFrame(rows)
 
 
-def _metrics(arm: ArmSummary) -> dict[str, float | None]:
+def _metrics(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:
     columns = {}
-    for name, metric in arm.metrics.items():
+    for name in names:
+        metric = arm.metrics.get(name, MetricSummary(None, None, None, None))
         columns |= {name: metric.value, f"{name}_low": metric.low, f"{name}_high": metric.high}
         columns[f"no_skill_{name}"] = metric.no_skill
     return columns

@@ -62,16 +62,7 @@ def _arm(plan: Plan, runs: list[PlannedRun], sources: dict[PlannedRun, str]) -> 
 
 def _answer(plan: Plan, conditions: list[Condition], sources: dict[PlannedRun, str]) -> Stage:
     spec, kind = plan.spec, plan.kind
-    question = Question(
-        spec.name,
-        plan.criterion,
-        conditions,
-        spec.description,
-        kind.metric_labels,
-        _notes(plan),
-        dict(kind.terms),
-        list(kind.cite),
-    )
+    question = Question.of(kind, spec.name, plan.criterion, conditions, spec.description, _notes(plan))
     runs = {source: ScoredRun(run.stages.test, run.score) for run, source in sources.items()}
     return Stage.of("judge", JudgeQuestion(question, kind.score, runs), Cost(0.5), calls=(kind.score,))
 

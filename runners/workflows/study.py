@@ -24,7 +24,7 @@ from ..execution.runs import prepare
 from ..pipeline.plan import Plan
 from .result import Result
 from .run import RunFailed, Search, run_on
-from .search.checks import checked_probes, fingerprint, objectives
+from .search.checks import checked_probes, fingerprint, objectives, require_objectives
 from .search.findings import best_trial, view_of, write_files
 from .search.space import Space
 from .search.trials import TrialRunner
@@ -86,7 +86,9 @@ def study(
         base = Plan(spec, place, tested=False)
         prepare(base, backend)
         directions = objectives(base)
-        marks = fingerprint(base, checked_probes(base, backend), directions)
+        probes = checked_probes(base, backend)
+        require_objectives(probes or [base], directions)
+        marks = fingerprint(base, probes, directions)
         url = storage_url(place)
         runner = TrialRunner(base, space, directions, backend)
         with alone_with(place, url, spec.name):

@@ -8,7 +8,8 @@ from ....registry.tracking.records import RunRecord
 from ....specs.errors import InputError
 from ....specs.kinds import kind_names, spec_class
 from ...analysis.answer import Answer
-from ...analysis.judging import RunResults, judge
+from ...analysis.arms import RunResults
+from ...analysis.judging import judge
 from ...analysis.question import Arm, Condition, Question, Repeat
 from ...pipeline.kind import Criterion, Kind
 
@@ -40,14 +41,5 @@ def judge_logged(reader: RunReader, name: str, arms: list[Arm], lead: RunRecord,
         return RunResults.load(folder, folder)
 
     kind = kind_of(lead)
-    question = Question(
-        name,
-        criterion_of(lead),
-        [Condition(arms)],
-        "",
-        kind.metric_labels,
-        list(notes),
-        dict(kind.terms),
-        list(kind.cite),
-    )
+    question = Question.of(kind, name, criterion_of(lead), [Condition(arms)], notes=notes)
     return judge(question, pkgutil.resolve_name(kind.score), read)

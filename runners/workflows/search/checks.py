@@ -1,5 +1,7 @@
 """What must hold for a study's trials to be comparable with each other."""
 
+from collections.abc import Mapping, Sequence
+
 from .... import specs
 from ....registry.studies import CODE_PART, Fingerprint
 from ....specs.errors import InputError
@@ -62,6 +64,23 @@ def checked_probes(base: Plan, backend: Backend) -> list[Plan]:
                 backend.executor(probe.graph).ensure(check)
             probes.append(probe)
     return probes
+
+
+def lacking_objectives(plan: Plan, directions: Mapping[str, str]) -> list[str]:
+    """Those that its model never gives, by their metrics' names."""
+    return [name for name in plan.runs[0].stages.lacks if f"validation_{name}" in directions]
+
+
+def require_objectives(plans: Sequence[Plan], directions: Mapping[str, str]) -> None:
+    """Raises unless the model of some plan gives them all."""
+    lacking = [lacking_objectives(plan, directions) for plan in plans]
+    if all(lacking):
+        given = [name for name, one in plans[0].kind.metrics.items() if one.validated]
+        given = [name for name in given if name not in plans[0].runs[0].stages.lacks]
+        raise InputError(
+            f"search.objective has {' and '.join(lacking[0])}, which this model does not give. "
+            f"Choose another model, or one of {', '.join(given)}."
+        )
 
 
 def fingerprint(base: Plan, probes: list[Plan], directions: dict[str, str]) -> Fingerprint:

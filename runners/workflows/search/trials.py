@@ -22,7 +22,7 @@ from ...execution.resources import NoMemory, require_memory
 from ...execution.runs import execute_run, prepare, raise_unless_runs_fault
 from ...pipeline.plan import Plan
 from ..recording.recorder import Recorder
-from .checks import require_same_targets
+from .checks import lacking_objectives, require_same_targets
 from .proposals import propose
 from .pruning import Pruning
 from .space import Space
@@ -101,6 +101,8 @@ class TrialRunner:
             problems = " ".join(problem.message for problem in getattr(error, "problems", ()))
             return Attempt(TrialState.FAIL, error=problems or str(error))
         require_same_targets(self.base, plan, " with ".join(changes))
+        if lacking := lacking_objectives(plan, self.directions):
+            return Attempt(TrialState.FAIL, error=f"Its model gives no {' or '.join(lacking)}.")
         executor = self.backend.executor(plan.graph)
         recorder = Recorder(plan, self.backend.progress.say)
         rivals = [trial.intermediate_values for trial in earlier if trial.state == TrialState.COMPLETE]
@@ -130,5 +132,5 @@ class TrialRunner:
         scores += [execute_run(run, executor, recorder) for run in others]
         for name in self.directions:
             if any(name not in score.metrics for score in scores):
-                raise ArithmeticError(f"{name} is not a finite number")
+                raise ArithmeticError(f"{name} is not a finite number, or is not defined for this model and these data")
         return [fmean(score.metrics[name] for score in scores) for name in self.directions]

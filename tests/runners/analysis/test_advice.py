@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from dmreg.runners.analysis.advice import advise
 from dmreg.runners.analysis.answer import Limit
 from dmreg.runners.analysis.intervals import Luck, estimate, half_width
+from dmreg.runners.analysis.verdicts import advise
 
 SEEDS, UNITS, MARGIN = 3, 32, 0.02
 # The scatter of a difference that comes from the seed, from the unit, and from one seed on one unit.

@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dmreg.runners.analysis.arms import RunResults
 from dmreg.runners.analysis.checks import Outcome
 from dmreg.runners.analysis.intervals import Estimate, Luck, estimate, half_width
-from dmreg.runners.analysis.judging import RunResults, judge, verdict
+from dmreg.runners.analysis.judging import judge
 from dmreg.runners.analysis.question import Arm, Condition, Question, Repeat
-from dmreg.runners.analysis.skill import difference_in, skill_of
+from dmreg.runners.analysis.samples import difference_in
+from dmreg.runners.analysis.skill import skill_of
+from dmreg.runners.analysis.verdicts import verdict
 from dmreg.runners.halo_mass.score import score, summed_rows
 from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
 from dmreg.runners.pipeline.kind import Criterion

@@ -11,7 +11,8 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.text import Text
 from reports import LAPTOP, PHONE, needs_chromium, opened, visible_verdicts
 
-from dmreg.runners.analysis.judging import RunResults, judge
+from dmreg.runners.analysis.arms import RunResults
+from dmreg.runners.analysis.judging import judge
 from dmreg.runners.analysis.question import Arm, Condition, Question, Repeat
 from dmreg.runners.analysis.stages import contrast_tables
 from dmreg.runners.halo_mass.figures.arms import figures, overview

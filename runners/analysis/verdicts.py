@@ -1,14 +1,67 @@
-"""What would settle an inconclusive verdict: more repeats, more test data, or both."""
+"""From a difference and its interval to a verdict, and to what would settle one that is inconclusive."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from scipy.special import chdtri
 
-from .answer import Advice, Limit
-from .intervals import Estimate, Luck, half_width
+from ..pipeline.kind import Criterion
+from .answer import Advice, Comparison, Limit, Verdict
+from .arms import known
+from .checks import Outcome
+from .intervals import UNKNOWN_LUCK, Estimate, Luck, among, half_width
 
 # The multiples of the present repeats and test data that are tried.
 MULTIPLES = (1, 1.3, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15, 20, 30, 50, 100, 300, 1000)
 OFTEN = 0.25  # a probability
 SAFETY = 0.8  # of the widest interval that would settle it, since the difference will move too
+
+Compared = TypeVar("Compared", bound=Comparison)
+
+
+def verdict(difference: Estimate, criterion: Criterion, skills: Sequence[Outcome]) -> Verdict:
+    """`skills` are those of the two arms. Against the model that ignores its input, there are none to ask for."""
+    if skills and all(skill is Outcome.FAILED for skill in skills):
+        return Verdict.NO_SKILL
+    if not _can_be_judged(skills) or math.isnan(difference.low):
+        return Verdict.INCONCLUSIVE
+    least_gain, most_gain = sorted([criterion.gain(difference.low), criterion.gain(difference.high)])
+    if -criterion.margin <= least_gain and most_gain <= criterion.margin:
+        return Verdict.EQUIVALENT
+    if least_gain > 0:
+        return Verdict.BETTER
+    if most_gain < 0:
+        return Verdict.WORSE
+    return Verdict.INCONCLUSIVE
+
+
+def decided(
+    comparison: Compared, alone: Estimate, criterion: Criterion, skills: Sequence[Outcome], together: int
+) -> Compared:
+    """With its numbers and its verdict, as one of `together` intervals that must all hold."""
+    difference = among(alone, together)
+    note = None
+    if difference.seeds is UNKNOWN_LUCK:
+        note = "One seed gives no interval: set repeats to 3 or more."
+    elif math.isnan(difference.low):
+        note = "Too few test units for an interval."
+    found = verdict(difference, criterion, skills)
+    lacks_precision = found is Verdict.INCONCLUSIVE and _can_be_judged(skills)
+    return replace(
+        comparison,
+        difference=known(difference.value),
+        low=known(difference.low),
+        high=known(difference.high),
+        verdict=found,
+        note=note,
+        advice=advise(difference, criterion.margin, together) if lacks_precision else None,
+    )
+
+
+def _can_be_judged(skills: Sequence[Outcome]) -> bool:
+    return not skills or Outcome.HELD in skills
 
 
 def advise(difference: Estimate, margin: float, together: int) -> Advice | None:

@@ -1,0 +1,111 @@
+"""One arm under one condition: its metrics, its skill, and the notes on it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..pipeline.evaluation import Evaluation, Rows
+from .answer import ArmSummary, MetricSummary
+from .checks import Outcome
+from .places import Place
+from .question import Arm, Question, Repeat
+from .samples import Score, estimate_metrics, metrics_of
+from .scores import Scores
+from .skill import skill_criterion, skill_of
+
+
+@dataclass(frozen=True)
+class RunResults:
+    test: Evaluation
+    validation_skill: Outcome | None = None  # None for a run that has no validation data
+
+    @classmethod
+    def load(cls, test: Path, scores: Path) -> "RunResults":
+        """From the folders of a run's test and scoring stages."""
+        return cls(Evaluation.load(test, with_tables=False), Scores.load(scores).validation_skill)
+
+
+@dataclass(frozen=True)
+class JudgedArm:
+    arm: Arm
+    results: list[RunResults]  # none if a repeat is missing, since the others are then a biased sample
+    summary: ArmSummary
+
+    @property
+    def tests(self) -> list[Evaluation]:
+        return [result.test for result in self.results]
+
+    @property
+    def rows(self) -> list[Rows]:
+        return [test.rows for test in self.tests]
+
+
+def judge_arm(arm: Arm, question: Question, score: Score, read: Callable[[Repeat], RunResults]) -> JudgedArm:
+    if arm.missing:
+        return JudgedArm(arm, [], ArmSummary(arm.name, len(arm.repeats), Outcome.UNCHECKED))
+    results = [read(repeat) for repeat in arm.repeats]
+    tests = [result.test for result in results]
+    criteria = [question.criterion, *question.criteria]
+    decisive = skill_criterion(tests, score, criteria)
+    skill = skill_of(tests, score, *criteria)
+    summary = ArmSummary(arm.name, len(tests), skill, _metrics(tests, score, arm), decisive and decisive.metric)
+    return JudgedArm(arm, results, summary)
+
+
+def _metrics(tests: Sequence[Evaluation], score: Score, arm: Arm) -> dict[str, MetricSummary]:
+    means = estimate_metrics([test.rows for test in tests], score, arm.seeds_vary)
+    if not means:
+        return {}
+    blind = [metrics_of(test.baseline, score) for test in tests]
+    no_skill = np.mean([[one.get(name, math.nan) for name in means] for one in blind], axis=0)
+    return {
+        name: MetricSummary(*map(known, (mean.value, mean.low, mean.high, of_blind)))
+        for (name, mean), of_blind in zip(means.items(), no_skill, strict=True)
+    }
+
+
+def shared_notes(results: Sequence[RunResults]) -> list[str]:
+    """Those that every one of these runs has."""
+    notes = results[0].test.notes if results else ()
+    return [note for note in notes if all(note in result.test.notes for result in results)]
+
+
+def notes_on(judged: JudgedArm, place: Place, score: Score, said: Sequence[str]) -> Iterator[str]:
+    arm = judged.arm
+    if arm.missing:
+        yield f"{place} is left out, because {absences(arm.missing)}. Its other repeats would be a biased sample."
+        return
+    runs = list(zip(arm.repeats, judged.results, strict=True))
+    of_the_arm = shared_notes(judged.results)
+    yield from (f"{place}: {note}" for note in of_the_arm if note not in said)
+    for repeat, result in runs:
+        yield from (f"{repeat.name}: {note}" for note in result.test.notes if note not in of_the_arm)
+    given = dict.fromkeys(name for rows in judged.rows for name in metrics_of(rows, score))
+    if patchy := [name for name in given if name not in judged.summary.metrics]:
+        yield f"{place} shows no {' or '.join(patchy)}, which only some of its repeats have."
+    if judged.summary.metrics:
+        yield from _notes_on_skill(judged.summary, place)
+    if unskilled := [repeat.name for repeat, result in runs if result.validation_skill is Outcome.FAILED]:
+        yield f"No skill on validation data: {', '.join(unskilled)}."
+    if unchecked := [repeat.name for repeat, result in runs if result.validation_skill is Outcome.UNCHECKED]:
+        yield f"Skill on validation data could not be checked: {', '.join(unchecked)}."
+
+
+def _notes_on_skill(summary: ArmSummary, place: Place) -> Iterator[str]:
+    if summary.skill is Outcome.FAILED:
+        yield f"{place} does not beat a model that ignores its input."
+    elif summary.skill is Outcome.UNCHECKED and summary.skill_metric is None:
+        yield f"{place} shares no metric with a model that ignores its input, so its skill is unknown."
+    elif summary.skill is Outcome.UNCHECKED:
+        yield f"{place} has too few test units to show whether it beats a model that ignores its input."
+
+
+def absences(missing: Sequence[Repeat]) -> str:
+    return ", ".join(f"{repeat.name} {repeat.absence}" for repeat in missing)
+
+
+def known(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
