@@ -175,7 +175,7 @@ def has_all_files(store: TrackingStore, record: AnswerRecord) -> bool:
 
 
 def save_answer(store: TrackingStore, files: AnswerFiles, labels: AnswerLabels, runs_hash: str) -> AnswerRecord:
-    """Records it, or refills its one record. FINISHED is the commit. Call it under the answer's lock."""
+    """Records it, or refills its one record. FINISHED is the commit. Call it under the lock on answers."""
     client, origin = store.client, files.origin
     experiment_id = store.experiment_id(origin.experiment)
     begun = client.search_runs([experiment_id], f"tags.`{ID_TAG}` = '{origin.id}'")
@@ -195,22 +195,25 @@ def save_answer(store: TrackingStore, files: AnswerFiles, labels: AnswerLabels, 
     return AnswerRecord.of(client.get_run(run_id), origin.experiment)
 
 
-def make_latest(store: TrackingStore, record: AnswerRecord, labels: AnswerLabels, runs: list[RunRecord]) -> None:
-    """From now on, its experiment's name means this answer, and a run's name means the run that it rests on."""
+def make_latest(
+    store: TrackingStore, record: AnswerRecord, labels: AnswerLabels, runs: list[RunRecord], known: list[AnswerRecord]
+) -> None:
+    """From now on, its experiment's name means this answer, and a run's name means the run that it rests on.
+
+    `known` are the experiment's answers. List them, and call this, under one hold of the lock on its answers.
+    """
     is_changed = False
     for run in runs:
         verdict = labels.verdicts.get(run.id, "")[:MAX_TAG_LENGTH]
         if (run.answer_id, run.verdict) != (record.id, verdict):
             set_tags(store.client, run.id, {ANSWER_TAG: record.id, VERDICT_TAG: verdict})
             is_changed = True
-    with store.home.lock(f"latest-{record.experiment_id}"):
-        known = list_answers(store, record.experiment)
-        marked = [other for other in known if other.is_marked_latest]
-        if is_changed or [other.mlflow_id for other in marked] != [record.mlflow_id]:
-            _feature(store, record, labels, marked)
-        # A colleague's clock may be ahead of this one.
-        latest = max((other.asked for other in known), default=0)
-        store.client.set_tag(record.mlflow_id, ASKED_TAG, str(max(int(time.time() * 1000), latest + 1)))
+    marked = [other for other in known if other.is_marked_latest]
+    if is_changed or [other.mlflow_id for other in marked] != [record.mlflow_id]:
+        _feature(store, record, labels, marked)
+    # A colleague's clock may be ahead of this one.
+    latest = max((other.asked for other in known), default=0)
+    store.client.set_tag(record.mlflow_id, ASKED_TAG, str(max(int(time.time() * 1000), latest + 1)))
 
 
 def _feature(store: TrackingStore, record: AnswerRecord, labels: AnswerLabels, earlier: list[AnswerRecord]) -> None:

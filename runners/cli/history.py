@@ -14,7 +14,7 @@ from .options import Device, Json, Overrides, Overwrite, PlugIns, RunName
 if TYPE_CHECKING:
     from ...registry.tracking.records import RunRecord
     from ..workflows.compare import SideBySide
-    from ..workflows.history.answers import AnswersSideBySide
+    from ..workflows.history.answers import AnswersSideBySide, VerdictChange
     from ..workflows.reproduce import Reproduction
 
 REMARK_LENGTH = 80
@@ -100,7 +100,6 @@ def compare(
 
 
 def _print_answers(result: "AnswersSideBySide") -> None:
-    from ..reporting.answer_table import difference_text
     from ..reporting.conclusion import conclusion
 
     header = [origin.id[:8] for origin in result.origins]
@@ -112,17 +111,24 @@ def _print_answers(result: "AnswersSideBySide") -> None:
     print_table(["", *header], groups)
     if not result.differences:
         typer.echo("Their specs are the same.")
-    rows = []
-    for change in result.verdicts:
-        pair = f"{change.arm} against {change.baseline}" + (f" at {change.condition}" if change.condition else "")
-        cells = [f"{one.verdict or 'none'} {difference_text(one)}" if one else "" for one in change.comparisons]
-        rows.append([pair, *cells, "differs" if change.differs else ""])
     typer.echo()
-    if rows:
-        print_table(["verdict", *header, ""], [rows])
+    if result.verdicts:
+        print_table(["verdict", *header, ""], [map(_change_row, result.verdicts)])
     else:
         for origin, answer in zip(result.origins, result.answers, strict=True):
             typer.echo(printable(f"{origin.id[:8]}: {' '.join(conclusion(answer) or answer.notes)}"))
+    if result.further_verdicts:
+        typer.echo()
+        rows = [[change.metric, *_change_row(change)] for change in result.further_verdicts]
+        print_table(["metric", "further verdict", *header, ""], [rows])
+
+
+def _change_row(change: "VerdictChange") -> list[str]:
+    from ..reporting.answer_table import difference_text
+
+    pair = f"{change.arm} against {change.baseline}" + (f" at {change.condition}" if change.condition else "")
+    cells = [f"{one.verdict or 'none'} {difference_text(one)}" if one else "" for one in change.comparisons]
+    return [pair, *cells, "differs" if change.differs else ""]
 
 
 def _print_runs(result: "SideBySide") -> None:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...specs.runs import DEFAULT_ARM, condition_label
+from ...specs.runs import condition_label
 from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
 from ..listing import some_of
-from .answer_table import with_error
+from .answer_table import shown_arm, with_error
 
 
 def conclusion(answer: Answer) -> list[str]:
@@ -51,10 +51,10 @@ def _against_no_skill(answer: Answer) -> Iterator[str]:
                 conditions[one.arm, one.verdict].append(condition)
     arms = defaultdict(list)
     for (arm, verdict), found in conditions.items():
-        arms[verdict, _where(found, len(answer.conditions))].append("the model" if arm == DEFAULT_ARM else arm)
+        arms[verdict, _where(found, len(answer.conditions))].append(shown_arm(arm))
     rival = answer.question.no_skill_name
     if clauses := [_standing(names, verdict, rival) + where for (verdict, where), names in arms.items()]:
-        yield f"In {metric}, {'; '.join(clauses)}."
+        yield f"Judged by {metric}: {'; '.join(clauses)}."
 
 
 def _standing(arms: list[str], verdict: Verdict | None, rival: str) -> str:

@@ -7,12 +7,12 @@ import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
 from ..analysis.answer import Answer, ArmSummary, Comparison, MetricSummary
-from .answer_table import answer_table, metric_names
+from .answer_table import AnswerTable, answer_table, metric_names, other_metrics_table
 from .conclusion import conclusion
+from .further_table import further_table
 
 # LaTeX makes \@nodocument harmless once a document has begun, so the file knows whether it stands alone.
-OPENING = r"""% It compiles alone, and \input{answer} puts the table into a paper. With graphicx, a wide table shrinks.
-\makeatletter
+OPENING = r"""\makeatletter
 \ifx\@nodocument\relax\def\dmregend{}\else
 \def\dmregend{\end{document}}\documentclass{article}\usepackage{graphicx}\begin{document}\fi
 \makeatother"""
@@ -24,9 +24,23 @@ def answer_tex(answer: Answer, answer_id: str) -> str:
     caption = [*conclusion(answer), *table.legend.splitlines()]
     if not table.groups:
         caption += answer.notes
-    lines = [f"% dmreg answer {answer_id}", OPENING, r"\begin{table*}", r"\centering"]
+    return _document("answer", [table, other_metrics_table(answer)], caption, answer_id)
+
+
+def further_tex(answer: Answer, answer_id: str) -> str:
+    table = further_table(answer)
+    return _document("further_verdicts", [table], ["Further verdicts.", *table.legend.splitlines()], answer_id)
+
+
+def _document(name: str, tables: list[AnswerTable], caption: list[str], answer_id: str) -> str:
+    use = (
+        rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."
+    )
+    lines = [f"% dmreg answer {answer_id}", use, OPENING, r"\begin{table*}", r"\centering"]
     lines.append(rf"\caption[]{{{_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
-    if table.groups:
+    for number, table in enumerate(table for table in tables if table.groups):
+        if number:
+            lines.append(r"\par")
         lines += [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
         for rows in [[table.header], *table.groups]:
             lines += [*map(_row, rows), r"\hline"]
@@ -44,6 +58,15 @@ def answer_frame(answer: Answer) -> pd.DataFrame:
             judged = [_judgement(comparison) for comparison in condition.comparisons_of(arm.name)]
             rows += [described | judgement for judgement in judged or [{}]]
     return pd.DataFrame(rows)
+
+
+def further_frame(answer: Answer) -> pd.DataFrame:
+    """A row for each further comparison."""
+    return pd.DataFrame(
+        {"condition": condition.label, "arm": one.arm} | _judgement(one) | {"against_no_skill": one.against_no_skill}
+        for condition in answer.conditions
+        for one in condition.further
+    )
 
 
 def _metrics(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:

@@ -11,6 +11,7 @@ from ..text import printable
 
 if TYPE_CHECKING:
     from ..analysis.answer import Answer
+    from .answer_table import AnswerTable
 
 Facts = dict[str, tuple[Any, str]]  # a value and its unit
 
@@ -35,20 +36,27 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
 
 
 def print_answer(answer: "Answer", stderr: bool = False) -> None:
-    from .answer_table import answer_table
+    from .answer_table import answer_table, other_metrics_table
     from .conclusion import advice_lines, arm_descriptions, conclusion
+    from .further_table import further_summary
 
-    table = answer_table(answer)
-    if table.groups:
-        print_table(table.header, table.groups, stderr)
-        typer.echo(err=stderr)
-    for lines in (
-        [table.legend, *answer.notes],
-        arm_descriptions(answer),
-        [*conclusion(answer), *advice_lines(answer)],
-    ):
+    def show(table: "AnswerTable") -> None:
+        if table.groups:
+            print_table(table.header, table.groups, stderr)
+            typer.echo(err=stderr)
+
+    def say(*lines: str) -> None:
         if lines:
             typer.echo(printable("\n".join(lines)) + "\n", err=stderr)
+
+    show(main := answer_table(answer))
+    show(other_metrics_table(answer))
+    say(main.legend, *answer.notes)
+    if answer.further:
+        show(further := further_summary(answer))
+        say(further.legend)
+    say(*arm_descriptions(answer))
+    say(*conclusion(answer), *advice_lines(answer))
 
 
 def print_report(answer: "Answer", answer_id: str, page: Path, stderr: bool = False) -> None:

@@ -18,7 +18,7 @@ from ..pipeline.tables import save_tables
 from ..reporting.arguments import Section
 from ..reporting.drawing import draw_arms
 from ..reporting.html import PageParts, page
-from .history.answers import AnswersSideBySide, open_answer, verdict_changes
+from .history.answers import AnswersSideBySide, further_changes, open_answer, verdict_changes
 from .history.logged import judge_logged, kind_of
 from .history.siblings import paired_arms
 
@@ -37,6 +37,7 @@ class SideBySide:
             "runs": [{"run_id": run.id, "name": run.name, "metrics": run.metrics} for run in self.runs],
             "differences": self.differences,
             "comparisons": [comparison.as_json() for comparison in self.answer.comparisons] if self.answer else [],
+            "further_comparisons": [one.as_json() for one in self.answer.further] if self.answer else [],
             "report": self.report,
             "notes": self.answer.notes if self.answer else [],
         }
@@ -72,7 +73,8 @@ def _compare_answers(reader: RunReader, references: Sequence[str]) -> AnswersSid
         raise InputError("Name two or more different answers. `dmreg answers` lists them.")
     answers = [one.answer for one in logged]
     differences = _differences([one.spec_values() for one in logged])
-    return AnswersSideBySide([one.origin for one in logged], answers, differences, verdict_changes(answers))
+    origins = [one.origin for one in logged]
+    return AnswersSideBySide(origins, answers, differences, verdict_changes(answers), further_changes(answers))
 
 
 def _differences(specs: Sequence[Mapping[str, str]]) -> dict[str, list[str | None]]:

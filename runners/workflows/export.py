@@ -21,7 +21,7 @@ from ..pipeline.evaluation import Evaluation
 from ..pipeline.tables import load_tables, table_files, write_csv
 from ..reporting.charts import ArmName, Chart, shown_arms
 from ..reporting.forest import forest_plot
-from ..reporting.latex import answer_frame, answer_tex
+from ..reporting.latex import answer_frame, answer_tex, further_frame, further_tex
 from .history.answers import LoggedAnswer, open_answer, record_of
 from .history.logged import kind_of
 
@@ -61,12 +61,13 @@ def export(
     write there, but never an input.
     """
     with open_reader(home) as reader:
-        run, logged = _named(reader, reference)
+        logged = _named_answer(reader, reference)
         if logged:
             runs = [record_of(reader, one) for one in logged.origin.runs if not one.error]
             answer_id = logged.origin.id
+            run = runs[0] if _is_lone(logged) else None
         else:
-            assert run is not None
+            run = require_finished(reader.find(reference), tested=True)
             runs, answer_id = [run], run.answer_id or None
         # By content too, since a colleague's run may have read the file under another path.
         inputs = {checksum for one in runs for checksum in reader.files(one).provenance.input_sha256.values()}
@@ -86,16 +87,19 @@ def export(
             return sorted(Path(out, path.name) for path in drafts.iterdir())
 
 
-def _named(reader: RunReader, reference: str) -> tuple[RunRecord | None, LoggedAnswer | None]:
-    """An experiment with one arm and no grid shares its name with its first run, and then both are meant."""
+def _named_answer(reader: RunReader, reference: str) -> LoggedAnswer | None:
+    """None where a run is meant."""
     store = reader.store
     has_answer = find_answer(store, reference) is not None
     if not has_answer and (reference not in store.experiments() or reader.has(reference)):
-        return require_finished(reader.find(reference), tested=True), None
-    logged = open_answer(reader, reference)
+        return None
+    return open_answer(reader, reference)
+
+
+def _is_lone(logged: LoggedAnswer) -> bool:
+    """An experiment with one arm and no grid shares its name with its first run, and then both are meant."""
     first = logged.origin.runs[0]
-    is_lone = first.name == logged.origin.experiment and not logged.answer.comparisons and not first.error
-    return (record_of(reader, first) if is_lone else None), logged
+    return first.name == logged.origin.experiment and not logged.answer.comparisons and not first.error
 
 
 def _write_run(reader: RunReader, run: RunRecord, folder: _Folder) -> None:
@@ -117,6 +121,10 @@ def _write_run(reader: RunReader, run: RunRecord, folder: _Folder) -> None:
 def _write_answer(logged: LoggedAnswer, folder: _Folder) -> None:
     folder.table("answer", answer_frame(logged.answer))
     (folder.path / "answer.tex").write_text(answer_tex(logged.answer, logged.origin.id), encoding="utf-8")
+    if logged.answer.further:
+        folder.table("further_verdicts", further_frame(logged.answer))
+        tex = further_tex(logged.answer, logged.origin.id)
+        (folder.path / "further_verdicts.tex").write_text(tex, encoding="utf-8")
     spec = logged.files.spec.read_text(encoding="utf-8")
     (folder.path / "spec.yaml").write_text(f"# dmreg answer {logged.origin.id}\n{spec}", encoding="utf-8")
     shutil.copyfile(logged.files.page, folder.path / "report.html")
@@ -129,13 +137,14 @@ def _write_answer(logged: LoggedAnswer, folder: _Folder) -> None:
 def _write_arms(reader: RunReader, logged: LoggedAnswer, folder: _Folder) -> None:
     """The figures that set arms side by side. With a grid, a file's name ends with its condition."""
     kind = kind_of(folder.runs[0])
+    records = {run.id: run for run in folder.runs}
     runs = iter(logged.origin.runs)
     by_condition: dict[str, Arms] = {}
     contrasts: dict[str, dict[str, pd.DataFrame]] = {}
     for number, condition in enumerate(logged.answer.question.conditions):
         repeats = {arm.name: [next(runs) for _ in arm.repeats] for arm in condition.arms}
         tested = {
-            arm.name: [Evaluation.load(reader.files(record_of(reader, run)).results) for run in repeats[arm.name]]
+            arm.name: [Evaluation.load(reader.files(records[str(run.run_id)]).results) for run in repeats[arm.name]]
             for arm in condition.arms
             if not arm.missing
         }

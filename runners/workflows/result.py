@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...store.files import file_name
 from ...store.home import Home
-from ..analysis.answer import Answer, Comparison
+from ..analysis.answer import Answer, Comparison, FurtherComparison
 from ..execution.runs import RunOutcome
 from ..reporting.arguments import Section
 from ..reporting.conclusion import conclusion
@@ -83,10 +83,12 @@ class Result:
     @property
     def comparisons(self) -> "pd.DataFrame":
         """A row for each arm but the baseline, under each condition."""
-        import pandas as pd
+        return _frame(self.as_json()["comparisons"], Comparison)
 
-        rows = [comparison | comparison["condition"] for comparison in self.as_json()["comparisons"]]
-        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[column.name for column in fields(Comparison)])
+    @property
+    def further_comparisons(self) -> "pd.DataFrame":
+        """A row for each further verdict."""
+        return _frame(self.as_json()["further_comparisons"], FurtherComparison)
 
     def as_json(self) -> dict[str, Any]:
         """What `dmreg run --json` prints, with paths still as Path objects."""
@@ -98,8 +100,16 @@ class Result:
                 for comparison in condition.comparisons
                 if not comparison.missing  # the runs and the notes name what failed
             ],
+            "further_comparisons": [comparison.as_json() for comparison in self.answer.further],
             "answer_id": self.answer_id,
             "conclusion": conclusion(self.answer),
             "report": self.report,
             "notes": self.answer.notes,
         }
+
+
+def _frame(comparisons: list[dict[str, Any]], form: type[Comparison]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [comparison | comparison["condition"] for comparison in comparisons]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[column.name for column in fields(form)])

@@ -82,9 +82,10 @@ def run_on(
     executor.expect(summary.stages)
 
     # MLflow takes seconds to open, so an answer that was given before is shown first.
-    shown = None
+    judged = shown = None
     if executor.is_cached([*plan.results, *summary.stages]):
-        early = _report(_judge(plan, summary, executor, search), backend.home)
+        judged = _judge(plan, summary, executor, search)
+        early = _report(judged, backend.home)
         if early.page.exists():
             backend.progress.close()
             on_answer(shown := early)
@@ -96,8 +97,9 @@ def run_on(
 
     # Judge.
     if failed := {planned for planned, outcome in outcomes.items() if outcome.error}:
-        summary = plan_summary(plan, failed)
-    judged = _judge(plan, summary, executor, search)
+        judged = _judge(plan, plan_summary(plan, failed), executor, search)
+    elif judged is None:
+        judged = _judge(plan, summary, executor, search)
 
     # Record.
     _record(judged, outcomes, recorder)

@@ -21,12 +21,12 @@ def opened(report, width):
         yield page
 
 
-def visible_verdicts(page):
-    """Those of the table, each of which must lie within the width of the screen."""
+def visible_verdicts(page, table="main"):
+    """Those of a table, each of which must lie within the width of the screen."""
     width = page.viewport_size["width"]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator(".conclusion p").first.bounding_box()["y"] < HEIGHT / 2
-    cells = page.locator("td[data-name=verdict]").all()
+    cells = page.locator(f".answer.{table} td[data-name=verdict]").all()
     for box in (cell.bounding_box() for cell in cells):
         assert 0 <= box["x"] < box["x"] + box["width"] <= width
     return [cell.inner_text() for cell in cells]

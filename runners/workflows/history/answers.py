@@ -1,7 +1,8 @@
 """A recorded answer, opened."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ....registry.tracking.answers import AnswerFiles, AnswerOrigin, AnswerRun, download_answer, require_answer
 from ....registry.tracking.reading import RunReader
@@ -11,6 +12,8 @@ from ....specs.loading.layers import dotted, leaves
 from ....specs.loading.reading import file_layers
 from ....specs.runs import condition_label, value_label
 from ...analysis.answer import Answer, Comparison
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,16 @@ class VerdictChange:
     def differs(self) -> bool:
         return len({one and one.verdict for one in self.comparisons}) > 1
 
+    def as_json(self) -> dict[str, Any]:
+        comparisons = [one and one.as_json() for one in self.comparisons]
+        return vars(self) | {"comparisons": comparisons, "differs": self.differs}
+
+
+@dataclass(frozen=True)
+class FurtherChange(VerdictChange):
+    metric: str
+    against_no_skill: bool
+
 
 @dataclass(frozen=True)
 class AnswersSideBySide:
@@ -47,16 +60,14 @@ class AnswersSideBySide:
     answers: list[Answer]
     differences: dict[str, list[str | None]]  # each answer's value of each field that differs
     verdicts: list[VerdictChange]
+    further_verdicts: list[FurtherChange]
 
     def as_json(self) -> dict[str, Any]:
         return {
             "answers": [{"answer_id": one.id, "name": one.experiment, "date": one.date} for one in self.origins],
             "differences": self.differences,
-            "verdicts": [
-                vars(change)
-                | {"comparisons": [one and one.as_json() for one in change.comparisons], "differs": change.differs}
-                for change in self.verdicts
-            ],
+            "verdicts": [change.as_json() for change in self.verdicts],
+            "further_verdicts": [change.as_json() for change in self.further_verdicts],
         }
 
 
@@ -74,9 +85,18 @@ def record_of(reader: RunReader, run: AnswerRun) -> RunRecord:
 
 
 def verdict_changes(answers: list[Answer]) -> list[VerdictChange]:
-    by_pair = [
-        {(condition_label(one.condition), one.arm, one.baseline): one for one in answer.comparisons}
-        for answer in answers
-    ]
-    pairs = dict.fromkeys(pair for judged in by_pair for pair in judged)
-    return [VerdictChange(*pair, [judged.get(pair) for judged in by_pair]) for pair in pairs]
+    aligned = _aligned([{_pair(one): one for one in answer.comparisons} for answer in answers])
+    return [VerdictChange(*pair, found) for pair, found in aligned.items()]
+
+
+def further_changes(answers: list[Answer]) -> list[FurtherChange]:
+    keyed = [{(_pair(one), one.metric, one.against_no_skill): one for one in answer.further} for answer in answers]
+    return [FurtherChange(*pair, found, metric, blind) for (pair, metric, blind), found in _aligned(keyed).items()]
+
+
+def _pair(comparison: Comparison) -> tuple[str, str, str]:
+    return condition_label(comparison.condition), comparison.arm, comparison.baseline
+
+
+def _aligned(of_answers: Sequence[Mapping[Key, Comparison]]) -> dict[Key, list[Comparison | None]]:
+    return {key: [other.get(key) for other in of_answers] for one in of_answers for key in one}

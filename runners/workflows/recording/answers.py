@@ -22,27 +22,28 @@ def record_answer(
     answer_id: str,
     runs: list[AnswerRun],
     write_files: Callable[[AnswerFiles], None],
-) -> bool:
-    """Makes it its experiment's latest, and leaves its page in the home. Returns whether it was new.
+) -> None:
+    """Makes it its experiment's latest, and leaves its page in the home.
 
     `write_files` is called only where MLflow lacks the answer or some of its files, or where its runs are others now.
     """
     run_ids = [run.run_id for run in runs if run.run_id]
     labels = _labels(answer, answer_id, runs)
     page = page_path(store.home, answer.question.name, answer_id)
-    with store.explained(), store.home.lock(f"answer-{answer_id}"), tempfile.TemporaryDirectory() as temporary:
-        experiment_id = store.experiment_id(answer.question.name)
-        known = answers.list_answers(store, answer.question.name, answer_id)
-        record = known[0] if known else None
+    name = answer.question.name
+    with store.explained(), store.home.lock(f"answers-{digest(name)}"), tempfile.TemporaryDirectory() as temporary:
+        experiment_id = store.experiment_id(name)
+        known = answers.list_answers(store, name)
+        record = next((one for one in known if one.id == answer_id), None)
         if record is None or record.runs_hash != digest(run_ids) or not answers.has_all_files(store, record):
             files = AnswerFiles(Path(temporary))
             write_files(files)
             record = answers.save_answer(store, files, labels, digest(run_ids))
             keep_page(files, page)
+            known = answers.list_answers(store, name)  # a colleague may have recorded one during the upload
         elif not page.exists():
             keep_page(answers.download_answer(store, record, Path(temporary)), page)
-        answers.make_latest(store, record, labels, runs_by_id(store, experiment_id, run_ids))
-    return not known
+        answers.make_latest(store, record, labels, runs_by_id(store, experiment_id, run_ids), known)
 
 
 def keep_page(files: AnswerFiles, page: Path) -> None:

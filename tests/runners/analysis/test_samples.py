@@ -1,5 +1,6 @@
 """Several samples in one evaluation, metrics that only some arms have, and further verdicts."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from dmreg.runners.analysis.question import Arm, Condition, Question, Repeat
 from dmreg.runners.analysis.samples import metrics_of
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.runners.reporting.conclusion import conclusion
+from dmreg.runners.reporting.further_table import further_summary
+from dmreg.runners.reporting.terminal import print_answer
 
 UNITS = np.arange(30)
 
@@ -139,15 +142,35 @@ def test_a_deciding_metric_is_set_against_the_prior_and_said():
     answer = answer_of({"a": [evaluation(0, 3)], "b": [evaluation(0)], "c": [evaluation(1)]}, "box_chi2")
     assert [one.against_no_skill for one in answer.further] == [True] * 3
     assert conclusion(answer)[-1] == (
-        "In box_chi2, the data do not show whether a is better or worse than the prior; "
+        "Judged by box_chi2: the data do not show whether a is better or worse than the prior; "
         "b and c are better than the prior."
     )
     lone = answer_of({"default": [evaluation(0, 9)]}, "box_chi2")
-    assert conclusion(lone)[-1] == "In box_chi2, the model is worse than the prior."
+    assert conclusion(lone)[-1] == "Judged by box_chi2: the model is worse than the prior."
     one_box = answer_of({"default": [evaluation(0, boxes=1)]})
     assert [(one.verdict, one.note) for one in one_box.further] == [
         ("inconclusive", "Too few test units for an interval.")
     ]
+
+
+def test_six_metrics_and_their_verdicts_fit_a_terminal(capsys):
+    arms = {"field_cnn": [evaluation(0, 3)], "preview_fof": [evaluation(0, finds=0.5)]}
+    answer = answer_of(arms | {"preview_cnn": [evaluation(0, finds=0.9)]})
+    print_answer(answer)
+    tables = [part.splitlines() for part in capsys.readouterr().out.split("\n\n") if "──" in part]
+    main, other, further = ([re.split(r"  +", line.strip()) for line in table] for table in tables)
+    assert max(len(line) for table in tables for line in table) <= 100
+    assert main[0] == ["arm", "mse", "Δmse [95%]", "verdict"]
+    assert other[0] == ["arm", *list(KIND.metrics)[1:]]
+    assert [len(row) for row in other[2:]] == [3, 6, 6]
+    assert further[2] == ["box_chi2 against the prior", "inconclusive", "better", "better"]
+
+
+def test_the_short_table_counts_the_conditions_of_each_verdict():
+    one, other = (answer_of({"a": [evaluation(0, scale)]}) for scale in (1, 9))
+    alike, mixed = (replace(one, conditions=one.conditions * 2 + last.conditions) for last in (one, other))
+    assert further_summary(alike).groups == [[["box_chi2 against the prior", "better"]]]
+    assert further_summary(mixed).groups == [[["box_chi2 against the prior", "2 better, 1 worse"]]]
 
 
 def mean_bootstrap(statistic, sides):

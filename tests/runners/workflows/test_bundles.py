@@ -1,5 +1,6 @@
 """A bundle carries an answer, whole or not at all, into another home."""
 
+import hashlib
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,8 +13,7 @@ from helpers import SUPPORT, client, mlflow_runs
 from dmreg.registry import load_model
 from dmreg.runners import answers, bundle, compare, export, import_bundle, promote, run, runs, show
 from dmreg.specs import InputError
-from dmreg.store import sealed_zip
-from dmreg.store.sealed_zip import extract_sealed, write_sealed
+from dmreg.store.sealed_zip import SEAL_BYTES, extract_sealed, write_sealed
 
 SPEC = {"kind": "toy", "name": "t", "repeats": 2, "arms": {"good": {}, "poor": {"shrink": 0.5}}}
 
@@ -87,9 +87,10 @@ def test_a_bundle_that_was_packed_again_with_a_bad_file_is_refused_whole(sent, m
 def test_no_member_is_written_outside(name, tmp_path):
     with zipfile.ZipFile("bad.zip", "w") as zipped:
         zipped.writestr(zipfile.ZipInfo(name.format(folder=tmp_path)), "text")
-        zipped.comment = bytes(sealed_zip.SEAL_BYTES)
+        zipped.comment = bytes(SEAL_BYTES)
     file = Path("bad.zip")
-    file.write_bytes(file.read_bytes()[: -sealed_zip.SEAL_BYTES] + sealed_zip._checksum(file))
+    content = file.read_bytes()[:-SEAL_BYTES]
+    file.write_bytes(content + hashlib.sha256(content).hexdigest().encode())
     with pytest.raises(InputError, match="outside its folder"):
         import_bundle(file)
     assert not list(tmp_path.rglob("*escaped"))

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from reports import LAPTOP, PHONE, needs_chromium, opened, visible_verdicts
 
-from dmreg.runners import export, promote, run, runs, study
+from dmreg.runners import compare, export, promote, run, runs, show, study
 from dmreg.specs import InputError
 
 ARMS = {"field": {"shrink": 0.8}, "fof": {"finds": 0.6}, "cnn": {"finds": 0.95, "large": False}}
@@ -25,6 +26,7 @@ def result(recorded, home):
     return recorded[0]
 
 
+@pytest.mark.long
 def test_a_metric_that_an_arm_lacks_is_blank(result):
     export("t", "out")
     table = pd.read_csv("out/answer.csv").set_index("arm")
@@ -34,9 +36,40 @@ def test_a_metric_that_an_arm_lacks_is_blank(result):
     assert table["no_skill_box_chi2"].notna().all()
     assert list(table).index("mass_scatter") < list(table).index("verdict")
     assert runs().groupby("arm")["mass_scatter"].count().to_dict() == {"field": 0, "fof": 3, "cnn": 0}
-    assert Path("out/answer.tex").exists()
+    rows = [line for line in Path("out/answer.tex").read_text().splitlines() if line.startswith("{field}")]
+    assert [(row.count("&"), row.count("{}")) for row in rows] == [(3, 1), (5, 3)]
 
 
+@pytest.mark.long
+def test_further_verdicts_are_shown_exported_and_compared(result):
+    further = result.further_comparisons
+    assert further["against_no_skill"].tolist() == [True] * 3 + [False] * 5
+    assert len(result.comparisons) == 2
+    assert show("t").as_json()["further_comparisons"] == result.as_json()["further_comparisons"]
+    export("t", "out")
+    columns = ["arm", "baseline", "difference", "low", "high", "verdict"]
+    pd.testing.assert_frame_equal(pd.read_csv("out/further_verdicts.csv")[columns], further[columns])
+    assert Path("out/further_verdicts.tex").read_text().count("{the prior}") == 3
+
+    of_runs = compare(["t/fof", "t/cnn"]).as_json()["further_comparisons"]
+    assert [one["metric"] for one in of_runs] == ["box_chi2"] * 3 + ["completeness", "purity"]
+    assert of_runs[3]["difference"] == further.set_index("metric").loc["completeness", "difference"]
+    other = run(SPEC | {"compare": {"metric": "completeness"}}, quiet=True)
+    changes = compare([result.answer_id, other.answer_id]).as_json()["further_verdicts"]
+    assert [change["metric"] for change in changes if None in change["comparisons"]] == ["completeness"]
+
+
+@pytest.mark.long
+@needs_chromium
+@pytest.mark.parametrize("width", [PHONE, LAPTOP])
+def test_every_verdict_of_the_report_is_in_sight(recorded, width):
+    result = recorded[0]
+    with opened(result.report, width) as page:
+        assert visible_verdicts(page) == ["baseline", "better", "better"]
+        assert visible_verdicts(page, "further") == [one.verdict for one in result.answer.further]
+
+
+@pytest.mark.long
 def test_a_model_is_promoted_by_a_metric_that_the_prior_lacks(result, monkeypatch):
     monkeypatch.setattr("dmreg.runners.workflows.promote.soundness", lambda reader, run: [])
     assert promote("t/field", "m").version == 1
