@@ -17,7 +17,7 @@ from ...numerics.background import expansion_rate, growth_factor, growth_rate
 from ...numerics.threads import parallel_map
 from ..fourier import mesh_green
 from .pairs import PairLaw, kick_pairs, long_range_green
-from .settings import FORCES
+from .settings import FORCES, mesh_cells
 
 # Work is cut into the same slabs of planes whatever the thread count, so the result never depends on it.
 SLAB_PLANES = 8
@@ -52,15 +52,17 @@ def snapshot_at(
 
     With p = a² dx/dt, it solves dp/dt = −∇φ and ∇²φ = (3/2) Ω_m H0² δ / a. Positions (N, 3) are in comoving Mpc/h, and
     velocities (N, 3) in peculiar km/s. Without `with_velocities`, they are left half a step behind,
-    which saves a force. `force` is mesh or p3m, which runs on the CPU whatever the `device`.
+    which saves a force. `force` is mesh or p3m. The latter runs on the CPU whatever the `device`, and rounds `cells`
+    up to a multiple of the particles a side.
     """
+    if force not in FORCES:
+        raise ValueError(f"the force is {' or '.join(FORCES)}, not {force!r}")
     box = initial.box
+    cells = mesh_cells(force, cells, round(len(initial.positions) ** (1 / 3)))
     cell = box.size / cells
     a_start, a_end = 1 / (1 + box.redshift), 1 / (1 + redshift)
     # The half cell keeps a lattice off the mesh points, where the cloud-in-cell weights have a kink.
     start = wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell)
-    if force not in FORCES:
-        raise ValueError(f"the force is {' or '.join(FORCES)}, not {force!r}")
     if force == "p3m":
         mesh = PairsAndMesh(*start, cells)
     elif device == "cpu":

@@ -12,9 +12,10 @@ from scipy.special import spherical_jn
 
 from ...numerics.threads import parallel_map
 from ..fourier import mesh_green, wavevectors
-from .settings import cutoff_cells, softening_cells
-from .tree import Tree, build_tree
+from .tree import LEAF_PARTICLES, Tree, build_tree
 
+CUTOFF_CELLS = 4.5
+SOFTENING_SPACINGS = 0.125  # of the mean distance between particles
 GROUP_PARTICLES = 64  # at most this many neighbours share one list of sources
 GROUPS_PER_TASK = 256
 OPENING = 0.7  # a clump pulls as one point if its diagonal is under this share of its distance
@@ -33,10 +34,12 @@ class PairLaw(NamedTuple):
     @classmethod
     def of(cls, cells: int, n_particles: int) -> "PairLaw":
         spacing = cells / n_particles ** (1 / 3)
-        cutoff = cutoff_cells(spacing)
+        softening = SOFTENING_SPACINGS * spacing
+        # On a very fine mesh the clouds would be smaller than the particles.
+        cutoff = max(CUTOFF_CELLS, 3 * softening)
         if cutoff >= cells:
             raise ValueError(f"p3m needs a mesh of more than {cutoff:g} cells a side, the reach of its pairs")
-        return cls(float(cells), cutoff, softening_cells(spacing), CLUMP_SPACINGS * spacing, spacing**3 / (4 * np.pi))
+        return cls(float(cells), cutoff, softening, CLUMP_SPACINGS * spacing, spacing**3 / (4 * np.pi))
 
 
 def long_range_green(cells: int, n_particles: int, cutoff: float) -> np.ndarray:
@@ -130,7 +133,7 @@ def _list_sources(
     group_high = high[group, 0] - shift[0], high[group, 1] - shift[1], high[group, 2] - shift[2]
     node = np.uint64(0)
     while node < len(after):
-        # All three are squared.
+        # These three lengths are squared.
         gap = diagonal = distance = zero
         for axis in range(3):
             gap += max(low[node, axis] - group_high[axis], group_low[axis] - high[node, axis], zero) ** 2
@@ -159,7 +162,7 @@ def _list_sources(
                     sources[3, np.uint64(count)] = 1
                     count += 1 if distance < reach else 0
             node += np.uint64(1)
-        if count > LIST_LENGTH - LANES:
+        if count > LIST_LENGTH - LEAF_PARTICLES:
             _add_pull(tree, group, law, sources, count, pull)
             count = 0
     return count
