@@ -91,6 +91,27 @@ class PressSchechter(Choice):
     )
 
 
+class PreviewModel(Choice):
+    """It makes a catalogue of halos from the preview, and sees no image."""
+
+
+class PreviewFof(PreviewModel):
+    implementation: ClassVar[str] = f"{RUNNERS}.preview.model:PreviewFof"
+
+    type: Literal["preview_fof"] = Field(
+        default="preview_fof", description="The preview's own groups, calibrated on the training boxes."
+    )
+
+
+class PreviewCnn(PreviewModel):
+    implementation: ClassVar[str] = f"{RUNNERS}.preview.model:PreviewCnn"
+
+    type: Literal["preview_cnn"] = Field(
+        default="preview_cnn", description="A network that corrects the preview's halos, particle by particle."
+    )
+    width: int = Field(default=16, ge=1, le=256, description="Filters in each convolution.")
+
+
 class MassBins(Choice):
     implementation: ClassVar[str] = f"{RUNNERS}.losses:MassBinsLoss"
 
@@ -119,7 +140,7 @@ _INSTALLED = entry_points()
 CHANNELS = {point.name: point.value for point in _INSTALLED.select(group="dmreg.channels")} | {
     name: f"{RUNNERS}.channels:{name}" for name in OWN_CHANNELS
 }
-OwnNetwork = FieldCnn | MultiscaleCnn | ImageCnn | PaperCnn | PressSchechter
+OwnNetwork = FieldCnn | MultiscaleCnn | ImageCnn | PaperCnn | PressSchechter | PreviewFof | PreviewCnn
 OwnLoss = MassBins | Mse | Cauchy
 
 if TYPE_CHECKING:

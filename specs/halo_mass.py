@@ -25,6 +25,8 @@ from .halo_learning import (
     Network,
     PaperCnn,
     PressSchechter,
+    PreviewFof,
+    PreviewModel,
 )
 from .plugins import plug_in_channels, plug_in_sections
 from .section import Section
@@ -96,13 +98,23 @@ class Image(Section):
         return round(box_size / self.resolution)
 
 
+class Preview(Section):
+    steps: int = Field(default=16, ge=1, le=1000, description="Time steps, uniform in a.")
+    mesh: int | None = Field(
+        default=None,
+        ge=8,
+        le=2048,
+        description="Force cells along a side of the first training box; by default 2 × its particles a side.",
+    )
+
+
 class Training(Section):
     steps: int = Field(default=600, ge=1, description="Steps of Adam.")
     batch_size: int | None = Field(
         default=None,
         ge=1,
         le=2**20,
-        description="Voxels in a step; by default the network's own: 2048 for field_cnn, 64 for paper_cnn.",
+        description="Voxels in a step; by default 2048 for field_cnn, 64 for paper_cnn and 16384 for preview_cnn.",
     )
     learning_rate: float | None = Field(
         default=None, gt=0, description="Peak learning rate; by default the network's own, 0.01 for field_cnn."
@@ -121,6 +133,9 @@ class HaloMassSpec(Spec):
     halos: Halos = Field(default=Halos(), description="How halos are found in the final snapshot.")
     sample: Sample = Field(default=Sample(), description="The particles that mse and r2 score.")
     image: Image = Field(default=Image(), description="What the network sees.")
+    preview: Preview = Field(
+        default=Preview(), description="The short run from the same initial conditions, which preview models correct."
+    )
     model: Annotated[AnyNetwork, Field(discriminator="type"), unless_given(type="field_cnn")] = Field(
         default=FieldCnn(), description="The network."
     )
@@ -136,6 +151,10 @@ class HaloMassSpec(Spec):
     def with_plug_ins(cls) -> type[Spec]:
         choices, channels = tuple(plug_in_sections(Choice)), tuple(plug_in_channels())
         return _extended(cls, choices, channels) if choices or channels else cls
+
+    @property
+    def sees_images(self) -> bool:
+        return not isinstance(self.model, PreviewModel)
 
     @property
     def least_image_size(self) -> int:
@@ -156,7 +175,7 @@ class HaloMassSpec(Spec):
             yield Conflict(message, ("image.size", "model.type"))
         if isinstance(self.model, PressSchechter) and "density" not in self.image.channels:
             yield Conflict("press_schechter needs density among image.channels.", ("image.channels", "model.type"))
-        if IMAGE_POISSON in self.image.channels and not isinstance(self.model, ImageNetwork):
+        if self.sees_images and IMAGE_POISSON in self.image.channels and not isinstance(self.model, ImageNetwork):
             message = f"{IMAGE_POISSON} differs for every image, so it needs the model image_cnn or paper_cnn."
             yield Conflict(message, ("image.channels", "model.type"))
         if self.halos.mass and not any(isinstance(box, BoxFiles) and box.halos for _, box in self._boxes()):
@@ -171,13 +190,13 @@ class HaloMassSpec(Spec):
         """What cannot be done in a box of `size` Mpc/h. For files, `plan` calls this with each header."""
         image, sample = self.image, self.sample
         geometry = ("image.size", "image.resolution", "simulation.box_size")
-        if image.size > image.voxels(size):
+        if self.sees_images and image.size > image.voxels(size):
             yield Conflict(
                 f"The image is wider than its box: image.size {image.size} × image.resolution {image.resolution:g} is "
                 f"{image.size * image.resolution:.4g} Mpc/h, and the box is {size:g}. Lower one of them.",
                 geometry,
             )
-        if image.voxels(size) > MAX_VOXELS:
+        if self.sees_images and image.voxels(size) > MAX_VOXELS:
             message = f"image.resolution gives {image.voxels(size):,} voxels a side, over the limit of {MAX_VOXELS}."
             yield Conflict(message, geometry[1:])
         masses = ("halos.min_members", "simulation.particles", "simulation.box_size", "cosmology")
@@ -200,6 +219,13 @@ class HaloMassSpec(Spec):
             unused["cosmology"] = "the files fix the cosmology. Remove it; `grid: null` drops an inherited grid."
         if isinstance(self.model, PressSchechter):
             unused |= dict.fromkeys(("loss", "training"), "press_schechter learns nothing.")
+        if self.sees_images:
+            unused["preview"] = "only preview_fof and preview_cnn use the preview."
+        else:
+            unused["image"] = f"{self.model.type} sees no image. Its preview follows every particle of the box."
+            unused["loss"] = f"{self.model.type} has no choice of loss."
+        if isinstance(self.model, PreviewFof):
+            unused["training"] = "preview_fof has no network to train."
         return unused
 
     def _boxes(self) -> list[tuple[str, SeededBox | BoxFiles]]:

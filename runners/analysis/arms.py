@@ -73,14 +73,13 @@ def shared_notes(results: Sequence[RunResults]) -> list[str]:
     return [note for note in notes if all(note in result.test.notes for result in results)]
 
 
-def notes_on(judged: JudgedArm, place: Place, score: Score, said: Sequence[str]) -> Iterator[str]:
+def notes_on(judged: JudgedArm, place: Place, score: Score) -> Iterator[str]:
     arm = judged.arm
     if arm.missing:
         yield f"{place} is left out, because {absences(arm.missing)}. Its other repeats would be a biased sample."
         return
     runs = list(zip(arm.repeats, judged.results, strict=True))
     of_the_arm = shared_notes(judged.results)
-    yield from (f"{place}: {note}" for note in of_the_arm if note not in said)
     for repeat, result in runs:
         yield from (f"{repeat.name}: {note}" for note in result.test.notes if note not in of_the_arm)
     given = dict.fromkeys(name for rows in judged.rows for name in metrics_of(rows, score))

@@ -23,16 +23,24 @@ def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]
     ]
     together = sum(_obstacle(*pair, criterion) is None for of_condition in pairs for pair in of_condition)
     further = further_comparisons(question, judged, score)
-    of_all = shared_notes([result for arms in judged for arm in arms.values() for result in arm.results])
+    of_tests = placed_notes(
+        {
+            Place(condition.label, name): shared_notes(arm.results)
+            for condition, arms in zip(question.conditions, judged, strict=True)
+            for name, arm in arms.items()
+            if not arm.arm.missing
+        }
+    )
     conditions = []
     of_arms = []
     for condition, arms, of_condition, more in zip(question.conditions, judged, pairs, further, strict=True):
         comparisons = [_compare(*pair, condition, score, criterion, together) for pair in of_condition]
         conditions.append(ConditionAnswer(condition.values, [arm.summary for arm in arms.values()], comparisons, more))
         for name, arm in arms.items():
-            of_arms += notes_on(arm, Place(condition.label, name), score, of_all)
+            of_arms += notes_on(arm, Place(condition.label, name), score)
     of_comparisons = _notes_on_comparisons(conditions)
-    notes = [*question.notes, *of_all, *of_comparisons, *_notes_on_criterion(conditions, criterion.metric), *of_arms]
+    of_criterion = _notes_on_criterion(conditions, criterion.metric)
+    notes = [*question.notes, *of_tests, *of_comparisons, *of_criterion, *of_arms]
     return Answer(question, conditions, list(dict.fromkeys(notes)))
 
 

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from ...store.cache import Cache, Entry
 from ...store.home import Home
+from ...store.machine import memory_limit
 from ..pipeline.graph import Graph
 from ..pipeline.stage import Stage
 from .job import Job, StepListener, resolve_device
 from .progress import Progress
-from .resources import memory_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -20,6 +20,7 @@ from ...specs.errors import InputError, RunError, Stopped
 from ...specs.plugins import plug_in_files
 from ...store.cache import Entry
 from ...store.home import Home
+from ...store.machine import memory_limit
 from ..pipeline.graph import Graph
 from ..pipeline.source import PROJECT
 from ..pipeline.stage import Stage
@@ -28,7 +29,7 @@ from .backend import Backend, Executor, Item, Result
 from .connecting import WorkerOptions, connect
 from .job import StepListener
 from .progress import Progress
-from .resources import NoMemory, memory_limit
+from .resources import NoMemory
 
 Step = tuple[int, Mapping[str, float]]
 

@@ -1,10 +1,7 @@
 """Whether a job fits this machine."""
 
-import os
-import resource
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -14,8 +11,6 @@ from ...store.cache import Cache
 from ..pipeline.graph import Graph
 from ..pipeline.stage import Stage
 
-CGROUPS = Path("/sys/fs/cgroup")
-
 
 class NoRoom(InputError):
     """A job needs more memory or disk than there is."""
@@ -23,20 +18,6 @@ class NoRoom(InputError):
 
 class NoMemory(NoRoom):
     """Unlike a full disk, this is the job's own fault."""
-
-
-def memory_limit() -> int:
-    """In bytes: the machine's, or less where a container or Slurm sets a limit."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            group = Path(name.lstrip("/"))
-            for folder in (group, *group.parents):
-                for file in ("memory.max", "memory.limit_in_bytes"):
-                    with suppress(OSError, ValueError):
-                        limits.append(int((CGROUPS / controllers / folder / file).read_text()))
-    return min(limit for limit in limits if limit > 0)
 
 
 def require_memory(stages: Iterable[Stage], graph: Graph, cache: Cache, limit: float) -> None:

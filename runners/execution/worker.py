@@ -13,9 +13,9 @@ from ...specs import use_plugin
 from ...specs.errors import RunError, Stopped
 from ...store.cache import Entry
 from ...store.files import write_atomically
+from ...store.machine import memory_limit
 from ..pipeline.source import PROJECT, Sources
 from .job import Job
-from .resources import memory_limit
 
 MAX_FRESH_STARTS = 3
 

@@ -8,12 +8,13 @@ from ...specs.halo_mass import Training
 from ...store.box import Box
 from ..pipeline.stage import Arguments, Input
 from .bins import MassBins
-from .recipe import Recipe
+from .recipe import PreviewRecipe, Recipe
 
 if TYPE_CHECKING:
     from ...store.formats.snapshots.header import Units
 
 STAGES = "dmreg.runners.halo_mass.stages"
+PREVIEW_STAGES = "dmreg.runners.halo_mass.preview.stages"
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,13 @@ class MeasureLoad(Arguments, Generic[Input]):
 
 
 @dataclass(frozen=True)
+class JudgeSpeeds(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{STAGES}.loads:judge_speeds"
+
+    loads: dict[str, Input]  # by the label of their box
+
+
+@dataclass(frozen=True)
 class JudgeLoads(Arguments, Generic[Input]):
     function: ClassVar[str] = f"{STAGES}.loads:judge"
 
@@ -151,12 +159,41 @@ class ChannelField(Arguments, Generic[Input]):
 
 
 @dataclass(frozen=True)
+class RunPreview(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{PREVIEW_STAGES}.run:run"
+
+    initial: Input
+    mesh: int  # cells a side
+    steps: int
+    redshift: float  # of the halos
+
+
+@dataclass(frozen=True)
+class DescribePreview(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{PREVIEW_STAGES}.features:run"
+
+    initial: Input
+    preview: Input
+
+
+@dataclass(frozen=True)
 class BoxInputs(Generic[Input]):
-    """All that a network needs of a box."""
+    """All that a model needs of a box: either its channels, or its preview."""
 
     seen: Input  # a snapshot
     halos: Input  # each particle's label
     channels: list[Input]  # in the image's order
+    preview: Input | None = None
+    features: Input | None = None  # of the preview, for preview_cnn
+
+
+@dataclass(frozen=True)
+class FitData(Generic[Input]):
+    bins: MassBins
+    final_redshift: float
+    least_resolved: float  # log M; 0 where it is not known
+    train: list[BoxInputs[Input]]
+    validation: list[BoxInputs[Input]]  # with none, a slab of each training box is held out
 
 
 @dataclass(frozen=True)
@@ -166,10 +203,18 @@ class Fit(Arguments, Generic[Input]):
     recipe: Recipe
     training: Training | None  # None for a model that learns nothing
     seed: int
-    bins: MassBins
-    final_redshift: float
-    train: list[BoxInputs[Input]]
-    validation: list[BoxInputs[Input]]  # with none, a slab of each training box is held out
+    data: FitData[Input]
+
+
+@dataclass(frozen=True)
+class FitPreview(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{PREVIEW_STAGES}.fit:run"
+
+    recipe: PreviewRecipe
+    training: Training | None  # None for preview_fof
+    seed: int
+    min_members: int  # of a halo in the catalogue
+    data: FitData[Input]
 
 
 @dataclass(frozen=True)
@@ -222,6 +267,14 @@ class Validate(Arguments, Generic[Input]):
 
 
 @dataclass(frozen=True)
+class ShownField(Generic[Input]):
+    """The input field in the picture of the first test box."""
+
+    channel: str
+    field: Input
+
+
+@dataclass(frozen=True)
 class Test(Arguments, Generic[Input]):
     function: ClassVar[str] = f"{STAGES}.evaluate:test"
 
@@ -229,6 +282,7 @@ class Test(Arguments, Generic[Input]):
     boxes: list[BoxInputs[Input]]
     box_numbers: list[int]  # for the `box` of the halos table
     theories: list[Input]  # one for each box, or none
+    shown_field: ShownField[Input]
     flows: Input | None
     figures: list[str]  # the further ones, each of which needs a table
     noted_checks: list[Input]  # each has notes for the answer

@@ -15,6 +15,7 @@ from ...store.snapshot import Chunk, Particles
 from ..numerics.background import velocity_per_displacement
 from ..numerics.threads import parallel_map
 from .fourier import cell_index, displacement, top_hat
+from .recipe import resolve
 
 # Below this 1 + δ, ringing of the sharp cut dominates and momentum / density is noise.
 MIN_DENSITY = 0.25
@@ -32,6 +33,13 @@ WINDOWS: dict[str, Callable[..., np.ndarray | float]] = {
 class Grid:
     voxels: int  # a side
     window: str = "sharp_k"
+
+
+def channel_field(function: str, particles: Particles, grid: Grid) -> np.ndarray:
+    field = np.asarray(resolve(function)(particles, grid), np.float32)
+    if field.shape not in [(components, *(grid.voxels,) * 3) for components in (1, 3)] or not np.isfinite(field).all():
+        raise ValueError(f"{function} must give finite numbers in the shape (1 or 3, n, n, n), with n = {grid.voxels}")
+    return field
 
 
 def mass(chunk: Chunk) -> list[np.ndarray]:

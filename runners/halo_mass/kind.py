@@ -2,20 +2,25 @@
 
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
-from ...specs.halo_learning import IMAGE_POISSON, Choice, ImageNetwork, PressSchechter, channel_function
+from ...specs.halo_learning import IMAGE_POISSON, Choice, ImageNetwork, PressSchechter, PreviewFof, channel_function
 from ...specs.halo_mass import HaloMassSpec
+from ...specs.halo_mass import Image as ImageSection
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Stage
-from .arguments import BoxInputs, ChannelField, Fit, Flows, Test, Validate
+from .arguments import BoxInputs, ChannelField, Fit, FitData, Flows, ShownField, Test, Validate
 from .bins import MassBins, mass_bins
 from .boxes.check_stages import distinct_check, load_check, unpaired_list
 from .boxes.notes import run_notes
-from .boxes.sources import Source, Sources, builtin_sources, coarsest_source
+from .boxes.sources import Source, Sources, builtin_sources, coarsest_source, least_resolved
 from .boxes.theory_stages import cosmology_note, theory_stages
+from .figures.terms import TERMS
+from .preview.stages.planning import preview_evaluation_cost, preview_fit, preview_inputs, preview_recipe
 from .recipe import Channel, Image, Part, Recipe
 from .stages.costs import channel_cost, evaluation_cost, fit_cost, flows_cost
 
 FIGURES_OF_FLOWS = {"ncp", "speeds"}
+OF_CATALOGUES = ("completeness", "purity", "mass_scatter")
+MOST_SHOWN_VOXELS = 128
 
 
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
@@ -27,24 +32,26 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         checks = (distinct_check(sources), loads)
         noted_checks += [unpaired_list(sources), loads]
     bins = _bins(spec, sources)
-    run_name = f"{'+'.join(spec.image.channels)}, seed {seed}"
+    run_name = f"{'+'.join(spec.image.channels) if spec.sees_images else spec.model.type}, seed {seed}"
     fit = _fit_stage(f"train {run_name}", spec, seed, sources, bins)
 
     validated = sources["validation"] or sources["train"]
-    validation = Validate(fit, _box_inputs(spec, validated), only_slabs=not sources["validation"])
+    validation = Validate(fit, _box_inputs(spec, sources, validated), only_slabs=not sources["validation"])
     tested = sources["test"]
     test = Test(
         fit,
-        _box_inputs(spec, tested),
+        _box_inputs(spec, sources, tested),
         box_numbers=[source.number for source in tested],
         theories=theory_stages(spec, tested, bins),
+        shown_field=_shown_field(spec, tested[0]),
         flows=_flows_stage(tested) if FIGURES_OF_FLOWS & set(spec.figures) else None,
         figures=sorted(spec.figures),
         noted_checks=noted_checks,
     )
 
     def evaluation(split: str, arguments: Validate | Test, scored: list[Source]) -> Stage:
-        cost = evaluation_cost(spec, [source.box for source in scored])
+        boxes = [source.box for source in scored]
+        cost = evaluation_cost(spec, boxes) if spec.sees_images else preview_evaluation_cost(boxes)
         return Stage.of(f"{split} {run_name}", arguments, cost, fit.libraries, fit.calls)
 
     return RunStages(
@@ -56,6 +63,7 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         stochastic=_learns(spec),
         checks=checks,
         notes=tuple(run_notes(spec, sources, bins, has_theory=bool(test.theories))),
+        lacks=OF_CATALOGUES if spec.sees_images else (),
     )
 
 
@@ -94,37 +102,51 @@ def _part(choice: Choice) -> Part:
 
 
 def _learns(spec: HaloMassSpec) -> bool:
-    return not isinstance(spec.model, PressSchechter)
+    return not isinstance(spec.model, PressSchechter | PreviewFof)
 
 
 def _fit_stage(name: str, spec: HaloMassSpec, seed: int, sources: Sources, bins: MassBins) -> Stage:
     """A model that learns nothing is the same for every seed, so its repeats share one stage."""
     train = sources["train"]
     validation = sources["validation"]
-    arguments = Fit(
-        recipe_of(spec),
-        training=spec.training if _learns(spec) else None,
-        seed=seed if _learns(spec) else 0,
-        bins=bins,
+    data = FitData(
+        bins,
         final_redshift=train[0].final_redshift,
-        train=_box_inputs(spec, train),
-        validation=_box_inputs(spec, validation),
+        least_resolved=least_resolved(spec, train),
+        train=_box_inputs(spec, sources, train),
+        validation=_box_inputs(spec, sources, validation),
+    )
+    if not spec.sees_images:
+        return preview_fit(name, spec, preview_recipe(spec, train[0].box), seed, data, train + validation)
+    arguments = (
+        Fit(recipe_of(spec), spec.training, seed, data) if _learns(spec) else Fit(recipe_of(spec), None, 0, data)
     )
     cost = fit_cost(spec, [source.box for source in train + validation])
     return Stage.of(name, arguments, cost, ("torch",), calls=(spec.model.implementation, spec.loss.implementation))
 
 
-def _box_inputs(spec: HaloMassSpec, sources: list[Source]) -> list[BoxInputs[Stage]]:
+def _box_inputs(spec: HaloMassSpec, sources: Sources, wanted: list[Source]) -> list[BoxInputs[Stage]]:
+    if not spec.sees_images:
+        return [preview_inputs(preview_recipe(spec, sources["train"][0].box), source) for source in wanted]
     return [
-        BoxInputs(source.seen, source.halos, [_channel_stage(spec, source, name) for name in spec.image.channels])
-        for source in sources
+        BoxInputs(source.seen, source.halos, [_channel_stage(spec.image, source, name) for name in spec.image.channels])
+        for source in wanted
     ]
 
 
-def _channel_stage(spec: HaloMassSpec, source: Source, channel: str) -> Stage:
+def _shown_field(spec: HaloMassSpec, source: Source) -> ShownField[Stage]:
+    """The model's first channel. A preview model has none, and is shown the density at about the particles' spacing."""
+    image = spec.image
+    if not spec.sees_images:
+        resolution = max(source.box.spacing, source.box.size / MOST_SHOWN_VOXELS)
+        image = ImageSection(resolution=resolution, channels=["density"])
+    return ShownField(image.channels[0], _channel_stage(image, source, image.channels[0]))
+
+
+def _channel_stage(image: ImageSection, source: Source, channel: str) -> Stage:
     function = channel_function(channel)
-    voxels = spec.image.voxels(source.box.size)
-    arguments = ChannelField(source.seen, function, voxels, spec.image.window)
+    voxels = image.voxels(source.box.size)
+    arguments = ChannelField(source.seen, function, voxels, image.window)
     cost = channel_cost(channel, source.box, voxels)
     return Stage.of(f"{channel} field {source.label}", arguments, cost, calls=(function,))
 
@@ -155,60 +177,17 @@ def _bins(spec: HaloMassSpec, sources: Sources) -> MassBins:
     return bins
 
 
-# A report defines those that it uses. A key lists the spellings of one term.
-TERMS = {
-    "mse, MSE": (
-        "The mean squared error of the predicted log M, over the scored particles of the test boxes. Lower is better."
-    ),
-    "r2, R²": (
-        "The share of the variance of log M that a model explains: 1 is perfect, and 0 is no better than guessing the "
-        "mean."
-    ),
-    "A_s": (
-        "The amplitude of the ripples in the early universe's density. Ours has about 2e-9. With more, structure "
-        "forms earlier."
-    ),
-    "Ω_m, omega_m": "The share of today's universe that is matter. Ours has about 0.3.",
-    "σ8, sigma_8": (
-        "The strength of the ripples in density: their typical size in spheres of radius 8 Mpc/h, had they grown "
-        "until today as small ones do. Ours has about 0.8."
-    ),
-    "CNN": (
-        "A convolutional neural network. Here it sees an image of the surroundings of a particle, and predicts the "
-        "mass of the halo in which that particle ends."
-    ),
-    "halo": "A clump of dark matter that its own gravity holds together.",
-    "particle": "A simulation follows the dark matter as many equal masses, its particles.",
-    "box, boxes": (
-        "One simulated cube of the universe. A model learns from the training boxes, and is scored on the test boxes."
-    ),
-    "image": "The small cube of a box, centred on a particle, that the network sees.",
-    "log M": "The logarithm to base 10 of a halo's mass M, in Msun/h.",
-    "dex": "One step in a logarithm to base 10, so a factor of ten.",
-    "Msun/h, Mpc/h, h/Mpc": (
-        "Masses are in suns (M☉), and lengths in megaparsecs of 3.26 million light years. Both are divided by h, the "
-        "Hubble constant in units of 100 km/s/Mpc."
-    ),
-    "friends-of-friends, FoF": (
-        "A way to find halos: particles that are nearer than a set distance belong to the same one."
-    ),
-    "mass function": "The number of halos in a unit of volume and of log M, written dn/dlog M.",
-    "Poisson error": "The scatter that chance gives a count of n things, which is √n.",
-    "d(M)": "(MSE of the baseline − MSE of the arm) / MSE of the arm, among particles whose halos have the mass M.",
-    "k": "The wavenumber, 2π over a wavelength.",
-    "snapshot": "The positions and velocities of all the particles at one time.",
-    "redshift, z_ini, z_input, z_final": (
-        "A measure of time: 0 is today, and higher is earlier. A simulation starts at z_ini, the network sees it "
-        "at z_input, and its halos are found at z_final."
-    ),
-    "box_size": "The side of a box, in Mpc/h.",
-    "resolution": "The side of one cell of an image, in Mpc/h.",
-    "min_log_mass, max_log_mass": "The range of log M in which particles are scored.",
-}
-
 KIND = Kind(
     plan=plan,
-    metrics={"mse": Metric("minimize", 0.01, "MSE of log M [dex²]"), "r2": Metric("maximize", 0.02, "R²")},
+    metrics={
+        "mse": Metric("minimize", 0.01, "MSE of log M [dex²]"),
+        "r2": Metric("maximize", 0.02, "R²"),
+        "hmf_chi2": Metric("minimize", 0.1, "χ² of the mass function, a bin", judged=True),
+        "completeness": Metric("maximize", 0.01, "completeness", judged=True),
+        "purity": Metric("maximize", 0.01, "purity", judged=True),
+        "mass_scatter": Metric("minimize", 0.005, "scatter of halo masses [dex]", judged=True),
+    },
+    no_skill_name="the prior",
     score=f"{__package__}.score:score",
     predictor=f"{__package__}.predict:load",
     predict_params={

@@ -1,64 +1,34 @@
 """A network with all that it needs to read a box: its channels and their scales, its loss and its mass bins."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
-from pydantic import TypeAdapter
-from torch import nn
 
 from ...store.box import Box
 from ...store.process_state import shared_by_threads, using_attribute
 from ..numerics.background import growth_factor
-from ..numerics.checkpoints import tensor_bytes
-from .bins import MassBins
-from .building import build
+from .coverage import Coverage
 from .crops import SYMMETRIES, turn, turn_voxels
 from .losses import Loss
 from .networks import Network, WithImagePoisson
-from .prior import Prior, class_of
-from .recipe import Recipe
+from .predictor import Prediction, Predictor
+from .prior import class_of
+from .recipe import Recipe, build
 
 SYMMETRY_STEP = 19  # coprime with 48, so that the first few symmetries differ in both their axes and their signs
 
 
 @dataclass(frozen=True)
-class Span:
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Span":
-        return cls(min(values), max(values))
-
-
-@dataclass(frozen=True)
-class TrainingRanges:
-    """What the training boxes cover."""
-
-    omega_m: Span
-    h: Span | None  # None if none of them states it
-    scales: list[Span]  # of each channel
-
-
-@dataclass(frozen=True)
 class Design:
-    """Everything about a model but its weights."""
+    """How a model reads a box."""
 
     recipe: Recipe
     components: list[int]  # of each channel: 1, or 3 for a vector
     scales: list[float]  # of each channel, in the training boxes
-    bins: MassBins
-    prior: Prior
-    box: Box  # the first that it was trained on
-    ranges: TrainingRanges
-    final_redshift: float = 0
 
     @property
     def is_vector(self) -> list[bool]:
@@ -69,15 +39,6 @@ class Design:
         return sum(self.components[: self.recipe.image.channel_names.index(channel)])
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A particle gets the values of its voxel."""
-
-    log_mass: np.ndarray  # flat, for each voxel: given that a particle ends in a halo of the scored range
-    p_halo: np.ndarray  # likewise: that it ends in any resolved halo
-    halo_counts: np.ndarray  # for each mass bin, expected among these particles
-
-
 def mean_square(channel: np.ndarray, size: int) -> float:
     """Of one channel (components, n, n, n); for a vector, of its change over a quarter image."""
     if len(channel) == 3:
@@ -85,9 +46,19 @@ def mean_square(channel: np.ndarray, size: int) -> float:
     return float(np.mean(channel**2))
 
 
-class Predictor(nn.Module):
-    def __init__(self, design: Design) -> None:
-        super().__init__()
+def occupancy(chunks: Iterable[np.ndarray], voxels: int) -> np.ndarray:
+    """The particles in each voxel, from the flat voxel index of each."""
+    return np.asarray(sum(np.bincount(voxel_of, minlength=voxels**3) for voxel_of in chunks))
+
+
+class FieldPredictor(Predictor):
+    """A model that sees images. A particle gets the values of its voxel."""
+
+    design: Design
+    design_file = "design.json"
+
+    def __init__(self, design: Design, coverage: Coverage) -> None:
+        super().__init__(coverage)
         self.design = design
 
     def stack(self, channels: Sequence[np.ndarray]) -> np.ndarray:
@@ -99,17 +70,13 @@ class Predictor(nn.Module):
         """`occupancy` counts the particles of interest in each voxel of a stacked field, and is flat."""
         raise NotImplementedError
 
-    def save(self, folder: Path) -> None:
-        (folder / "design.json").write_text(json.dumps(asdict(self.design), indent=1), encoding="utf-8")
-        (folder / "weights.safetensors").write_bytes(tensor_bytes(self.state_dict()))
 
-
-class Model(Predictor):
-    def __init__(self, design: Design) -> None:
-        super().__init__(design)
+class Model(FieldPredictor):
+    def __init__(self, design: Design, coverage: Coverage) -> None:
+        super().__init__(design, coverage)
         recipe = design.recipe
         assert recipe.loss
-        self.loss: Loss = build(recipe.loss, design.bins, design.prior)
+        self.loss: Loss = build(recipe.loss, coverage.bins, coverage.prior)
 
         def network(is_vector: list[bool]) -> Network:
             built = build(recipe.network, recipe.image.size, is_vector, self.loss.n_outputs)
@@ -126,7 +93,7 @@ class Model(Predictor):
         self.eval()
         voxels = np.flatnonzero(occupancy)
         log_mass, p_halo = np.zeros((2, len(occupancy)), np.float32)
-        particles = np.zeros(self.design.bins.classes)
+        particles = np.zeros(self.coverage.bins.classes)
         done = 0
         with exact_convolutions():
             for outputs in self._outputs(field, voxels):
@@ -136,7 +103,7 @@ class Model(Predictor):
                 log_mass[these] = self.loss.log_mass(outputs).cpu().numpy()
                 p_halo[these] = 1 - probabilities[:, 0].numpy()
                 particles += (torch.from_numpy(occupancy[these]).double() @ probabilities.double()).numpy()
-        return Prediction(log_mass, p_halo, (particles * box.particle_mass * self.design.prior.halos_per_mass)[1:])
+        return Prediction(log_mass, p_halo, (particles * box.particle_mass * self.coverage.prior.halos_per_mass)[1:])
 
     def _outputs(self, field: np.ndarray, voxels: np.ndarray) -> Iterable[torch.Tensor]:
         count = self.design.recipe.symmetries
@@ -151,14 +118,14 @@ class Model(Predictor):
         return (total / count).split(2**16)
 
 
-class PressSchechter(Predictor):
+class PressSchechter(FieldPredictor):
     """It learns nothing, so a halo holds just the particles that make up its mass."""
 
     def predict(self, field: np.ndarray, occupancy: np.ndarray, box: Box) -> Prediction:
         design = self.design
-        bins = design.bins
+        bins = self.coverage.bins
         scale = design.scales[design.recipe.image.channel_names.index("density")]
-        early, late = (growth_factor(1 / (1 + z), box.omega_m) for z in (box.redshift, design.final_redshift))
+        early, late = (growth_factor(1 / (1 + z), box.omega_m) for z in (box.redshift, self.coverage.final_redshift))
         linear = field[..., design.first_component("density")] * np.float32(scale * late / early)
         log_mass = build(design.recipe.network, linear, box, bins.edges[0]).ravel()
         halos = np.bincount(
@@ -169,15 +136,8 @@ class PressSchechter(Predictor):
         )
 
 
-def new_model(design: Design) -> Predictor:
-    return PressSchechter(design) if design.recipe.loss is None else Model(design)
-
-
-def load_model(folder: Path) -> Predictor:
-    saved = json.loads((folder / "design.json").read_bytes())
-    model = new_model(TypeAdapter(Design).validate_python(saved))
-    model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
-    return model
+def new_model(design: Design, coverage: Coverage) -> FieldPredictor:
+    return PressSchechter(design, coverage) if design.recipe.loss is None else Model(design, coverage)
 
 
 @shared_by_threads

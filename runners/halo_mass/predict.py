@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+import safetensors.torch
+from pydantic import TypeAdapter
 
 from ...specs.errors import InputError
 from ...specs.units import MAX_VOXELS
@@ -19,20 +21,43 @@ from .boxes.clean_band import is_noisy, noise_in_words, speed_in_words, unchecke
 from .boxes.load_noise import LoadNoise, WrongSpeed, measure_load_noise
 from .boxes.new_box import POSITIONS, VELOCITIES, from_file, from_table
 from .boxes.validity import unknown_in, unlike_box, unlike_fields
-from .building import channel_field
-from .channels import Grid
+from .channels import Grid, channel_field
+from .coverage import Coverage
 from .fourier import cell_index
-from .model import Design, Predictor, load_model
+from .model import Design, FieldPredictor, mean_square, new_model, occupancy
+from .predictor import COVERAGE, WEIGHTS, Prediction, Predictor
+from .preview.model import FLOW, PreviewDesign, PreviewModel, flow_strength, new_preview_model
+from .preview.run import require_runnable, run_preview
 from .recipe import Image
-from .tables import hmf_table
+from .tables.mass_function import hmf_table
 
 TABLE_UNITS = {"id": ""} | dict.fromkeys(POSITIONS, "Mpc/h") | dict.fromkeys(VELOCITIES, "km/s")
 
 Tables = dict[str, pd.DataFrame | Iterator[pd.DataFrame]]
+Saved = TypeVar("Saved")
+
+
+class Predicted(NamedTuple):
+    ids: np.ndarray  # in order
+    sites: np.ndarray  # where the prediction holds the values of each
+    prediction: Prediction
 
 
 def load(folder: Path) -> Callable[[pd.DataFrame | Path, Mapping[str, Any]], Tables]:
     return partial(predict, load_model(folder))
+
+
+def load_model(folder: Path) -> Predictor:
+    def read(kind: type[Saved], name: str) -> Saved:
+        return TypeAdapter(kind).validate_json((folder / name).read_bytes())
+
+    coverage = read(Coverage, COVERAGE)
+    if (folder / PreviewModel.design_file).exists():
+        model = new_preview_model(read(PreviewDesign, PreviewModel.design_file), coverage)
+    else:
+        model = new_model(read(Design, FieldPredictor.design_file), coverage)
+    model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+    return model
 
 
 def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> Tables:
@@ -40,36 +65,58 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
 
     Or it is a snapshot's path. Then its table comes in pieces, in order of ID.
     """
-    if isinstance(particles, Path):
-        source = from_file(particles, params)
-    else:
-        source = from_table(model.design, particles, params)
+    coverage = model.coverage
+    source = from_file(particles, params) if isinstance(particles, Path) else from_table(coverage, particles, params)
     box = source.box
-    design = model.design
-    grid = _grid(design.recipe.image, box)
     is_strict = not params.get("allow_extrapolation")
+    if isinstance(model, PreviewModel):
+        ids, sites, prediction = _from_preview(model, source, is_strict)
+    else:
+        assert isinstance(model, FieldPredictor)
+        ids, sites, prediction = _from_fields(model, source, is_strict)
     if is_strict:
-        _refuse(unlike_box(design, box))
-    channels = [channel_field(channel.function, source, grid) for channel in design.recipe.image.channels]
-    if is_strict:
-        _check_particles(design, source, channels)
-        _warn_of_unknowns(design, box, particles, params)
-    ids, voxel_of = _voxels_in_id_order(source, grid.voxels)
-    counts = occupancy((voxel_of[piece] for piece in pieces(len(ids))), grid.voxels)
-    prediction = model.predict(model.stack(channels), counts, box)
+        _warn_of_unknowns(coverage, box, particles, params)
+    catalogue = prediction.catalogue
 
     def rows(which: slice | np.ndarray) -> pd.DataFrame:
-        voxels = voxel_of[which]
-        return pd.DataFrame(
-            {"id": ids[which], "p_halo": prediction.p_halo[voxels], "log_mass": prediction.log_mass[voxels]}
-        )
+        at = sites[which]
+        table = pd.DataFrame({"id": ids[which], "p_halo": prediction.p_halo[at], "log_mass": prediction.log_mass[at]})
+        return table.assign(halo=catalogue.halo_of[at]) if catalogue else table
 
     if isinstance(particles, Path):
         table = map(rows, pieces(len(ids)))
     else:
         table = rows(np.searchsorted(ids, particles["id"])).set_axis(particles.index)
-    hmf = hmf_table(model.design, box.size**3, box.n_particles * box.particle_mass, prediction.halo_counts)
-    return {"particles": table, "hmf": hmf}
+    hmf = hmf_table(coverage, box.size**3, box.n_particles * box.particle_mass, prediction.halo_counts)
+    tables: Tables = {"particles": table, "hmf": hmf}
+    return tables | {"halos": catalogue.table()} if catalogue else tables
+
+
+def _from_fields(model: FieldPredictor, source: Snapshot | SnapshotFile, is_strict: bool) -> Predicted:
+    image = model.design.recipe.image
+    grid = _grid(image, source.box)
+    if is_strict:
+        _refuse(unlike_box(model.coverage, source.box))
+    channels = [channel_field(channel.function, source, grid) for channel in image.channels]
+    if is_strict:
+        _check_particles(model, source, channels)
+    ids, voxel_of = _voxels_in_id_order(source, grid.voxels)
+    counts = occupancy((voxel_of[piece] for piece in pieces(len(ids))), grid.voxels)
+    return Predicted(ids, voxel_of, model.predict(model.stack(channels), counts, source.box))
+
+
+def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, is_strict: bool) -> Predicted:
+    coverage = model.coverage
+    recipe = model.design.recipe
+    box = source.box
+    if is_strict:
+        _refuse(unlike_box(coverage, box))
+    require_runnable(box, coverage.final_redshift, recipe.mesh(box.n_particles))
+    initial = source if isinstance(source, Snapshot) else source.read()
+    if is_strict:
+        _refuse(unlike_fields(coverage, {FLOW: flow_strength(initial)}))
+    preview = run_preview(initial, coverage.final_redshift, recipe.mesh(box.n_particles), recipe.steps)
+    return Predicted(initial.ids, np.arange(box.n_particles, dtype=np.int32), model.predict(initial, preview))
 
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame | Path, dict[str, Any]]:
@@ -85,11 +132,6 @@ def as_input(snapshot: Snapshot) -> tuple[pd.DataFrame, dict[str, Any]]:
     return table, {name: float(value) for name, value in params.items() if value is not None}
 
 
-def occupancy(chunks: Iterable[np.ndarray], voxels: int) -> np.ndarray:
-    """The particles in each voxel, from the flat voxel index of each."""
-    return np.asarray(sum(np.bincount(voxel_of, minlength=voxels**3) for voxel_of in chunks))
-
-
 def _grid(image: Image, box: Box) -> Grid:
     grid = Grid(round(box.size / image.resolution), image.window)
     if grid.voxels < image.size:
@@ -101,16 +143,18 @@ def _grid(image: Image, box: Box) -> Grid:
     return grid
 
 
-def _check_particles(design: Design, particles: Particles, channels: list[np.ndarray]) -> None:
+def _check_particles(model: FieldPredictor, particles: Particles, channels: list[np.ndarray]) -> None:
+    image = model.design.recipe.image
     load = measure_load_noise(particles)
-    resolution = design.recipe.image.resolution
-    reasons = list(unlike_fields(design, channels))
+    resolution = image.resolution
+    scales = [mean_square(channel, image.size) ** 0.5 for channel in channels]
+    reasons = list(unlike_fields(model.coverage, dict(zip(image.channel_names, scales, strict=True))))
     if isinstance(load, WrongSpeed):
         reasons.append(f"{speed_in_words(load)}, so its amplitude or units differ")
     if isinstance(load, LoadNoise) and is_noisy(load, resolution):
         reasons.append(noise_in_words(load, resolution))
     _refuse(reasons)
-    for gap in unchecked_in(load, resolution, design.recipe.image.channel_names):
+    for gap in unchecked_in(load, resolution, image.channel_names):
         logging.getLogger(__name__).warning("Not checked for this box: %s.", gap)
 
 
@@ -125,9 +169,9 @@ def _voxels_in_id_order(source: Snapshot | SnapshotFile, voxels: int) -> tuple[n
     return ids, voxel_of
 
 
-def _warn_of_unknowns(design: Design, box: Box, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> None:
+def _warn_of_unknowns(coverage: Coverage, box: Box, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> None:
     """A prediction is tables alone, so this goes to the log, which by default is the terminal."""
-    unknown = list(unknown_in(design, box))
+    unknown = list(unknown_in(coverage, box))
     if isinstance(particles, pd.DataFrame) and "omega_m" not in params:
         unknown.append(f"omega_m, since it is not given, and is taken to be their {box.omega_m:.4g}")
     if unknown:

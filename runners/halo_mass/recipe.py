@@ -7,6 +7,8 @@ from typing import Any
 DEFAULT_BATCH_SIZE = 64  # the paper's
 IMAGE_CNN_BATCH_SIZE = 128
 FIELD_BATCH_SIZE = 2048
+PREVIEW_BATCH_SIZE = 16384  # particles
+LEAST_PREVIEW_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,16 @@ class Part:
 
     implementation: str  # "module:name"
     options: dict[str, Any]  # its keyword arguments
+
+
+def resolve(name: str) -> Any:
+    """Not by importlib: in a logged model, only this hook finds the source that the model carries."""
+    module, _, attribute = name.partition(":")
+    return getattr(__import__(module, fromlist=[attribute]), attribute)
+
+
+def build(part: Part, *arguments: Any) -> Any:
+    return resolve(part.implementation)(*arguments, **part.options)
 
 
 @dataclass(frozen=True)
@@ -45,3 +57,18 @@ class Recipe:
     image: Image
     symmetries: int = 1  # of the cube, that a prediction averages
     scored_particles: int | None = None  # drawn from each box for an evaluation; None is all
+
+
+@dataclass(frozen=True)
+class PreviewRecipe:
+    steps: int
+    cells_per_particle: float  # of the mesh, along a side: a box of any size then gets the same force
+    width: int | None  # of the network; None for preview_fof, which has none
+
+    def mesh(self, n_particles: int) -> int:
+        return round(self.cells_per_particle * n_particles ** (1 / 3))
+
+
+def preview_bytes(n_particles: int, cells: int) -> float:
+    """The memory that a catalogue takes at its peak: in the preview's steps, or else in its features."""
+    return 6e8 + max(160 * n_particles + 17 * cells**3, 260 * n_particles)

@@ -1,12 +1,21 @@
 """Rows, metrics, and the contrast between two arms."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
 
 from ..analysis.intervals import estimate
-from ..pipeline.evaluation import Evaluation, Rows
+from ..pipeline.evaluation import SAMPLE, Evaluation, Rows
+
+
+class Sample(IntEnum):
+    """What a row sums over."""
+
+    PARTICLES = 0  # of one block and mass bin
+    BOXES = 1  # the mass bins of one box
+    HALOS = 2  # the large halos of one block
 
 
 def summed_rows(unit: np.ndarray, mass_bin: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> Rows:
@@ -23,6 +32,27 @@ def summed_rows(unit: np.ndarray, mass_bin: np.ndarray, true: np.ndarray, predic
 
 
 def score(rows: Rows) -> dict[str, float]:
+    """The metrics of one sample."""
+    match _sample_of(rows)[:1].tolist():
+        case [Sample.BOXES]:
+            return _mass_function_score(rows)
+        case [Sample.HALOS]:
+            return _catalogue_score(rows)
+        case _:
+            return _particle_score(rows)
+
+
+def particle_rows(rows: Rows) -> Rows:
+    kept = _sample_of(rows) == Sample.PARTICLES
+    return {name: column[kept] for name, column in rows.items()}
+
+
+def _sample_of(rows: Rows) -> np.ndarray:
+    """The rows of older runs are all of particles."""
+    return rows[SAMPLE] if SAMPLE in rows else np.full(len(rows["unit"]), Sample.PARTICLES)
+
+
+def _particle_score(rows: Rows) -> dict[str, float]:
     """The mean squared error of log10 M over particles, in dex², and R² = 1 − MSE / variance of the truth."""
     count = rows["count"].sum()
     if count == 0:
@@ -30,6 +60,25 @@ def score(rows: Rows) -> dict[str, float]:
     mse = rows["squared_error"].sum() / count
     variance = rows["true_squared"].sum() / count - (rows["true"].sum() / count) ** 2
     return {"mse": mse, "r2": 1 - mse / variance if variance > 1e-10 else np.nan}
+
+
+def _mass_function_score(rows: Rows) -> dict[str, float]:
+    bins = rows["bins"].sum()
+    return {"hmf_chi2": rows["chi2"].sum() / bins} if bins else {}
+
+
+def _catalogue_score(rows: Rows) -> dict[str, float]:
+    """Each is left out where there are too few large halos to define it."""
+    true, found, predicted = (rows[name].sum() for name in ("true_halos", "found", "predicted_halos"))
+    metrics = {}
+    if true:
+        metrics["completeness"] = found / true
+    if predicted:
+        metrics["purity"] = rows["real"].sum() / predicted
+    if found > 1:
+        squares = rows["squared_error"].sum() - rows["error"].sum() ** 2 / found
+        metrics["mass_scatter"] = np.sqrt(max(squares, 0) / (found - 1))
+    return metrics
 
 
 def contrasts(baseline: Sequence[Evaluation], arm: Sequence[Evaluation]) -> dict[str, pd.DataFrame]:
@@ -45,5 +94,6 @@ def contrasts(baseline: Sequence[Evaluation], arm: Sequence[Evaluation]) -> dict
         error, count = (np.bincount(rows["mass_bin"], rows[name], shared) for name in ("squared_error", "count"))
         return np.divide(error, count, out=np.full(shared, np.nan), where=count > 0)
 
-    d = estimate(lambda a, b: mse_by_bin(a) / mse_by_bin(b) - 1, [r.rows for r in baseline], [r.rows for r in arm])
+    sides = ([particle_rows(repeat.rows) for repeat in side] for side in (baseline, arm))
+    d = estimate(lambda a, b: mse_by_bin(a) / mse_by_bin(b) - 1, *sides)
     return {"d": bins[:shared].assign(d=d.value, d_low=d.low, d_high=d.high).dropna(subset="d")}

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
 from ..numerics import checkpoints
 from .crops import Batch, Crops, CropShape, LabelledBox
@@ -38,66 +40,92 @@ class Progress:
         self.n_labels = 0
 
 
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    seed: int
+    learning_rate: float | None = None  # at its peak; by default the network's own
+    report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None
+    checkpoint: Path | None = None
+
+
+class Step(NamedTuple):
+    loss: torch.Tensor  # summed over the labels
+    n_labels: int
+    batch_size: int  # divides the loss. The number of labels would give a sparse crop's particles more weight
+
+
 def train(
     model: Model,
     boxes: Sequence[LabelledBox],
     validation: Sequence[LabelledBox],
-    *,
-    steps: int,
-    seed: int,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None,
-    checkpoint: Path | None = None,
+    batch_size: int | None,
+    schedule: Schedule,
 ) -> None:
     """Validation boxes give a curve to watch, and change nothing in the fit."""
     network = model.network
     loss = model.loss
-    peak_rate = learning_rate or network.learning_rate
-    batch_size = batch_size or network.batch_size
+    voxels = batch_size or network.batch_size
     smallest_box = min(len(box.field) for box in boxes)
-    per_side = max(1, min(network.images_per_side, smallest_box // network.stride, int(batch_size ** (1 / 3) + 1e-9)))
-    n_crops = round(batch_size / per_side**3)
+    per_side = max(1, min(network.images_per_side, smallest_box // network.stride, int(voxels ** (1 / 3) + 1e-9)))
+    n_crops = round(voxels / per_side**3)
     shape = CropShape(network.size, network.stride, per_side)
     is_vector = model.design.is_vector
 
     crops = Crops(boxes, is_vector, shape, loss.learns_from)
-    watched = _watched_batches(Crops(validation, is_vector, shape, loss.learns_from), n_crops, seed)
-    optimiser = torch.optim.AdamW(network.parameters(), peak_rate, betas=(0.9, 0.99), fused=True)
+    watched = _watched_batches(Crops(validation, is_vector, shape, loss.learns_from), n_crops, schedule.seed)
+
+    def step(rng: np.random.Generator) -> Step:
+        outputs, labels = _outputs(model, crops.draw(n_crops, rng), loss.learns_from)
+        return Step(loss(outputs, labels), len(labels), voxels)
+
+    optimise(network, step, lambda: _validation_metrics(model, watched), schedule, network.learning_rate)
+    rng = np.random.default_rng([schedule.seed, schedule.steps + 1])
+    with exact_convolutions():
+        _calibrate(model, Crops(boxes, is_vector, shape, np.isfinite), n_crops, rng)
+
+
+def optimise(
+    network: nn.Module,
+    take_step: Callable[[np.random.Generator], Step],
+    validate: Callable[[], dict[str, float]],
+    schedule: Schedule,
+    own_learning_rate: float,
+    weight_decay: float = 0.01,
+) -> None:
+    steps = schedule.steps
+    checkpoint = schedule.checkpoint
+    peak_rate = schedule.learning_rate or own_learning_rate
+    optimiser = torch.optim.AdamW(network.parameters(), peak_rate, (0.9, 0.99), weight_decay=weight_decay, fused=True)
     progress = Progress()
     if checkpoint and checkpoint.exists():
-        progress = _resume(checkpoint, model, optimiser)
+        progress = _resume(checkpoint, network, optimiser)
     for point in progress.curve:
-        report(*point)
+        schedule.report(*point)
     steps_per_point = min(math.ceil(steps / CURVE_POINTS), MAX_STEPS_PER_POINT)
     saved_at = time.monotonic()
     with exact_convolutions():
         for step in range(progress.steps_done + 1, steps + 1):
             # Each step has its own seeds, so arms see the same crops and a resumed run needs no saved state.
-            rng = np.random.default_rng([seed, step])
+            rng = np.random.default_rng([schedule.seed, step])
             torch.manual_seed(rng.integers(2**63))
-            model.train()
-            outputs, labels = _outputs(model, crops.draw(n_crops, rng), loss.learns_from)
-            batch_loss = loss(outputs, labels)
-            progress.summed_loss += batch_loss.item()
-            progress.n_labels += len(labels)
+            network.train()
+            batch = take_step(rng)
+            progress.summed_loss += batch.loss.item()
+            progress.n_labels += batch.n_labels
             if not math.isfinite(progress.summed_loss):
                 raise FloatingPointError(f"the loss is not finite at step {step}: lower training.learning_rate")
             optimiser.param_groups[0]["lr"] = peak_rate * min(step / (WARM_UP * steps), 1 - (step - 1) / steps)
             optimiser.zero_grad()
-            # Not the mean over this batch's labels, which would give a sparse crop's particles more weight.
-            (batch_loss / batch_size).backward()
+            (batch.loss / batch.batch_size).backward()
             optimiser.step()
             progress.steps_done = step
             if step % steps_per_point == 0 or step == steps:
-                progress.add_point(_validation_metrics(model, watched))
-                report(*progress.curve[-1])
+                progress.add_point(validate())
+                schedule.report(*progress.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                _save(checkpoint, model, optimiser, progress)
+                _save(checkpoint, network, optimiser, progress)
                 saved_at = time.monotonic()
-        _calibrate(
-            model, Crops(boxes, is_vector, shape, np.isfinite), n_crops, np.random.default_rng([seed, steps + 1])
-        )
 
 
 def _outputs(model: Model, batch: Batch, wanted: Callable[[np.ndarray], np.ndarray]) -> tuple[torch.Tensor, np.ndarray]:
@@ -139,14 +167,14 @@ def _calibrate(model: Model, crops: Crops, n_crops: int, rng: np.random.Generato
     model.loss.calibrate(_outputs(model, crops.draw(n_crops, rng), np.isfinite) for _ in range(CALIBRATION_BATCHES))
 
 
-def _save(path: Path, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
     moments = {f"adam {number}": state for number, state in optimiser.state_dict()["state"].items()}
-    checkpoints.save(path, asdict(progress), {"model": model.state_dict()} | moments)
+    checkpoints.save(path, asdict(progress), {"network": network.state_dict()} | moments)
 
 
-def _resume(path: Path, model: Model, optimiser: torch.optim.Optimizer) -> Progress:
+def _resume(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> Progress:
     progress, parts = checkpoints.load(path)
-    model.load_state_dict(parts["model"])
+    network.load_state_dict(parts["network"])
     for number, weight in enumerate(optimiser.param_groups[0]["params"]):
         # The fused optimiser needs each moment laid out in memory as its weight is.
         optimiser.state[weight] = {

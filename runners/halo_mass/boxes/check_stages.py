@@ -4,7 +4,7 @@ from itertools import chain
 
 from ....specs.halo_mass import HaloMassSpec
 from ...pipeline.stage import Stage
-from ..arguments import CheckDistinct, JudgeLoads, ListUnpaired, MeasureLoad, PairedBox
+from ..arguments import CheckDistinct, JudgeLoads, JudgeSpeeds, ListUnpaired, MeasureLoad, PairedBox
 from ..stages.costs import load_cost
 from .sources import Sources
 
@@ -30,6 +30,8 @@ def load_check(spec: HaloMassSpec, sources: Sources) -> Stage:
         source.label: Stage.of(f"measure the load of {source.label}", MeasureLoad(source.seen), load_cost(source.box))
         for source in every
     }
+    if not spec.sees_images:
+        return Stage.of("check the velocities", JudgeSpeeds(loads))
     arguments = JudgeLoads(
         loads,
         resolution=spec.image.resolution,

@@ -1,6 +1,7 @@
 """What each particle is labelled with, and which part of its box it counts towards."""
 
 from dataclasses import dataclass, fields
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,24 @@ NO_HALO = 0.0  # in place of a log mass
 BLOCK_SIZE = 15.0  # Mpc/h: about the width of the patch that a 1e14 Msun/h halo forms from
 MAX_BLOCKS = 8  # a side
 SLAB_FRACTION = 1 / 8
+
+
+class Region(Enum):
+    """The slab is held out of training where there are no validation boxes."""
+
+    WHOLE_BOX = auto()
+    SLAB = auto()
+    OUTSIDE_SLAB = auto()
+
+    def mask(self, in_slab: np.ndarray) -> np.ndarray:
+        """Whether each of these particles, or halos, lies in it."""
+        if self is Region.WHOLE_BOX:
+            return np.ones(in_slab.shape, bool)
+        return in_slab if self is Region.SLAB else ~in_slab
+
+    def holds(self, in_slab: np.ndarray) -> np.ndarray | slice:
+        """The same as an index, which copies nothing of a whole box."""
+        return slice(None) if self is Region.WHOLE_BOX else self.mask(in_slab)
 
 
 @dataclass(frozen=True)

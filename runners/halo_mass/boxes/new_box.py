@@ -14,7 +14,7 @@ from ....store.box import Box
 from ....store.formats.snapshots.header import Units
 from ....store.formats.snapshots.particles import SnapshotFile, open_snapshot
 from ....store.snapshot import Snapshot, pieces
-from ..model import Design
+from ..coverage import Coverage
 
 POSITIONS = ["x", "y", "z"]
 VELOCITIES = ["vx", "vy", "vz"]
@@ -33,10 +33,10 @@ def from_file(path: Path, params: Mapping[str, Any]) -> Snapshot | SnapshotFile:
     return file.read() if len(pieces(file.box.n_particles)) <= MAX_CHUNKS_IN_MEMORY else file
 
 
-def _box(design: Design, n_particles: int, params: Mapping[str, Any]) -> Box:
-    trained = design.box
+def _box(coverage: Coverage, n_particles: int, params: Mapping[str, Any]) -> Box:
+    trained = coverage.box
     needed = ["box_size", "redshift"]
-    if not isclose(design.ranges.omega_m.low, design.ranges.omega_m.high, rel_tol=1e-3):
+    if not isclose(coverage.ranges.omega_m.low, coverage.ranges.omega_m.high, rel_tol=1e-3):
         needed.append("omega_m")
     if missing := [name for name in needed if name not in params]:
         raise InputError(f"params must give {' and '.join(missing)}.")
@@ -48,8 +48,8 @@ def _box(design: Design, n_particles: int, params: Mapping[str, Any]) -> Box:
     return replace(box, particle_mass=mass)
 
 
-def from_table(design: Design, particles: pd.DataFrame, params: Mapping[str, Any]) -> Snapshot:
-    box = _box(design, len(particles), params)
+def from_table(coverage: Coverage, particles: pd.DataFrame, params: Mapping[str, Any]) -> Snapshot:
+    box = _box(coverage, len(particles), params)
     if missing := [name for name in ("id", *POSITIONS, *VELOCITIES) if name not in particles]:
         raise InputError(f"The particles lack the columns {', '.join(missing)}.")
     positions = particles[POSITIONS].to_numpy(float)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from ....specs.halo_learning import IMAGE_POISSON
 from ....specs.halo_mass import HaloMassSpec
-from ..building import build
-from ..recipe import Part
+from ..preview.training import CROP_SIDE
+from ..recipe import Part, build
 
 
 def resolution(spec: HaloMassSpec, box_sizes: Iterable[float]) -> float:
@@ -17,12 +17,17 @@ def resolution(spec: HaloMassSpec, box_sizes: Iterable[float]) -> float:
 def batch_size(spec: HaloMassSpec, training_box_sizes: Iterable[float]) -> int | None:
     """Training takes a whole number of crops, each a cube of voxels."""
     wanted = spec.training.batch_size
+    if wanted and not spec.sees_images:
+        return _settled(wanted, CROP_SIDE)
     if wanted is None or IMAGE_POISSON in spec.image.channels:  # whose crops are of one voxel
         return wanted
     network = build(Part(spec.model.implementation, spec.model.implementation_options()), spec.image.size, [False], 1)
     smallest_box = min(map(spec.image.voxels, training_box_sizes))
     widest = max(1, min(network.images_per_side, smallest_box // network.stride))
+    return _settled(wanted, widest)
 
+
+def _settled(wanted: int, widest: int) -> int:
     def used(asked: int) -> int:
         crop = min(widest, int(asked ** (1 / 3) + 1e-9)) ** 3
         return crop * round(asked / crop)

@@ -10,7 +10,7 @@ from ....specs.halo_mass import HaloMassSpec
 from ....store.box import Box
 from ...pipeline.stage import Cost, Stage
 from ..arguments import FindHalos, InitialConditions, LinearPower, Simulate
-from ..simulation.settings import FORCES
+from ..simulation.settings import FORCES, mesh_cells, resolved_members
 from .box_spectrum import BoxSpectrum
 
 # On disk, for each particle.
@@ -54,6 +54,20 @@ Sources = dict[str, list[Source]]  # by split
 
 def coarsest_source(sources: Sources) -> Source:
     return max(chain(*sources.values()), key=lambda source: source.min_members * source.box.particle_mass)
+
+
+def least_resolved(spec: HaloMassSpec, sources: list[Source]) -> float:
+    """The log M below which the built-in force makes too few halos, or 0. Of a user's force nothing is known."""
+    simulation = spec.simulation
+    if not isinstance(simulation, BuiltinSimulation):
+        return 0
+    members = resolved_members(simulation.force, _mesh(simulation), simulation.particles, simulation.steps)
+    return math.log10((members - 0.5) * max(source.box.particle_mass for source in sources))
+
+
+def _mesh(simulation: BuiltinSimulation) -> int:
+    asked = simulation.mesh or round(FORCES[simulation.force].cells_per_particle * simulation.particles)
+    return mesh_cells(simulation.force, asked, simulation.particles)
 
 
 def power_stage(cosmology: Cosmology) -> Stage:
@@ -130,7 +144,7 @@ def _simulate_stage(simulation: BuiltinSimulation, label: str, initial: Stage, r
     start, end, final = ((1 + z) ** -0.5 for z in (simulation.z_ini, redshift, simulation.z_final))
     force = FORCES[simulation.force]
     steps = math.ceil((simulation.steps or force.steps) * ((end - start) / (final - start)))
-    mesh = simulation.mesh or round(force.cells_per_particle * simulation.particles)
+    mesh = _mesh(simulation)
     count = simulation.particles**3
     cost = Cost(
         seconds=steps * (force.seconds_per_particle * count + 5e-9 * mesh**3),

@@ -8,7 +8,7 @@ import pandas as pd
 from ...analysis.intervals import estimate
 from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName, Chart, add_legend, plain
-from ..score import score
+from ..score import particle_rows, score
 from . import paper as paper_figures
 from .hmf import mass_function, response
 from .plotting import (
@@ -104,7 +104,7 @@ def _r2_by_condition(conditions: Mapping[str, Arms]) -> Chart:
     for row, arms in enumerate(conditions.values()):
         for arm, repeats in arms.items():
             place = row + 0.6 * ((every_arm.index(arm) + 0.5) / len(every_arm) - 0.5)
-            r2 = estimate(lambda rows: score(rows)["r2"], [repeat.rows for repeat in repeats])
+            r2 = estimate(lambda rows: score(rows)["r2"], [particle_rows(repeat.rows) for repeat in repeats])
             axes.plot([r2.low, r2.high], [place, place], color=arm.colour)
             axes.plot(r2.value, place, linestyle="", markersize=6, **arm.points)
     axes.set_yticks(range(len(labels)), labels)

@@ -3,10 +3,11 @@
 Inside, lengths are in mesh cells, and a particle is a row of x, y, z and momentum p = a² (dx/dt) / H0.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numba
 import numpy as np
@@ -24,6 +25,20 @@ SLAB_PLANES = 8
 HALO = 3  # planes copied around the potential, so that the force stencil needs no wrapping
 # Of a cell, along each axis. Its multiples fill the cell evenly: these are 1/g, 1/g² and 1/g³, where g⁴ = g + 1.
 MESH_SHIFT = np.array([0.8191725, 0.6710436, 0.5497005], np.float32)
+
+
+class TimeStep(NamedTuple):
+    """Values of the scale factor a. The particles drift from `start` to `end` with their momenta at `middle`."""
+
+    start: float
+    middle: float
+    end: float
+
+
+class Mesh(Protocol):
+    def step(self, kick: float, drift: float) -> None: ...
+
+    def state(self) -> np.ndarray: ...
 
 
 def evolve(
@@ -57,21 +72,37 @@ def snapshot_at(
     """
     if force not in FORCES:
         raise ValueError(f"the force is {' or '.join(FORCES)}, not {force!r}")
-    box = initial.box
     cells = mesh_cells(force, cells, round(len(initial.positions) ** (1 / 3)))
+
+    def new_mesh(positions: np.ndarray, momenta: np.ndarray) -> Mesh:
+        if force == "p3m":
+            return PairsAndMesh(positions, momenta, cells)
+        if device == "cpu":
+            return ParticleMesh(positions, momenta, cells)
+        from .nbody_torch import TorchMesh
+
+        return TorchMesh(positions, momenta, cells, device)
+
+    roots = np.linspace(np.sqrt(1 / (1 + initial.box.redshift)), np.sqrt(1 / (1 + redshift)), steps + 1)
+    times = [TimeStep(before**2, ((before + after) / 2) ** 2, after**2) for before, after in pairwise(roots)]
+    return leapfrog(initial, redshift, cells, new_mesh, times, on_step, with_velocities)
+
+
+def leapfrog(
+    initial: Snapshot,
+    redshift: float,
+    cells: int,
+    new_mesh: Callable[[np.ndarray, np.ndarray], Mesh],
+    times: Sequence[TimeStep],
+    on_step: Callable[[int], None] = lambda step: None,
+    with_velocities: bool = True,
+) -> Snapshot:
+    """Takes the particles through `times`, which end at `redshift`. `new_mesh` gets their positions and momenta."""
+    box = initial.box
     cell = box.size / cells
     a_start, a_end = 1 / (1 + box.redshift), 1 / (1 + redshift)
     # The half cell keeps a lattice off the mesh points, where the cloud-in-cell weights have a kink.
-    start = wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell)
-    if force == "p3m":
-        mesh = PairsAndMesh(*start, cells)
-    elif device == "cpu":
-        mesh = ParticleMesh(*start, cells)
-    else:
-        from .nbody_torch import TorchMesh
-
-        mesh = TorchMesh(*start, cells, device)
-    del start
+    mesh = new_mesh(wrap(initial.positions / cell + 0.5, cells), initial.velocities * (a_start / 100 / cell))
 
     def growth(a: float) -> float:
         return growth_factor(a, box.omega_m)
@@ -80,10 +111,7 @@ def snapshot_at(
         return a**2 * expansion_rate(a, box.omega_m) * growth_rate(a, box.omega_m) * growth(a)
 
     a_momentum = a_start
-    for step, (before, after) in enumerate(pairwise(np.linspace(np.sqrt(a_start), np.sqrt(a_end), steps + 1))):
-        a_from = before**2
-        a_middle = ((before + after) / 2) ** 2
-        a_to = after**2
+    for step, (a_from, a_middle, a_to) in enumerate(times):
         # With these factors the linear growing mode is exact for any step size.
         kick = (growing_momentum(a_middle) - growing_momentum(a_momentum)) / growth(a_from)
         drift = (growth(a_to) - growth(a_from)) / growing_momentum(a_middle)
@@ -93,6 +121,7 @@ def snapshot_at(
     if with_velocities:
         mesh.step((growing_momentum(a_end) - growing_momentum(a_momentum)) / growth(a_end), 0)
     state = mesh.state()
+    del mesh
     positions = wrap((state[:, :3] - 0.5) * cell, box.size)
     velocities = state[:, 3:] * (100 * cell / a_end)
     return Snapshot(replace(box, redshift=redshift), initial.ids, positions, velocities)

@@ -5,8 +5,7 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context
-from ..building import channel_field
-from ..channels import Grid
+from ..channels import Grid, channel_field
 
 if TYPE_CHECKING:
     from ..arguments import ChannelField

@@ -8,81 +8,122 @@ import numpy as np
 import pandas as pd
 
 from ....store.box import Box
-from ....store.snapshot import ARRAYS, Snapshot, pick
 from ...pipeline.context import Context
 from ...pipeline.evaluation import Evaluation, Example
 from ...pipeline.tables import load_tables
-from ..boxes.labels import Targets
-from ..model import Predictor, load_model
-from ..predict import as_input, predict
-from ..prior import class_of, in_sample
-from ..tables import deviation, hmf_fit_table, hmf_table
-from .boxes import Region, StoredBox
+from ..boxes.labels import Region, Targets
+from ..model import FieldPredictor, occupancy
+from ..predict import as_input, load_model, predict
+from ..predictor import Prediction, Predictor
+from ..prior import in_sample
+from ..tables.examples import clumps, squeezed
+from ..tables.mass_function import deviation, hmf_by_box, hmf_fit_table, hmf_table
+from ..tables.pictures import HaloPositions, Slice, halo_power
+from .boxes import PredictedBox, StoredBox
 from .scoring import Scores
 
 if TYPE_CHECKING:
-    from ..arguments import BoxInputs, Test, Validate
+    from ..arguments import ShownField, Test, Validate
 
-EXAMPLE_PARTICLES = 8000
 FITS = ("tinker", "sheth_tormen", "press_schechter")
+
+Tables = dict[str, pd.DataFrame]
 
 
 def validate(arguments: "Validate[Path]", out: Path, context: Context) -> None:
-    region = Region.SLAB if arguments.only_slabs else Region.WHOLE_BOX
-    scores = _score(arguments.fit, arguments.boxes, region, context)
-    Evaluation(scores.rows(), scores.baseline_rows(), {}, _counts(scores.model), []).save(out)
+    model = load_model(arguments.fit).to(context.device)
+    scores = Scores(model.coverage, Region.SLAB if arguments.only_slabs else Region.WHOLE_BOX)
+    for place, inputs in enumerate(arguments.boxes):
+        scores.add(PredictedBox.of(model, StoredBox(inputs), scores.region, place))
+        context.report(place + 1, {})
+    Evaluation(scores.rows(), scores.baseline_rows(), {}, _counts(model), []).save(out)
 
 
 def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
-    scores = _score(arguments.fit, arguments.boxes, Region.WHOLE_BOX, context)
-    boxes = [Snapshot.load(inputs.seen).box for inputs in arguments.boxes]
-    halos = _halos_table(arguments)
-    hmf = _hmf_table(scores, halos, boxes, arguments.theories)
-    accuracy = scores.tally.accuracy(scores.model.design.prior.sample_mean)
-    tables = {"hmf": hmf, "hmf_fit": hmf_fit_table(hmf), "halos": halos, "accuracy": accuracy}
+    model = load_model(arguments.fit).to(context.device)
+    scores = Scores(model.coverage, Region.WHOLE_BOX)
+    tables: Tables = {}
+    boxes, halos, catalogues = [], [], []
+    for place, inputs in enumerate(arguments.boxes):
+        stored = StoredBox(inputs)
+        predicted = PredictedBox.of(model, stored, Region.WHOLE_BOX, place)
+        scores.add(predicted)
+        if place == 0:
+            tables["slice"] = _slice_table(model, stored, predicted.prediction, arguments.shown_field)
+        if predicted.comparison:
+            catalogues.append(predicted.comparison.table(first_true_row=sum(map(len, halos))))
+        boxes.append(stored.box)
+        halos.append(_true_halos(stored.targets))
+        context.report(place + 1, {})
+
+    numbers = arguments.box_numbers
+    tables["slice"].insert(0, "box", numbers[0])
+    tables["halos"] = _of_boxes(halos, numbers)
+    if catalogues:
+        tables["predicted_halos"] = _of_boxes(catalogues, numbers)
+        tables["halo_power"] = halo_power(list(map(_positions, boxes, halos, catalogues)))
+    hmf = _hmf_table(scores, tables["halos"], boxes, arguments.theories)
+    accuracy = scores.tally.accuracy(model.coverage.prior.sample_mean)
+    by_box = hmf_by_box(model.coverage, scores.counts, numbers, len(hmf))
+    tables |= {"hmf": hmf, "hmf_fit": hmf_fit_table(hmf), "hmf_by_box": by_box, "accuracy": accuracy}
     tables |= _figure_tables(arguments, scores, hmf, accuracy)
     notes = [note for check in arguments.noted_checks for note in json.loads((check / "notes.json").read_bytes())]
-    _example(scores.model, Snapshot.load(arguments.boxes[0].seen)).save(out)
-    Evaluation(scores.rows(), scores.baseline_rows(), tables, _counts(scores.model), notes).save(out)
-
-
-def _score(fit: Path, boxes: "list[BoxInputs[Path]]", region: Region, context: Context) -> Scores:
-    scores = Scores(load_model(fit).to(context.device))
-    for place, inputs in enumerate(boxes):
-        scores.add(StoredBox.load(inputs), region, place)
-        context.report(place + 1, {})
-    return scores
+    _example(model, StoredBox(arguments.boxes[0])).save(out)
+    Evaluation(scores.rows(), scores.baseline_rows(), tables, _counts(model), notes).save(out)
 
 
 def _counts(model: Predictor) -> dict[str, int]:
     return {"parameters": sum(weight.numel() for weight in model.parameters())}
 
 
-def _halos_table(arguments: "Test[Path]") -> pd.DataFrame:
-    tables = []
-    for number, inputs in zip(arguments.box_numbers, arguments.boxes, strict=True):
-        targets = Targets.load(inputs.halos)
-        columns = {"box": number, "n_particles": np.array(targets.halo_members), "mass": np.array(targets.halo_mass)}
-        tables.append(pd.DataFrame(columns))
-    return pd.concat(tables, ignore_index=True)
+def _true_halos(targets: Targets) -> pd.DataFrame:
+    columns = {"n_particles": targets.halo_members, "mass": targets.halo_mass}
+    columns |= dict(zip("xyz", targets.halo_position.T, strict=True))
+    return pd.DataFrame({name: np.array(values) for name, values in columns.items()})
+
+
+def _of_boxes(tables: list[pd.DataFrame], numbers: list[int]) -> pd.DataFrame:
+    return pd.concat(tables, keys=numbers, names=["box"]).reset_index("box").reset_index(drop=True)
+
+
+def _positions(box: Box, true: pd.DataFrame, predicted: pd.DataFrame) -> HaloPositions:
+    return HaloPositions(box.size, true[["x", "y", "z"]].to_numpy(), predicted[["x", "y", "z"]].to_numpy())
+
+
+def _slice_table(
+    model: Predictor, stored: StoredBox, prediction: Prediction, shown: "ShownField[Path]"
+) -> pd.DataFrame:
+    """A log mass of NaN is that of a particle in no halo."""
+    plane = Slice.of(stored.seen, np.load(shown.field / "field.npy", mmap_mode="r")[0])
+    sites = plane.rows
+    if isinstance(model, FieldPredictor):
+        sites = stored.voxels_of(plane.rows)
+        if model.design.recipe.scored_particles:
+            prediction = model.predict(model.stack(stored.channels), occupancy([sites], stored.voxels), stored.box)
+    return plane.pixels.assign(
+        channel=shown.channel,
+        log_mass_true=np.where(stored.targets.halo[plane.rows] >= 0, stored.targets.log_mass[plane.rows], np.nan),
+        log_mass_pred=prediction.log_mass[sites],
+        p_halo=prediction.p_halo[sites],
+    )
 
 
 def _hmf_table(scores: Scores, halos: pd.DataFrame, boxes: list[Box], theories: list[Path]) -> pd.DataFrame:
     """The halo mass function: predicted, true, and from theory."""
-    design = scores.model.design
-    bins = design.bins
+    bins = scores.coverage.bins
     log_mass = np.log10(halos["mass"].to_numpy()).astype(np.float32)
     if len(np.unique(log_mass[in_sample(log_mass, bins)])) < 2 or not scores.tally.counts.any():
         raise ValueError(
             f"the test boxes hold too few halos with {bins.sample_low:.2f} < log M < {bins.sample_high:.2f} "
             "to score: widen `sample`, or use more or larger boxes"
         )
-    true = np.bincount(class_of(log_mass, bins), minlength=bins.classes)[1:]
+    true = np.sum([box.true for box in scores.counts], axis=0)
+    predicted = np.sum([box.predicted for box in scores.counts], axis=0)
     volumes = [box.size**3 for box in boxes]
     theory = _theory_counts(theories, volumes, bins.classes - 1)
     fits = {name: theory[name].to_numpy() for name in ("theory", *FITS)}
-    mass = sum(box.n_particles * box.particle_mass for box in boxes)
-    hmf = hmf_table(design, sum(volumes), mass, scores.predicted_halos, true=true, **fits)
+    mass = sum(box.mass for box in scores.counts)
+    hmf = hmf_table(scores.coverage, sum(volumes), mass, predicted, true=true, **fits)
     return hmf.assign(deviation=deviation(hmf, "pred"), theory_extrapolated=theory["extrapolated"] > 0)
 
 
@@ -94,9 +135,7 @@ def _theory_counts(theories: list[Path], volumes: list[float], n_bins: int) -> p
     return sum(counts[1:], counts[0])
 
 
-def _figure_tables(
-    arguments: "Test[Path]", scores: Scores, hmf: pd.DataFrame, accuracy: pd.DataFrame
-) -> dict[str, pd.DataFrame]:
+def _figure_tables(arguments: "Test[Path]", scores: Scores, hmf: pd.DataFrame, accuracy: pd.DataFrame) -> Tables:
     """The numbers of each further figure that the spec asks for."""
     tables = {
         "violins": scores.tally.violins(),
@@ -111,15 +150,15 @@ def _figure_tables(
     return {name: tables[name] for name in arguments.figures if name in tables}
 
 
-def _example(model: Predictor, snapshot: Snapshot) -> Example:
-    """Some of the particles, squeezed into a box one image wide: a whole one is too large to log."""
-    image = model.design.recipe.image
-    side = image.size * image.resolution
-    box = snapshot.box
-    rows = np.unique(np.random.default_rng(0).integers(box.n_particles, size=EXAMPLE_PARTICLES))
-    ids, positions, velocities = (pick(getattr(snapshot, name), rows) for name in ARRAYS)
-    particles, params = as_input(Snapshot(box, ids, positions * np.float32(side / box.size), velocities))
-    params |= {"box_size": float(side), "allow_extrapolation": True}
+def _example(model: Predictor, stored: StoredBox) -> Example:
+    """A whole box is too large to log."""
+    if isinstance(model, FieldPredictor):
+        image = model.design.recipe.image
+        snapshot = squeezed(stored.seen, image.size * image.resolution)
+    else:
+        snapshot = clumps(stored.box, model.coverage.final_redshift)
+    particles, params = as_input(snapshot)
+    params["allow_extrapolation"] = True
     predicted = predict(model, particles, params)["particles"]
     assert isinstance(predicted, pd.DataFrame)
     return Example(particles, params, predicted)

@@ -1,58 +1,14 @@
-"""The tables of a run: the halo mass function, and the accuracy in each mass bin."""
+"""The accuracy of the particles' predicted masses, in each bin of true mass."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
-from .bins import MassBins
-from .model import Design
-from .prior import class_of
+from ..bins import MassBins
+from ..prior import class_of
 
-PAPERS_LIMIT = 13.0  # log M, up to which arXiv:2112.14743 trusts its mass function
 FINE_STEP = 0.005  # dex: predictions are counted in such steps
 VIOLIN_STEPS = 10  # that a violin joins
 PERCENTILES = {"p16": 16, "p25": 25, "median": 50, "p75": 75, "p84": 84}
-
-
-def hmf_table(design: Design, volume: float, mass: float, predicted: np.ndarray, **others: np.ndarray) -> pd.DataFrame:
-    """Halo counts in `volume` (Mpc/h)³, as `n_pred`, `n_prior` and `n_` each of `others`, with their densities.
-
-    `mass` is that of all the particles. An error is the Poisson scatter, √n, of a count about its expectation.
-    """
-    edges = np.array(design.bins.edges)
-    prior = design.prior
-    no_input = mass * (np.array(prior.probability) * prior.halos_per_mass)[1:]
-    counts = {"pred": predicted, "prior": no_input} | others
-    columns = {"log_mass_low": edges[:-1], "log_mass_high": edges[1:]}
-    for name, count in counts.items():
-        columns[f"n_{name}"] = count
-        if name in ("true", "pred"):
-            columns[f"n_{name}_error"] = np.sqrt(count)
-    columns |= {f"dn_dlog10m_{name}": count / volume / np.diff(edges) for name, count in counts.items()}
-    # The bins run on to the mass of a whole box. Keep them as far as any halo has been seen.
-    return pd.DataFrame(columns)[: np.flatnonzero(no_input + others.get("true", 0))[-1] + 1]
-
-
-def deviation(hmf: pd.DataFrame, name: str) -> pd.Series:
-    """(expected − true) / √expected. No less than one halo's scatter, or an empty bin would decide a χ²."""
-    return (hmf[f"n_{name}"] - hmf["n_true"]) / np.sqrt(hmf[f"n_{name}"].clip(lower=1))
-
-
-def hmf_fit_table(hmf: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's χ² of each prediction, over the bins centred below the paper's limit and over all."""
-    rows = [
-        {
-            "prediction": name,
-            "log_mass_high": part["log_mass_high"].iloc[-1],
-            "bins": len(part),
-            "chi2": float((deviation(part, name) ** 2).sum()),
-            "chi2_95": chdtri(len(part), 0.05),
-        }
-        for part in (hmf[hmf["log_mass_low"] + hmf["log_mass_high"] < 2 * PAPERS_LIMIT], hmf)
-        for name in ("pred", "prior")
-        if len(part)
-    ]
-    return pd.DataFrame(rows).drop_duplicates(ignore_index=True)
 
 
 class Tally:

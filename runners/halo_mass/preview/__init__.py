@@ -1,0 +1,1 @@
+"""Halo catalogues from a preview: a short, coarse run from the same initial conditions, which a model corrects."""

@@ -1,0 +1,1 @@
+"""The tables of a run and of a prediction, as plain functions of arrays."""
