@@ -46,6 +46,6 @@ def resolved_members(force: str, mesh: int, particles: int, steps: int | None = 
         return particles**3
     if force == "p3m":
         return settings.resolved_members
-    # The square is a fit to meshes of 0.5 to 6 cells a particle.
     coarseness = settings.cells_per_particle * particles / mesh
-    return max(LEAST_MEMBERS, round(settings.resolved_members * coarseness**2))
+    power = 3 if coarseness > 1 else 2  # a fit to meshes of 0.5 to 6 cells a particle
+    return max(LEAST_MEMBERS, round(settings.resolved_members * coarseness**power))

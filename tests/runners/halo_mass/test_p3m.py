@@ -172,7 +172,7 @@ def test_every_node_of_the_tree_bounds_and_centres_its_points(seed, count, sprea
 
 
 def test_a_finer_mesh_resolves_smaller_halos_and_too_few_steps_none():
-    assert [resolved_members("mesh", mesh, 64) for mesh in (64, 128, 256, 2048)] == [720, 180, 45, 20]
+    assert [resolved_members("mesh", mesh, 64) for mesh in (64, 128, 256, 2048)] == [1440, 180, 45, 20]
     assert resolved_members("mesh", 192, 96, steps=40) == 180
     assert resolved_members("p3m", 8, 64) == resolved_members("p3m", 128, 64, steps=40) == 20
     assert resolved_members("p3m", 128, 64, steps=20) == 64**3
