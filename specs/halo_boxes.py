@@ -130,10 +130,13 @@ class BuiltinSimulation(Section):
         default="mesh", description="p3m adds the pull of close pairs to the mesh's, which small halos need to form."
     )
     mesh: int | None = Field(
-        default=None, ge=8, le=2048, description="Force cells along a side; by default 2 × particles, or 3 × for p3m."
+        default=None,
+        ge=8,
+        le=2048,
+        description="Force cells along a side; by default 2 × particles. p3m rounds it up to a multiple of them.",
     )
     steps: int | None = Field(
-        default=None, ge=1, le=10_000, description="Time steps to z_final, uniform in √a; by default 40, or 50 for p3m."
+        default=None, ge=1, le=10_000, description="Time steps to z_final, uniform in √a; by default 40, or 80 for p3m."
     )
     z_ini: float = Field(default=100, ge=1, le=1000, description="Redshift of the initial conditions.")
     z_final: float = Field(default=0, ge=0, description="Redshift at which the run ends, and the halos are found.")
