@@ -99,7 +99,7 @@ class Image(Section):
 
 
 class Preview(Section):
-    steps: int = Field(default=16, ge=1, le=1000, description="Time steps, uniform in a.")
+    steps: int = Field(default=20, ge=1, le=1000, description="Time steps, uniform in a.")
     mesh: int | None = Field(
         default=None,
         ge=8,

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
+import pandas as pd
 
 from ..boxes.labels import Region, Targets
 from .groups import Candidates
 from .matching import inherited, match_halos
 
-KNOT_STEP = 0.12  # dex. A wider step misses how sharply the masses bend near the least halo
+MOST_KNOTS = 30
 LEAST_ABOVE_KNOT = 20  # halos
 
 
@@ -68,18 +68,23 @@ def calibrate(lessons: Iterable[Lesson], linking_lengths: Sequence[float], least
 
 
 def match_abundances(weights: np.ndarray, masses: np.ndarray, least_mass: float) -> tuple[list[float], list[float]]:
-    """The knots of a Calibration, such that as many groups as true halos lie above the mass of each."""
-    log_weights = np.log(np.sort(weights)[::-1])
-    log_masses = np.log(np.sort(masses)[::-1])
-    knots = {}
-    for step in count():
-        # Half way between two particle counts, where no halo lies.
-        log_mass = np.log(np.floor(least_mass * 10 ** (KNOT_STEP * step)) + 0.5)
-        above = np.count_nonzero(log_masses > log_mass)
-        if above < LEAST_ABOVE_KNOT:
-            break
-        if above < len(log_weights):
-            knots[log_weights[above - 1 : above + 1].mean()] = log_mass
-    heaviest = min(LEAST_ABOVE_KNOT, len(log_weights), len(log_masses))
-    knots[log_weights[:heaviest].mean()] = log_masses[:heaviest].mean()
-    return [float(knot) for knot in knots], [float(log_mass - knot) for knot, log_mass in knots.items()]
+    """The knots of a Calibration that gives the nth heaviest group about the mass of the nth heaviest true halo.
+
+    It is a least-squares fit. Its knots crowd towards the least mass, where the curve bends most and halos abound, and
+    more halos allow more of them.
+    """
+    count = min(len(weights), len(masses))
+    log_weights = np.log(np.sort(weights)[::-1][:count])
+    log_masses = np.log(_without_ties(masses)[:count])
+    knots = np.log(least_mass) + np.arange(MOST_KNOTS) ** 2 / count**0.25
+    knots = knots[: max(1, np.searchsorted(knots, log_masses[min(LEAST_ABOVE_KNOT, count) - 1]))]
+    hats = np.stack([np.interp(log_masses, knots, hat) for hat in np.eye(len(knots))], axis=1)
+    log_ratios = np.linalg.lstsq(hats, log_masses - log_weights, rcond=None)[0]
+    return np.maximum.accumulate(knots - log_ratios).tolist(), log_ratios.tolist()
+
+
+def _without_ties(masses: np.ndarray) -> np.ndarray:
+    """In falling order. Halos of the same number of particles are spread evenly over half a particle each way."""
+    ordered = pd.Series(np.sort(masses)[::-1])
+    equals = ordered.groupby(ordered)
+    return (ordered + 0.5 - (equals.cumcount() + 0.5) / equals.transform("size")).to_numpy()

@@ -1,5 +1,7 @@
 """The preview itself: a particle-mesh run that is tuned to place halos well in few steps."""
 
+import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +13,9 @@ from ....store.snapshot import Snapshot
 from ..fourier import mesh_green, wavevectors
 from ..recipe import LEAST_PREVIEW_SIDE, preview_bytes
 from ..simulation.nbody import ParticleMesh, TimeStep, leapfrog
+
+BLURRED_SHARE = 0.2  # of the steps
+SHARPENING = 3  # of the four powers of sinc by which the mesh blurs the force
 
 
 def require_runnable(box: Box, redshift: float, cells: int) -> None:
@@ -29,16 +34,17 @@ def require_runnable(box: Box, redshift: float, cells: int) -> None:
 def run_preview(initial: Snapshot, redshift: float, cells: int, steps: int) -> Snapshot:
     """The particles at `redshift`, after `steps` steps on a mesh of `cells` a side.
 
-    The steps are uniform in a, which puts more of them late, when halos merge. The force is sharpened by dividing out
-    one of its two cloud-in-cell windows, which binds smaller halos.
+    The steps are uniform in a, which puts more of them late, when halos merge. Most of the blur of cloud-in-cell
+    weights is divided out of the force, which binds smaller halos. That starts only once the particles have left their
+    lattice, whose shortest waves it would make grow too fast.
     """
+    green = mesh_green(cells, initial.box.n_particles)
 
-    def sharpened(positions: np.ndarray, momenta: np.ndarray) -> ParticleMesh:
-        green = mesh_green(cells, len(positions))
-        for k in wavevectors(cells, cells):
-            green /= np.sinc(k / np.float32(2 * np.pi)) ** 2
-        return ParticleMesh(positions, momenta, cells, green)
+    def sharpen(steps_done: int) -> None:
+        if steps_done == math.ceil(BLURRED_SHARE * steps):
+            for k in wavevectors(cells, cells):
+                np.divide(green, np.sinc(k / np.float32(2 * np.pi)) ** SHARPENING, out=green)
 
     edges = np.linspace(1 / (1 + initial.box.redshift), 1 / (1 + redshift), steps + 1)
     times = [TimeStep(start, (start + end) / 2, end) for start, end in pairwise(edges)]
-    return leapfrog(initial, redshift, cells, sharpened, times)
+    return leapfrog(initial, redshift, cells, partial(ParticleMesh, cells=cells, green=green), times, sharpen)
