@@ -11,7 +11,8 @@ from .groups import Candidates
 from .matching import inherited, match_halos
 
 MOST_KNOTS = 30
-LEAST_ABOVE_KNOT = 20  # halos
+LEAST_ABOVE_KNOT = 30  # halos, for all but the last
+ABOVE_LAST_KNOT = 4
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,10 @@ def match_abundances(weights: np.ndarray, masses: np.ndarray, least_mass: float)
     log_weights = np.log(np.sort(weights)[::-1][:count])
     log_masses = np.log(_without_ties(masses)[:count])
     knots = np.log(least_mass) + np.arange(MOST_KNOTS) ** 2 / count**0.25
-    knots = knots[: max(1, np.searchsorted(knots, log_masses[min(LEAST_ABOVE_KNOT, count) - 1]))]
+    if count > LEAST_ABOVE_KNOT:
+        knots = np.append(knots[knots < log_masses[LEAST_ABOVE_KNOT]], log_masses[ABOVE_LAST_KNOT])
+    else:
+        knots = knots[:1]
     hats = np.stack([np.interp(log_masses, knots, hat) for hat in np.eye(len(knots))], axis=1)
     log_ratios = np.linalg.lstsq(hats, log_masses - log_weights, rcond=None)[0]
     return np.maximum.accumulate(knots - log_ratios).tolist(), log_ratios.tolist()
