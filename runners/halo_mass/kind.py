@@ -2,7 +2,15 @@
 
 from ...specs.errors import InputError
 from ...specs.halo_boxes import BuiltinSimulation
-from ...specs.halo_learning import IMAGE_POISSON, Choice, ImageNetwork, PressSchechter, PreviewFof, channel_function
+from ...specs.halo_learning import (
+    IMAGE_POISSON,
+    Choice,
+    ImageNetwork,
+    Network,
+    PressSchechter,
+    PreviewFof,
+    channel_function,
+)
 from ...specs.halo_mass import HaloMassSpec
 from ...specs.halo_mass import Image as ImageSection
 from ..pipeline.kind import Kind, Metric, RunStages
@@ -73,6 +81,7 @@ def recipe_of(spec: HaloMassSpec) -> Recipe:
     model = spec.model
     if isinstance(model, PressSchechter):
         return Recipe(_part(model), None, image)
+    assert isinstance(model, Network)
     scored_particles = model.scored_particles if isinstance(model, ImageNetwork) else None
     return Recipe(_part(model), _part(spec.loss), image, model.symmetries, scored_particles)
 
