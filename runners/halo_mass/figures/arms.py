@@ -1,6 +1,7 @@
 """The figures of one run, of several arms over their repeats, and of several conditions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName, Chart, add_legend, plain
 from ..score import particle_rows, score
 from . import paper as paper_figures
-from .hmf import mass_function, response
+from .catalogue import Catalogue, halo_map, halo_masses, halo_power
+from .hmf import departures, mass_function, response
 from .plotting import (
     EDGES,
     MASS,
@@ -27,10 +29,12 @@ from .plotting import (
     with_centres,
     with_limits,
 )
+from .slice import box_slice
 
 Arms = Mapping[ArmName, Sequence[Evaluation]]
 
 MAX_CONDITIONS = 12  # more could not be read in one figure
+FIRST_REPEAT = "Only the first repeat is shown."
 
 # These show the boxes, not a model. Each goes with the table of its name.
 OF_BOXES = {
@@ -44,7 +48,8 @@ OF_BOXES = {
 def figures(arms: Arms, contrasts: Tables) -> dict[str, Chart]:
     hmf = _mean_tables(arms, "hmf")
     accuracy = _mean_tables(arms, "accuracy")
-    charts = {"hmf": mass_function(hmf), "accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
+    charts = {"hmf": mass_function(hmf)} | one_fit_figures(arms)
+    charts |= {"accuracy": _accuracy(accuracy), "mass": _predicted_mass(accuracy)}
     if "d" in contrasts:
         charts["d"] = _signed_d({"": contrasts["d"]}, list(arms))
     if tables := _mean_tables(arms, "ratio"):
@@ -69,6 +74,31 @@ def overview(conditions: Mapping[str, Arms], contrasts: Mapping[str, Tables]) ->
         if d:
             charts["d"] = _signed_d(d, _all_arms(conditions))
     return charts
+
+
+def one_fit_figures(arms: Arms) -> dict[str, Chart]:
+    """The figures that show one fit of each arm. The runs of earlier releases lack their tables."""
+
+    def having(*names: str) -> dict[ArmName, Tables]:
+        return {arm: repeats[0].tables for arm, repeats in arms.items() if set(names) <= set(repeats[0].tables)}
+
+    charts = {}
+    if counts := _filled({arm: tables["hmf_by_box"].query("in_chi2") for arm, tables in having("hmf_by_box").items()}):
+        charts["hmf_by_box"] = departures(counts)
+    if sliced := having("slice", "boxes"):
+        charts["slice"] = box_slice(sliced)
+    if catalogues := {arm: Catalogue.of(tables) for arm, tables in having("predicted_halos", "boxes").items()}:
+        charts["halo_map"] = halo_map(catalogues)
+        charts["halo_masses"] = halo_masses(catalogues)
+    if powers := _filled({arm: tables["halo_power"] for arm, tables in having("halo_power", "boxes").items()}):
+        charts["halo_power"] = halo_power(powers)
+    if all(len(repeats) == 1 for repeats in arms.values()):
+        return charts
+    return {name: replace(chart, caption=f"{chart.caption} {FIRST_REPEAT}") for name, chart in charts.items()}
+
+
+def _filled(arms: ByArm) -> ByArm:
+    return {arm: table for arm, table in arms.items() if len(table)}
 
 
 def _mean_tables(arms: Arms, name: str) -> ByArm:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETDOWN
 from scipy.interpolate import PchipInterpolator
 
 from ...reporting.charts import Chart, add_legend, plain
@@ -20,6 +21,7 @@ from .plotting import (
     flag,
     mark_limits,
     panels,
+    scatter,
     shared_curves,
 )
 
@@ -34,19 +36,19 @@ def mass_function(arms: ByArm) -> Chart:
     truths = shared_curves(arms, lambda table: _seen(table)[[*EDGES, "n_true", "dn_dlog10m_true", "n_theory"]])
     heights = [2.4, 1.1] if len(truths) == 1 else [1.9, 0.9] * len(truths)
     figure, found = panels(heights)
+    floor = min(_seen(table)["dn_dlog10m_true"].min() for table in arms.values()) / 5
     limits: list[str] = []
     for truth, density, ratio in zip(truths, found[::2], found[1::2], strict=True):
         own = {arm: arms[arm] for arm in truth.arms}
         _draw_truth(density, ratio, truth.table)
         _draw_priors(density, ratio, own)
-        _draw_predictions(density, ratio, own)
+        _draw_predictions(density, ratio, own, floor)
         limits += mark_limits([density, ratio], own.values())
         density.set(yscale="log", ylabel=DENSITY, title="" if truth.is_of_all else truth.names)
-        ratio.set(ylabel="ratio", ylim=(0, min(max(2, ratio.get_ylim()[1]), 4)))
-    least = min(_seen(table)["dn_dlog10m_true"].min() for table in arms.values())
+        ratio.set(ylabel="over true", ylim=(0, min(max(2, ratio.get_ylim()[1]), 4)))
     most = max(density.get_ylim()[1] for density in found[::2])
     for density in found[::2]:
-        density.set(ylim=(least / 5, most))
+        density.set(ylim=(floor, most))
     found[-1].set(xlabel=MASS)
     figure.align_ylabels()
     add_legend(figure)
@@ -63,10 +65,12 @@ def mass_function(arms: ByArm) -> Chart:
     else:
         sentences.append("Bars and the grey band are Poisson errors.")
     sentences.append(
-        "A dashed line ignores the input, and is the training boxes' own. "
+        "A dashed line is the prior, which ignores the input: it is the training boxes' own mass function. "
         "Theory is Watson et al. 2013 for FoF masses, and Tinker et al. 2008 for spherical ones. It is for an infinite "
         "volume, and is drawn thin where its fit is extrapolated."
     )
+    if any((_predicted(table)["dn_dlog10m_pred"] < floor).any() for table in arms.values()):
+        sentences.append("An arrowhead on the axis is a prediction of next to no halos.")
     sentences += dict.fromkeys(limits)
     if not all(flag(table, "trained").all() for table in arms.values()):
         sentences.append(OPEN_MARKERS)
@@ -112,25 +116,51 @@ def _draw_truth(density: Axes, ratio: Axes, table: pd.DataFrame) -> None:
 
 def _draw_priors(density: Axes, ratio: Axes, arms: ByArm) -> None:
     for prior in shared_curves(arms, lambda table: table.query("n_prior > 0")[[*EDGES, "n_prior"]]):
-        expected = prior.table.query("n_prior > 0")
+        expected = prior.table["dn_dlog10m_prior"]
         seen = _seen(prior.table)
         style = prior.style(NO_INPUT)
-        density.plot(expected["centre"], expected["dn_dlog10m_prior"], **style)
+        # The line breaks at an empty bin, and a dash keeps a lone bin in sight.
+        density.plot(prior.table["centre"], expected.where(expected > 0), marker="_", **style)
         ratio.plot(seen["centre"], _over_true(seen, "prior"), **style)
 
 
-def _draw_predictions(density: Axes, ratio: Axes, arms: ByArm) -> None:
+def _draw_predictions(density: Axes, ratio: Axes, arms: ByArm, floor: float) -> None:
     for number, (arm, table) in enumerate(arms.items()):
         shown = _predicted(table)
         centre = shown["centre"] + dodge(number, len(arms))
         error = shown["n_pred_error"] / _volume(table) / _widths(shown)
         density.errorbar(centre, shown["dn_dlog10m_pred"], error, linestyle="", elinewidth=0.8, **arm.points)
         ratio.plot(centre, _over_true(shown, "pred"), **arm.points)
+        below = centre[shown["dn_dlog10m_pred"] < floor]
+        density.plot(below, np.full(len(below), floor), linestyle="", marker=CARETDOWN, markersize=6, color=arm.colour)
         beyond = ~flag(shown, "trained")
         if beyond.any():
             opened = arm.points | {"linestyle": "", "markerfacecolor": "white", "label": None, "zorder": 4}
             density.plot(centre[beyond], shown["dn_dlog10m_pred"][beyond], **opened)
             ratio.plot(centre[beyond], _over_true(shown, "pred")[beyond], **opened)
+
+
+def departures(arms: ByArm) -> Chart:
+    """From `hmf_by_box` tables, cut to the bins that `hmf_chi2` scores."""
+    figure, (axes,) = panels()
+    reach = 2.0
+    for arm, table in arms.items():
+        error = np.sqrt(table["n_prior"].clip(lower=1))
+        true, predicted = ((table[name] - table["n_prior"]) / error for name in ("n_true", "n_pred"))
+        scatter(axes, true, predicted, alpha=0.75, markeredgewidth=0, markersize=4.5, **arm.points)
+        reach = max(reach, true.abs().max(), predicted.abs().max())
+    ends = (-1.08 * reach, 1.08 * reach)
+    axes.plot(ends, ends, color="black", linewidth=0.8, label="perfect", zorder=1)
+    axes.axhline(0, zorder=1, **NO_INPUT)
+    axes.set(xlabel="true − prior [Poisson errors]", ylabel="predicted − prior\n[Poisson errors]", xlim=ends, ylim=ends)
+    add_legend(figure)
+    caption = (
+        "The mass function box by box, which is what hmf_chi2 scores. A point is one mass bin of one test box. It "
+        "shows how far the true and the predicted count of halos lie from the prior's count n, in units of its "
+        "Poisson error √n, or of one halo if that is more. A model that follows each box lies on the diagonal, and "
+        "one that knows no more than the prior lies on the dashed line."
+    )
+    return Chart(figure, caption, "hmf_by_box")
 
 
 def response(conditions: Mapping[str, ByArm]) -> Chart:

@@ -20,6 +20,7 @@ from .plotting import (
     mark_limits,
     panels,
     shared_curves,
+    wavenumber_axis,
     with_centres,
 )
 
@@ -36,8 +37,8 @@ def ncp(series: Sequence[Boxes]) -> Chart:
     axes.axhline(1, color="0.8", linewidth=0.8)
     for boxes in series:
         axes.plot(boxes.table["k"], boxes.table["ncp"], **boxes.line)
-    axes.set(xscale="log", xlabel="k [h/Mpc]", ylabel="normalised cross power")
-    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.set(ylabel="normalised cross power")
+    wavenumber_axis(axes)
     add_legend(figure)
     caption = "The correlation of density with the convergence of momentum, in the snapshot that the network sees."
     return Chart(figure, f"{caption} At 1, linear theory gives either from the other.", "ncp")

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...pipeline.evaluation import Evaluation
-from ...reporting.charts import ArmName, new_figure, plain
+from ...reporting.charts import WIDTH, ArmName, new_figure, plain
 
 MASS = r"$\log_{10} M$ [$M_\odot/h$]"
 TRUE_MASS = f"true {MASS}"
@@ -21,7 +22,12 @@ EDGES = ["log_mass_low", "log_mass_high"]
 DASHES = ("-", "--", ":", "-.", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
 SHAPES = "osD^v<>"
 GREYS = ("black", "0.45", "0.65")
-NO_INPUT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "ignoring the input"}
+NO_INPUT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "the prior"}
+
+MOST_VECTOR_POINTS = 2000  # a PDF holds more as an image
+RASTER_DPI = 300
+TITLE_LETTERS = 48  # that fit across a row of tiles
+TITLE_LINE = 0.17  # inches
 
 Tables = Mapping[str, pd.DataFrame]  # by their names
 ByArm = Mapping[ArmName, pd.DataFrame]
@@ -158,6 +164,42 @@ def panels(heights: Sequence[float] = (2.9,)) -> tuple[Figure, Sequence[Axes]]:
     found = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
     found[-1, 0].locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     return figure, list(found[:, 0])
+
+
+def tiles(
+    groups: Sequence[Sequence[str]], columns: int, margin: float = 0, below: float = 0
+) -> tuple[Figure, Sequence[Axes]]:
+    """A square panel for each title. Each group of titles starts a new row.
+
+    `margin` and `below` are the inches that labels take from the width, and add to the height.
+    """
+    letters = TITLE_LETTERS // columns
+    rows = [
+        [plain(title, letters) for title in titles[first : first + columns]]
+        for titles in groups
+        for first in range(0, len(titles), columns)
+    ]
+    lines = sum(max(len(title.splitlines()) for title in row) for row in rows)
+    figure = new_figure(len(rows) * (WIDTH - margin) / columns + TITLE_LINE * lines + below)
+    grid = figure.add_gridspec(len(rows), columns)
+    return figure, [
+        figure.add_subplot(grid[row, column], title=title, box_aspect=1)
+        for row, titles in enumerate(rows)
+        for column, title in enumerate(titles)
+    ]
+
+
+def scatter(axes: Axes, x: pd.Series, y: pd.Series, **style: Any) -> None:
+    """Points without a line, which keep a PDF small however many they are."""
+    is_many = len(x) > MOST_VECTOR_POINTS
+    if is_many:
+        axes.figure.set(dpi=RASTER_DPI)
+    axes.plot(x, y, linestyle="", rasterized=is_many, **style)
+
+
+def wavenumber_axis(axes: Axes) -> None:
+    axes.set(xscale="log", xlabel="k [h/Mpc]")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def dodge(number: int, count: int) -> float:

@@ -18,7 +18,7 @@ from ..predictor import Prediction, Predictor
 from ..prior import in_sample
 from ..tables.examples import clumps, squeezed
 from ..tables.mass_function import deviation, hmf_by_box, hmf_fit_table, hmf_table
-from ..tables.pictures import HaloPositions, Slice, halo_power
+from ..tables.pictures import HaloPositions, Slice, box_table, halo_power
 from .boxes import PredictedBox, StoredBox
 from .scoring import Scores
 
@@ -58,6 +58,7 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
 
     numbers = arguments.box_numbers
     tables["slice"].insert(0, "box", numbers[0])
+    tables["boxes"] = box_table(boxes, numbers)
     tables["halos"] = _of_boxes(halos, numbers)
     if catalogues:
         tables["predicted_halos"] = _of_boxes(catalogues, numbers)
@@ -94,14 +95,15 @@ def _slice_table(
     model: Predictor, stored: StoredBox, prediction: Prediction, shown: "ShownField[Path]"
 ) -> pd.DataFrame:
     """A log mass of NaN is that of a particle in no halo."""
-    plane = Slice.of(stored.seen, np.load(shown.field / "field.npy", mmap_mode="r")[0])
+    components = np.load(shown.field / "field.npy", mmap_mode="r")
+    plane = Slice.of(stored.seen, components[0])
     sites = plane.rows
     if isinstance(model, FieldPredictor):
         sites = stored.voxels_of(plane.rows)
         if model.design.recipe.scored_particles:
             prediction = model.predict(model.stack(stored.channels), occupancy([sites], stored.voxels), stored.box)
     return plane.pixels.assign(
-        channel=shown.channel,
+        channel=shown.channel if len(components) == 1 else f"{shown.channel} along x",
         log_mass_true=np.where(stored.targets.halo[plane.rows] >= 0, stored.targets.log_mass[plane.rows], np.nan),
         log_mass_pred=prediction.log_mass[sites],
         p_halo=prediction.p_halo[sites],

@@ -8,11 +8,29 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from ....store.box import Box
 from ....store.snapshot import Snapshot, pieces, take
+from .catalogue import LARGE
 
 MOST_PIXELS = 128  # along a side of a slice; a larger box shows one corner
 HIGHEST_MODE = 24  # of a power spectrum, in waves across the box
 K_BINS = 10
+POWER_COLUMNS = ["k", "power_true", "power_pred", "shot_true", "shot_pred", "correlation", "n_modes"]
+
+
+def box_table(boxes: Sequence[Box], numbers: Sequence[int]) -> pd.DataFrame:
+    """`redshift` is that of the input. Completeness, purity and scatter are of the halos above `large_mass`."""
+    return pd.DataFrame(
+        {
+            "box": number,
+            "size": box.size,
+            "spacing": box.spacing,
+            "particle_mass": box.particle_mass,
+            "large_mass": (LARGE + 0.5) * box.particle_mass,
+            "redshift": box.redshift,
+        }
+        for number, box in zip(numbers, boxes, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -55,10 +73,11 @@ def halo_power(boxes: Sequence[HaloPositions]) -> pd.DataFrame:
 
     Each halo counts once, and the shot noise V / n is left in. `correlation` is the cross power over the root of the
     two powers. `n_modes` counts the independent waves of all the boxes, so that a power's own scatter is P / √n_modes.
+    A box with no true or no predicted halo has no δ_k, and is left out.
     """
     filled = [box for box in boxes if len(box.true) and len(box.predicted)]
     if not filled:
-        return pd.DataFrame(columns=["k", "power_true", "power_pred", "correlation", "n_modes"], dtype=float)
+        return pd.DataFrame(columns=POWER_COLUMNS, dtype=float)
     waves = pd.concat(pd.DataFrame(_waves(box)) for box in filled)
     grouped = waves.groupby(pd.cut(np.log(waves["k"]), K_BINS), observed=True)
     means = grouped.mean()
@@ -83,5 +102,7 @@ def _waves(box: HaloPositions) -> Mapping[str, np.ndarray]:
         "k": number[kept] * 2 * np.pi / box.size,
         "power_true": volume * abs(true) ** 2,
         "power_pred": volume * abs(predicted) ** 2,
+        "shot_true": np.full(len(true), volume / len(box.true)),
+        "shot_pred": np.full(len(true), volume / len(box.predicted)),
         "cross": volume * (true * predicted.conj()).real,
     }

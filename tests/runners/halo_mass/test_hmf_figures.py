@@ -55,7 +55,7 @@ def test_arms_with_one_truth_share_a_panel_but_not_their_priors():
     _, ratio = chart.figure.axes
     assert has_curve(ratio, [0.9] * 8)
     assert has_curve(ratio, [0.5] * 8)
-    assert {"ignoring the input: first", "ignoring the input: second"} <= set(labels(chart))
+    assert {"the prior: first", "the prior: second"} <= set(labels(chart))
 
 
 def test_the_figures_of_accuracy_give_each_arm_its_own_prior_and_range():
@@ -87,6 +87,18 @@ def test_bins_that_are_not_resolved_or_trained_are_marked_and_explained():
         chart = mass_function({FIRST: unmarked})
         assert not chart.figure.axes[0].patches
         assert "shaded" not in chart.caption
+
+
+def test_an_empty_bin_breaks_the_priors_line_and_turns_a_prediction_into_an_arrowhead():
+    is_filled = np.arange(8) != 5
+    table = hmf(predicted=1.0 * is_filled, prior=1.0 * is_filled)
+    chart = mass_function({FIRST: table})
+    density = chart.figure.axes[0]
+    (prior,) = (line for line in density.lines if line.get_label() == "the prior")
+    np.testing.assert_array_equal(np.isfinite(prior.get_ydata()), is_filled)
+    np.testing.assert_allclose(density.lines[-1].get_xydata(), [[13.1, density.get_ylim()[0]]])
+    assert "arrowhead" in chart.caption
+    assert "arrowhead" not in mass_function({FIRST: hmf()}).caption
 
 
 def test_the_response_is_at_equal_mass_whatever_the_bins_and_the_volume():
