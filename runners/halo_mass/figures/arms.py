@@ -34,6 +34,7 @@ from .slice import box_slice
 Arms = Mapping[ArmName, Sequence[Evaluation]]
 
 MAX_CONDITIONS = 12  # more could not be read in one figure
+WIDEST_LINEAR_D = 500  # percent
 FIRST_REPEAT = "Only the first repeat is shown."
 
 # These show the boxes, not a model. Each goes with the table of its name.
@@ -212,6 +213,12 @@ def _signed_d(conditions: Tables, arms: Sequence[ArmName]) -> Chart:
         axes.set(ylabel="d(M) [%]", title=plain(label))
     for axes in found[1:]:
         axes.sharey(found[0])
+    # A catalogue can be almost exact in a bin, and d then reaches thousands of percent.
+    is_wide = any(
+        (100 * table[["d", "d_low", "d_high"]].abs() > WIDEST_LINEAR_D).any(axis=None) for table in conditions.values()
+    )
+    if is_wide:
+        found[0].set_yscale("symlog", linthresh=100)
     found[0].autoscale(axis="y")
     found[-1].set(xlabel=TRUE_MASS)
     add_legend(figure)
@@ -223,6 +230,8 @@ def _signed_d(conditions: Tables, arms: Sequence[ArmName]) -> Chart:
         f"d(M) is how much larger the error of {baseline or 'the baseline'} is than each arm's, in each bin of true "
         "mass. Above zero, the arm does better. Bars are 95% intervals, where the data allow one."
     )
+    if is_wide:
+        caption += " The scale is logarithmic beyond ±100%."
     if any(set(arms) - {*table["arm"], *table["baseline"]} for table in conditions.values()):
         caption += " An arm is left out where its true halos or its mass bins are not the baseline's."
     return Chart(figure, caption)

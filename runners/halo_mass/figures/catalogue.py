@@ -45,7 +45,7 @@ class Catalogue:
 
     @property
     def missed(self) -> pd.DataFrame:
-        return self.true.drop(index=self.matched["true_halo"])
+        return self.true[~self.true.index.isin(self.matched["true_halo"])]
 
 
 @dataclass(frozen=True)

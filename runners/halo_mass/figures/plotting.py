@@ -182,11 +182,13 @@ def tiles(
     lines = sum(max(len(title.splitlines()) for title in row) for row in rows)
     figure = new_figure(len(rows) * (WIDTH - margin) / columns + TITLE_LINE * lines + below)
     grid = figure.add_gridspec(len(rows), columns)
-    return figure, [
-        figure.add_subplot(grid[row, column], title=title, box_aspect=1)
-        for row, titles in enumerate(rows)
-        for column, title in enumerate(titles)
-    ]
+    found = []
+    for row, titles in enumerate(rows):
+        for column, title in enumerate(titles):
+            axes = figure.add_subplot(grid[row, column], box_aspect=1)
+            axes.set_title(title, fontsize="medium")  # the size for which it was wrapped, in a user's style too
+            found.append(axes)
+    return figure, found
 
 
 def scatter(axes: Axes, x: pd.Series, y: pd.Series, **style: Any) -> None:

@@ -27,6 +27,7 @@ class Tile:
     pixels: np.ndarray  # (z, y); NaN is a particle in no halo
     is_input: bool = False
     frame: str = "black"
+    remark: str = ""  # for the caption
 
 
 def box_slice(arms: Mapping[ArmName, Tables]) -> Chart:
@@ -37,16 +38,17 @@ def box_slice(arms: Mapping[ArmName, Tables]) -> Chart:
     shown = [tile for group in groups for tile in group]
     columns = 2 if all(len(group) == 4 for group in groups) else 3
     figure, found = tiles([[tile.title for tile in group] for group in groups], columns, below=BAR_INCHES)
-    masses = ScalarMappable(_mass_scale(shown, slices), MASS_GREYS)
+    masses = _mass_scale(shown, slices)
     for axes, tile in zip(found, shown, strict=True):
         _draw(axes, tile, masses)
     label = f"{MASS} of the halo (white: none)"
     share = 0.12 / figure.get_figheight()
+    bar = ScalarMappable(masses, MASS_GREYS)
     ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
     figure.colorbar(
-        masses, ax=found, location="bottom", label=label, ticks=ticks, aspect=32, fraction=2 * share, pad=share
+        bar, ax=found, location="bottom", label=label, ticks=ticks, aspect=32, fraction=2 * share, pad=share
     )
-    return Chart(figure, _caption(truths, slices), "slice")
+    return Chart(figure, " ".join([_caption(truths, slices), *(tile.remark for tile in shown if tile.remark)]), "slice")
 
 
 def _fingerprint(table: pd.DataFrame) -> pd.DataFrame:
@@ -55,21 +57,25 @@ def _fingerprint(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tiles_of(truth: SharedCurve, slices: Mapping[ArmName, pd.DataFrame]) -> list[Tile]:
-    def title(name: str, sharing: list[ArmName]) -> str:
-        return name if len(sharing) == len(slices) else f"{name} for {', '.join(sharing)}"
-
     own = {arm: slices[arm] for arm in truth.arms}
-    found = [
-        Tile(title(f"input: {given.table['channel'][0]}", given.arms), _square(given.table["field"]), is_input=True)
-        for given in shared_curves(own, lambda table: _fingerprint(table[["channel", "field"]]))
-    ]
-    found.append(Tile(title("true", truth.arms), _square(truth.table["log_mass_true"])))
+    inputs = shared_curves(own, lambda table: _fingerprint(table[["channel", "field"]]))
+    found = [_input_tile(given, number) for number, given in enumerate(inputs, 1)]
+    found.append(Tile("true", _square(truth.table["log_mass_true"])))
     for arm, table in own.items():
         predicted = table["log_mass_pred"].where(table["p_halo"] >= LEAST_P_HALO)
         found.append(
             Tile(f"predicted: {arm}" if len(slices) > 1 else "predicted", _square(predicted), frame=arm.colour)
         )
     return found
+
+
+def _input_tile(given: SharedCurve, number: int) -> Tile:
+    channel = given.table["channel"][0]
+    pixels = _square(given.table["field"])
+    if given.is_of_all:
+        return Tile(f"input: {channel}", pixels, is_input=True)
+    remark = f"Input {number} is that of {', '.join(given.arms)}."
+    return Tile(f"input {number}: {channel}", pixels, is_input=True, remark=remark)
 
 
 def _square(values: pd.Series) -> np.ndarray:
@@ -84,12 +90,12 @@ def _mass_scale(shown: list[Tile], slices: Mapping[ArmName, pd.DataFrame]) -> No
     return Normalize(np.floor(10 * masses.min()) / 10, np.floor(10 * masses.max() + 1) / 10)
 
 
-def _draw(axes: Axes, tile: Tile, masses: ScalarMappable) -> None:
+def _draw(axes: Axes, tile: Tile, masses: Normalize) -> None:
     if tile.is_input:
-        colours = ScalarMappable(Normalize(*np.percentile(tile.pixels, FIELD_PERCENTILES)), "gray_r")
+        shades, scale = "gray_r", Normalize(*np.percentile(tile.pixels, FIELD_PERCENTILES))
     else:
-        colours = masses
-    axes.imshow(tile.pixels, colours.get_cmap(), colours.norm, origin="lower", interpolation="none")
+        shades, scale = MASS_GREYS, masses
+    axes.imshow(tile.pixels, shades, scale, origin="lower", interpolation="none")
     axes.set_axis_off()
     frame = Rectangle((0, 0), 1, 1, transform=axes.transAxes, fill=False, edgecolor=tile.frame, clip_on=False)
     axes.add_artist(frame)
@@ -107,5 +113,5 @@ def _caption(truths: list[SharedCurve], slices: Mapping[ArmName, pd.DataFrame]) 
         "ones are not."
     )
     if len(truths) > 1:
-        caption += " The arms differ in their pixels or in their true halos, so each is drawn after its own truth."
+        caption += " Arms with other pixels or other true halos start a new row, with their own input and truth."
     return caption

@@ -55,7 +55,8 @@ class Slice:
             near = np.flatnonzero(abs(of_piece[:, 0] - pixels["x"][0]) < 2 * particles.box.spacing)
             rows.append(near + piece.start)
             positions.append(of_piece[near].astype(float) % size)
-        _, nearest = KDTree(np.concatenate(positions), boxsize=size).query(pixels.to_numpy())
+        tree = KDTree(np.concatenate(positions), boxsize=size)  # pyright: ignore[reportCallIssue, reportArgumentType]
+        _, nearest = tree.query(pixels.to_numpy())
         return cls(pixels.assign(field=field[plane, :side, :side].ravel()), np.concatenate(rows)[nearest])
 
 
@@ -78,8 +79,8 @@ def halo_power(boxes: Sequence[HaloPositions]) -> pd.DataFrame:
     filled = [box for box in boxes if len(box.true) and len(box.predicted)]
     if not filled:
         return pd.DataFrame(columns=POWER_COLUMNS, dtype=float)
-    waves = pd.concat(pd.DataFrame(_waves(box)) for box in filled)
-    grouped = waves.groupby(pd.cut(np.log(waves["k"]), K_BINS), observed=True)
+    waves = pd.concat([pd.DataFrame(_waves(box)) for box in filled], ignore_index=True)
+    grouped = waves.groupby(pd.cut(waves["k"].apply(np.log), K_BINS), observed=True)
     means = grouped.mean()
     correlation = means.pop("cross") / np.sqrt(means["power_true"] * means["power_pred"])
     return means.assign(correlation=correlation, n_modes=grouped.size() // 2).reset_index(drop=True)
@@ -91,9 +92,9 @@ def _waves(box: HaloPositions) -> Mapping[str, np.ndarray]:
     kept = (number > 0) & (number <= HIGHEST_MODE)
 
     def contrast(positions: np.ndarray) -> np.ndarray:
-        angles = np.ascontiguousarray(positions.T, float) * (2 * np.pi / box.size)
+        x, y, z = np.ascontiguousarray(positions.T, float) * (2 * np.pi / box.size)
         weights = np.full(len(positions), 1 / len(positions), complex)
-        return finufft.nufft3d1(*angles, weights, (count,) * 3, isign=-1, eps=1e-6, nthreads=1)[kept]
+        return finufft.nufft3d1(x, y, z, weights, (count,) * 3, isign=-1, eps=1e-6, nthreads=1)[kept]
 
     true = contrast(box.true)
     predicted = contrast(box.predicted)
@@ -104,5 +105,5 @@ def _waves(box: HaloPositions) -> Mapping[str, np.ndarray]:
         "power_pred": volume * abs(predicted) ** 2,
         "shot_true": np.full(len(true), volume / len(box.true)),
         "shot_pred": np.full(len(true), volume / len(box.predicted)),
-        "cross": volume * (true * predicted.conj()).real,
+        "cross": volume * np.real(true * predicted.conj()),
     }

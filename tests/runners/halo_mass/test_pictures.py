@@ -116,12 +116,15 @@ def test_arms_share_a_panel_only_where_their_inputs_or_truths_are_the_same():
     other_input = field_tables(field=[3, 2, 1, 0])
     other_truth = field_tables(log_mass_true=[np.nan, 12, 13, 14])
     assert list(images(drawn(a=field_tables(), b=field_tables())["slice"]))[:2] == ["input: density", "true"]
-    found = images(drawn(a=field_tables(), b=other_input, c=other_truth)["slice"])
-    assert list(found) == [
-        *("input: density for a", "input: density for b", "true for a, b", "predicted: a", "predicted: b"),
-        *("input: density for c", "true for c", "predicted: c"),
+    chart = drawn(a=field_tables(), b=other_input, c=other_truth)["slice"]
+    found = [axes for axes in chart.figure.axes if axes.images]
+    assert [axes.get_title() for axes in found] == [
+        *("input 1: density", "input 2: density", "true", "predicted: a", "predicted: b"),
+        *("input: density", "true", "predicted: c"),
     ]
-    assert found["true for c"].get_array().mask[0, 0]
+    assert "Input 1 is that of a. Input 2 is that of b." in chart.caption
+    assert found[5].get_subplotspec().is_first_col()
+    assert [found[place].images[0].get_array().filled(0)[0, 0] for place in (2, 6)] == [12, 0]
 
 
 def test_the_map_keeps_a_matched_pair_together():
