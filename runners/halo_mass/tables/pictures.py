@@ -8,11 +8,29 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from ....store.box import Box
 from ....store.snapshot import Snapshot, pieces, take
+from .catalogue import LARGE
 
 MOST_PIXELS = 128  # along a side of a slice; a larger box shows one corner
 HIGHEST_MODE = 24  # of a power spectrum, in waves across the box
 K_BINS = 10
+POWER_COLUMNS = ["k", "power_true", "power_pred", "shot_true", "shot_pred", "correlation", "n_modes"]
+
+
+def box_table(boxes: Sequence[Box], numbers: Sequence[int]) -> pd.DataFrame:
+    """`redshift` is that of the input. Completeness, purity and scatter are of the halos above `large_mass`."""
+    return pd.DataFrame(
+        {
+            "box": number,
+            "size": box.size,
+            "spacing": box.spacing,
+            "particle_mass": box.particle_mass,
+            "large_mass": (LARGE + 0.5) * box.particle_mass,
+            "redshift": box.redshift,
+        }
+        for number, box in zip(numbers, boxes, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -37,7 +55,8 @@ class Slice:
             near = np.flatnonzero(abs(of_piece[:, 0] - pixels["x"][0]) < 2 * particles.box.spacing)
             rows.append(near + piece.start)
             positions.append(of_piece[near].astype(float) % size)
-        _, nearest = KDTree(np.concatenate(positions), boxsize=size).query(pixels.to_numpy())
+        tree = KDTree(np.concatenate(positions), boxsize=size)  # pyright: ignore[reportCallIssue, reportArgumentType]
+        _, nearest = tree.query(pixels.to_numpy())
         return cls(pixels.assign(field=field[plane, :side, :side].ravel()), np.concatenate(rows)[nearest])
 
 
@@ -55,12 +74,13 @@ def halo_power(boxes: Sequence[HaloPositions]) -> pd.DataFrame:
 
     Each halo counts once, and the shot noise V / n is left in. `correlation` is the cross power over the root of the
     two powers. `n_modes` counts the independent waves of all the boxes, so that a power's own scatter is P / √n_modes.
+    A box with no true or no predicted halo has no δ_k, and is left out.
     """
     filled = [box for box in boxes if len(box.true) and len(box.predicted)]
     if not filled:
-        return pd.DataFrame(columns=["k", "power_true", "power_pred", "correlation", "n_modes"], dtype=float)
-    waves = pd.concat(pd.DataFrame(_waves(box)) for box in filled)
-    grouped = waves.groupby(pd.cut(np.log(waves["k"]), K_BINS), observed=True)
+        return pd.DataFrame(columns=POWER_COLUMNS, dtype=float)
+    waves = pd.concat([pd.DataFrame(_waves(box)) for box in filled], ignore_index=True)
+    grouped = waves.groupby(pd.cut(waves["k"].apply(np.log), K_BINS), observed=True)
     means = grouped.mean()
     correlation = means.pop("cross") / np.sqrt(means["power_true"] * means["power_pred"])
     return means.assign(correlation=correlation, n_modes=grouped.size() // 2).reset_index(drop=True)
@@ -72,9 +92,9 @@ def _waves(box: HaloPositions) -> Mapping[str, np.ndarray]:
     kept = (number > 0) & (number <= HIGHEST_MODE)
 
     def contrast(positions: np.ndarray) -> np.ndarray:
-        angles = np.ascontiguousarray(positions.T, float) * (2 * np.pi / box.size)
+        x, y, z = np.ascontiguousarray(positions.T, float) * (2 * np.pi / box.size)
         weights = np.full(len(positions), 1 / len(positions), complex)
-        return finufft.nufft3d1(*angles, weights, (count,) * 3, isign=-1, eps=1e-6, nthreads=1)[kept]
+        return finufft.nufft3d1(x, y, z, weights, (count,) * 3, isign=-1, eps=1e-6, nthreads=1)[kept]
 
     true = contrast(box.true)
     predicted = contrast(box.predicted)
@@ -83,5 +103,7 @@ def _waves(box: HaloPositions) -> Mapping[str, np.ndarray]:
         "k": number[kept] * 2 * np.pi / box.size,
         "power_true": volume * abs(true) ** 2,
         "power_pred": volume * abs(predicted) ** 2,
-        "cross": volume * (true * predicted.conj()).real,
+        "shot_true": np.full(len(true), volume / len(box.true)),
+        "shot_pred": np.full(len(true), volume / len(box.predicted)),
+        "cross": volume * np.real(true * predicted.conj()),
     }
