@@ -179,6 +179,19 @@ FIELDS = {
     "name": ("other", "judge"),
     "description": ("other", "judge"),
 }
+# Likewise for a preview model, which has no image and no loss.
+PREVIEW_FIELDS = {
+    "preview.steps": (5, "preview"),
+    "preview.mesh": (60, "preview"),
+    "halos.min_members": (21, "find theory"),
+    "sample.bin_width": (0.3, "train theory"),
+    "simulation.force": ("p3m", "simulate"),
+    "simulation.z_final": (1, "simulate preview theory describe"),
+    "figures": (["ratio"], "test"),
+}
+PREVIEW_CNN_FIELDS = PREVIEW_FIELDS | {
+    name: FIELDS[name] for name in FIELDS if name.startswith("training.") or name in ("seed", "model.width")
+}
 
 
 def all_stages(plan):
@@ -189,9 +202,20 @@ def test_each_field_reruns_the_stages_that_read_it_and_none_before(write):
     spec = write(SMALL.replace("size: 7", "size: 11"))
     fields = {dotted(location) for location, _ in leaves(specs.load(spec).model_dump())}
     fields = {field for field in fields if not field.startswith("search.")}
-    assert fields - set(FIELDS) == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source", "halos.mass"}
+    untried = fields - set(FIELDS) - set(PREVIEW_FIELDS)
+    assert untried == {"kind", "repeats", "arms", "grid", "thresholds", "simulation.source", "halos.mass"}
+    assert_first_stages_to_rerun(spec, FIELDS)
+
+
+@pytest.mark.parametrize(("model", "fields"), [("preview_fof", PREVIEW_FIELDS), ("preview_cnn", PREVIEW_CNN_FIELDS)])
+def test_each_field_of_a_preview_model_reruns_the_stages_that_read_it_and_none_before(write, model, fields):
+    boxes = "{box_size: 20, particles: 40, steps: 20, train: [1, 2], test: [4]}"
+    assert_first_stages_to_rerun(write(f"kind: halo_mass\nsimulation: {boxes}\nmodel.type: {model}"), fields)
+
+
+def assert_first_stages_to_rerun(spec, fields):
     before = all_stages(Plan(specs.load(spec), Home()))
-    for field, (value, expected) in FIELDS.items():
+    for field, (value, expected) in fields.items():
         plan = Plan(specs.load(spec, [f"{field}={json.dumps(value)}"]), Home())
         new = {key: stage for key, stage in all_stages(plan).items() if key not in before}
         first = [

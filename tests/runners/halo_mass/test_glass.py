@@ -16,8 +16,7 @@ from dmreg.runners import run
 from dmreg.runners.halo_mass.boxes.clean_band import MAX_NOISE, is_noisy, require_clean_band, unchecked_in
 from dmreg.runners.halo_mass.boxes.load_noise import Unmeasured, WrongSpeed, measure_load_noise
 from dmreg.runners.halo_mass.channels import Grid, density
-from dmreg.runners.halo_mass.model import load_model
-from dmreg.runners.halo_mass.predict import as_input, predict
+from dmreg.runners.halo_mass.predict import as_input, load_model, predict
 from dmreg.runners.halo_mass.simulation import nbody
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.store.formats.snapshots.particles import open_snapshot

@@ -10,14 +10,15 @@ from sklearn.metrics import mean_squared_error, r2_score
 
 from dmreg.runners.halo_mass import training
 from dmreg.runners.halo_mass.bins import MassBins
+from dmreg.runners.halo_mass.coverage import CountErrors, Coverage, Span, TrainingRanges
 from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, CropShape, LabelledBox, cut, turn, voxel_labels
 from dmreg.runners.halo_mass.kind import recipe_of
 from dmreg.runners.halo_mass.losses import CauchyLoss
-from dmreg.runners.halo_mass.model import Design, Model, Span, TrainingRanges
+from dmreg.runners.halo_mass.model import Design, Model
 from dmreg.runners.halo_mass.networks import FieldCnn, ImageCnn, MultiscaleCnn, PaperCnn, WithImagePoisson
 from dmreg.runners.halo_mass.prior import Census, measure_prior
 from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
-from dmreg.runners.halo_mass.tables import Tally
+from dmreg.runners.halo_mass.tables.accuracy import Tally
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.specs import halo_learning as sections
 from dmreg.specs.halo_mass import HaloMassSpec, Image
@@ -49,7 +50,7 @@ def census(labels):
     return Census(members, np.full(len(members), 2), labels.size, BOX.particle_mass)
 
 
-def fitted(components, loss=None, model=None, size=7, steps=150, **options):
+def fitted(components, loss=None, model=None, size=7, steps=150, batch_size=None, **options):
     boxes = [synthetic_box(seed) for seed in range(4)]
     *learned, held_out = [LabelledBox(box.field[..., : sum(components)].copy(), box.labels) for box in boxes]
     prior = measure_prior([census(box.labels) for box in learned], BINS)
@@ -59,10 +60,19 @@ def fitted(components, loss=None, model=None, size=7, steps=150, **options):
         loss=loss or sections.MassBins(),
         image=Image(size=size),
     )
-    ranges = TrainingRanges(Span.of([BOX.omega_m]), None, [])
+    ranges = TrainingRanges(Span.of([BOX.omega_m]), None, {})
+    coverage = Coverage(
+        BINS,
+        prior,
+        BOX,
+        ranges,
+        learned_mass=len(learned) * BOX.n_particles * BOX.particle_mass,
+        heaviest_trained=max(float(box.labels.max()) for box in learned),
+        count_errors=CountErrors([1.0] * len(BINS.centres), 0),
+    )
     torch.manual_seed(0)
-    net = Model(Design(recipe_of(spec), components, [1, 1], BINS, prior, BOX, ranges))
-    training.train(net, learned, [held_out], steps=steps, seed=0, **options)
+    net = Model(Design(recipe_of(spec), components, [1, 1]), coverage)
+    training.train(net, learned, [held_out], batch_size, training.Schedule(steps, seed=0, **options))
     return net, held_out
 
 
@@ -128,7 +138,7 @@ def test_training_sees_every_fourth_output_of_the_same_function(network, size):
 
 def test_averaged_over_all_symmetries_a_prediction_turns_with_its_box():
     plain, box = fitted([1, 3], steps=3)
-    averaged = Model(replace(plain.design, recipe=replace(plain.design.recipe, symmetries=48)))
+    averaged = Model(replace(plain.design, recipe=replace(plain.design.recipe, symmetries=48)), plain.coverage)
     averaged.load_state_dict(plain.state_dict())
     field, everywhere = box.field[:9, :9, :9].copy(), np.ones(9**3, int)
 

@@ -14,8 +14,7 @@ from dmreg import registry, specs
 from dmreg.runners import run
 from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
-from dmreg.runners.halo_mass.model import load_model
-from dmreg.runners.halo_mass.predict import predict
+from dmreg.runners.halo_mass.predict import load_model, predict
 from dmreg.runners.halo_mass.simulation import nbody
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field

@@ -9,8 +9,7 @@ from writers import OMEGA_M, particle_mass, write_gadget, write_hdf5, write_rock
 
 from dmreg import specs
 from dmreg.runners import run
-from dmreg.runners.halo_mass.model import load_model
-from dmreg.runners.halo_mass.predict import as_input, predict
+from dmreg.runners.halo_mass.predict import as_input, load_model, predict
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.store.formats.halos.opening import open_catalogue
 from dmreg.store.formats.snapshots.particles import open_snapshot, read_snapshot
