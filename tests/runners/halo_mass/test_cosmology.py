@@ -110,7 +110,7 @@ def cosmology_notes(plan):
 def test_a_box_with_its_own_matter_keeps_the_specs_amplitude(write, amplitude):
     boxes = "simulation.train: [1.0, {seed: 1.0, omega_m: 0.25}]"
     plan = plan_of(write, f"cosmology: {json.dumps(amplitude)}\n{boxes}")
-    usual, own = (box.seen.arguments for box in plan.runs[0].stages.fit.arguments.train)
+    usual, own = (box.seen.arguments for box in plan.runs[0].stages.fit.arguments.data.train)
     assert {"sigma_8": own.sigma_8, "A_s": own.A_s} == amplitude
     assert own.power.arguments.omega_cdm == pytest.approx(0.25 * 0.67**2 - 0.021)
     assert own.box.particle_mass / usual.box.particle_mass == pytest.approx(0.25 * 0.67**2 / 0.143)
@@ -126,7 +126,7 @@ def test_an_omega_cdm_that_looks_like_omega_m_is_pointed_out(write):
 
 def test_the_steps_run_to_z_final(write):
     plan = plan_of(write, "simulation: {z_ini: 99, z_input: 15, z_final: 3, steps: 16}")
-    fit = plan.runs[0].stages.fit.arguments
+    fit = plan.runs[0].stages.fit.arguments.data
     seen, final = fit.train[0].seen.arguments, fit.train[0].halos.arguments.final.arguments
     assert (seen.redshift, seen.steps, final.redshift, final.steps, fit.final_redshift) == (15, 6, 3, 16, 3)
 
