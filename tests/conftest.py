@@ -23,7 +23,7 @@ def one_numba_cache(tmp_path_factory):
     """So that each new home need not compile again."""
     folder = str(tmp_path_factory.mktemp("compiled"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dmreg.runners.execution.job.USERS_NUMBA_CACHE", folder)
+        patch.setattr("dmreg.store.compiled.USERS_NUMBA_CACHE", folder)
         yield
 
 

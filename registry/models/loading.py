@@ -16,11 +16,13 @@ import pyarrow.parquet
 
 from ...specs.errors import InputError
 from ...specs.loading.messages import choose_from
+from ...store.compiled import compiled_folder
 from ...store.home import Home
 from ...store.inputs import was_input
 from ...store.outputs import drafts_for
 from ...store.process_state import kept_random_state
 from ..tracking.reading import open_reader, require_finished
+from .kernels import Kernels
 from .versions import fetch_version, resolve
 
 Input = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
@@ -37,6 +39,9 @@ class LoadedModel:
         with kept_random_state():  # a model logged by dmreg 0.1 does not see to that itself
             self.pyfunc = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
         self._model = self.pyfunc.unwrap_python_model()
+        # The loader of a model that an earlier release logged gives its modules a new name each time.
+        source = getattr(self._model, "source", None)
+        self._kernels = Kernels(source.folder, compiled_folder(home, source.digest)) if source else None
         schema = self.pyfunc.metadata.get_params_schema()
         self.params = {param.name: param.dtype.to_python() for param in (schema.params if schema else ())}
 
@@ -46,7 +51,7 @@ class LoadedModel:
 
     def predict_tables(self, data: Input, params: Mapping[str, Any] | None = None) -> dict[str, pd.DataFrame]:
         """Every table. `data` may be a file, which is read as the model's own inputs were."""
-        with _own_errors():
+        with self.keeping_compiled_code(), _own_errors():
             return {
                 name: table if isinstance(table, pd.DataFrame) else pd.concat(table, ignore_index=True)
                 for name, table in self._tables(data, params).items()
@@ -63,13 +68,22 @@ class LoadedModel:
         def is_input(path: Path) -> bool:
             return was_input(self._home, path) or (isinstance(data, str | PathLike) and _is_same(path, Path(data)))
 
-        with _own_errors():
+        with self.keeping_compiled_code(), _own_errors():
             tables = self._tables(data, params)
             with drafts_for(Path(out), is_input, force) as drafts:
                 for name, table in tables.items():
                     pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
                     _write_parquet(pieces, drafts / f"{name}.parquet")
         return {name: Path(out, f"{name}.parquet") for name in tables}
+
+    @contextmanager
+    def keeping_compiled_code(self) -> Iterator[None]:
+        """Saves what is compiled meanwhile, for later processes. Only a direct call of `pyfunc` needs it."""
+        try:
+            yield
+        finally:
+            if self._kernels:
+                self._kernels.keep()
 
     def _tables(self, data: Input, params: Mapping[str, Any] | None) -> dict[str, Any]:
         for name in params or {}:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc import PyFuncModel
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -21,7 +20,7 @@ def serve(model: LoadedModel, port: int, on_ready: Callable[[str], None]) -> Non
 
     async def invocations(request: Request) -> Response:
         content_type = request.headers.get("content-type", "")
-        return await run_in_threadpool(_answer, model.pyfunc, await request.body(), content_type)
+        return await run_in_threadpool(_answer, model, await request.body(), content_type)
 
     with library_settings(), listen(port) as listener:
         app = compat.scoring_application(model.pyfunc)
@@ -33,9 +32,10 @@ def serve(model: LoadedModel, port: int, on_ready: Callable[[str], None]) -> Non
         answer_requests(app, listener)
 
 
-def _answer(model: PyFuncModel, body: bytes, content_type: str) -> Response:
+def _answer(model: LoadedModel, body: bytes, content_type: str) -> Response:
     try:
-        result = compat.score_request(model, body, content_type)
+        with model.keeping_compiled_code():
+            result = compat.score_request(model.pyfunc, body, content_type)
     except MlflowException as error:
         code = error.error_code if error.get_http_status_code() == 400 else "BAD_REQUEST"
         return JSONResponse({"error_code": code, "message": _encodable(error.message)}, 400)

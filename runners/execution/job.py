@@ -1,7 +1,7 @@
 """One stage to compute, in this process or in a worker."""
 
+import importlib
 import math
-import os
 import pkgutil
 import platform
 import shutil
@@ -17,15 +17,15 @@ from typing import Any
 
 from ...specs.errors import InputError, Stopped, is_machines_fault
 from ...store.cache import Cache, Entry
+from ...store.compiled import compiled_folder
+from ...store.files import digest, sha256
 from ...store.inputs import Seen, require_unchanged
 from ...store.process_state import kept_random_state, kept_variables, using_attribute, using_variables
 from .. import interrupts
 from ..numerics.threads import thread_count
 from ..pipeline.context import Context
-from ..pipeline.source import Sources
+from ..pipeline.source import PROJECT_PACKAGES, Sources
 from ..pipeline.stage import Stage
-
-USERS_NUMBA_CACHE = os.environ.get("NUMBA_CACHE_DIR")
 
 StepListener = Callable[[int, Mapping[str, float]], None]
 
@@ -49,6 +49,12 @@ def resolve_device(device: str) -> str:
     if int(number or 0) >= torch.cuda.device_count():
         raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
     return device
+
+
+def _project_digest() -> str:
+    """Of all of dmreg's source, as it is on the disk now."""
+    folders = [Path(folder) for name in PROJECT_PACKAGES for folder in importlib.import_module(name).__path__]
+    return digest([sha256(path) for folder in folders for path in sorted(folder.rglob("*.py")) if path.is_file()])
 
 
 @contextmanager
@@ -116,8 +122,7 @@ class Job:
         device = resolve_device(self.device) if stage.cost.gpu else "cpu"
         started = time.perf_counter()
         self.checkpoint.mkdir(parents=True, exist_ok=True)
-        # Numba's cache misses edits in other files, so each version of the source has its own.
-        compiled = Path(USERS_NUMBA_CACHE or self.cache.home.root / "compiled") / self.code
+        compiled = compiled_folder(self.cache.home, self._kernels_digest(sources))
         # torch sets that variable when it first makes an optimiser.
         with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
             self._import(sources)(*self.arguments, out, Context(report, self.checkpoint, device))
@@ -136,6 +141,12 @@ class Job:
             "python": platform.python_version(),
             "packages": package_versions(),
         }
+
+    def _kernels_digest(self, sources: Sources) -> str:
+        """dmreg's own stages share their compiled code. One that runs a plug-in has its own."""
+        if sources.plug_ins(self.stage.function, *self.stage.calls).packages:
+            return self.code
+        return _project_digest()
 
     def _import(self, sources: Sources) -> Callable[..., None]:
         functions = (self.stage.function, *self.stage.calls)

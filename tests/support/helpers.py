@@ -11,7 +11,7 @@ import psutil
 from mlflow import MlflowClient
 
 from dmreg.registry.tracking.store import TrackingStore
-from dmreg.runners.execution import job
+from dmreg.store import compiled
 from dmreg.store.home import Home
 
 SUPPORT = Path(__file__).parent
@@ -22,7 +22,8 @@ DMREG = str(Path(sys.executable).with_name("dmreg"))
 
 
 def start(*arguments, **environment):
-    environment = os.environ | {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": job.USERS_NUMBA_CACHE} | environment
+    shared = {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": compiled.USERS_NUMBA_CACHE}
+    environment = os.environ | shared | environment
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([DMREG, *map(str, arguments)], env=environment, text=True, **pipes)
 
