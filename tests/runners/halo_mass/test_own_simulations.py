@@ -171,7 +171,8 @@ def test_the_further_channels_models_and_figures(write):
     executor = Executor(plan.graph, Backend(Home(), Progress(quiet=True)))
     summary = plan_summary(plan)
     overview = executor.ensure(summary.overview).folder
-    assert {path.stem for path in overview.glob("*.png")} == {"ncp", "variance", "convergence", "speeds", "r2", "d"}
+    of_the_grid = {"ncp", "variance", "convergence", "speeds", "r2", "d", "hmf"}
+    assert {path.stem for path in overview.glob("*.png")} == of_the_grid
     drawn = executor.ensure(summary.sections[0].figures).folder
     assert {path.stem for path in drawn.glob("*.png")} > set(names)
     early, late = (
