@@ -14,8 +14,7 @@ from dmreg import registry, specs
 from dmreg.runners import run
 from dmreg.runners.execution.backend import Backend, Executor
 from dmreg.runners.execution.progress import Progress
-from dmreg.runners.halo_mass.model import load_model
-from dmreg.runners.halo_mass.predict import predict
+from dmreg.runners.halo_mass.predict import load_model, predict
 from dmreg.runners.halo_mass.simulation import nbody
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
@@ -172,7 +171,8 @@ def test_the_further_channels_models_and_figures(write):
     executor = Executor(plan.graph, Backend(Home(), Progress(quiet=True)))
     summary = plan_summary(plan)
     overview = executor.ensure(summary.overview).folder
-    assert {path.stem for path in overview.glob("*.png")} == {"ncp", "variance", "convergence", "speeds", "r2", "d"}
+    of_the_grid = {"ncp", "variance", "convergence", "speeds", "r2", "d", "hmf"}
+    assert {path.stem for path in overview.glob("*.png")} == of_the_grid
     drawn = executor.ensure(summary.sections[0].figures).folder
     assert {path.stem for path in drawn.glob("*.png")} > set(names)
     early, late = (
