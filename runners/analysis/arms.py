@@ -88,7 +88,7 @@ def notes_on(judged: JudgedArm, place: Place, score: Score) -> Iterator[str]:
     if judged.summary.metrics:
         yield from _notes_on_skill(judged.summary, place)
     if unskilled := [repeat.name for repeat, result in runs if result.validation_skill is Outcome.FAILED]:
-        yield f"No skill on validation data: {', '.join(unskilled)}."
+        yield f"The validation data do not show skill: {', '.join(unskilled)}."
     if unchecked := [repeat.name for repeat, result in runs if result.validation_skill is Outcome.UNCHECKED]:
         yield f"Skill on validation data could not be checked: {', '.join(unchecked)}."
 

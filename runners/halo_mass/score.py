@@ -96,4 +96,5 @@ def contrasts(baseline: Sequence[Evaluation], arm: Sequence[Evaluation]) -> dict
 
     sides = ([particle_rows(repeat.rows) for repeat in side] for side in (baseline, arm))
     d = estimate(lambda a, b: mse_by_bin(a) / mse_by_bin(b) - 1, *sides)
-    return {"d": bins[:shared].assign(d=d.value, d_low=d.low, d_high=d.high).dropna(subset="d")}
+    low = np.maximum(d.low, -1)  # a ratio of errors is not negative
+    return {"d": bins[:shared].assign(d=d.value, d_low=low, d_high=d.high).dropna(subset="d")}

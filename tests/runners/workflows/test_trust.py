@@ -134,7 +134,7 @@ def test_an_answer_says_that_its_intervals_hold_together(write):
 
 def test_a_collapsed_repeat_is_named(write):
     spec = write("kind: uneven\nname: t\nrepeats: 3\narms: {a: {}, b: {by_seed: {'1': 0}}}")
-    expected = ["No skill on validation data: t/b/1."]
+    expected = ["The validation data do not show skill: t/b/1."]
     assert run(spec, quiet=True).as_json()["notes"] == expected
     assert expected[0] in compare(["t/a", "t/b"]).as_json()["notes"]
 
