@@ -77,7 +77,9 @@ def match_abundances(weights: np.ndarray, masses: np.ndarray, least_mass: float)
     count = min(len(weights), len(masses))
     log_weights = np.log(np.sort(weights)[::-1][:count])
     log_masses = np.log(_without_ties(masses)[:count])
-    knots = np.log(least_mass) + np.arange(MOST_KNOTS) ** 2 / count**0.25
+    # Where the groups run out before the halos do, nothing would hold a knot below the last pair.
+    first_knot = log_masses[-1] if count < len(masses) else np.log(least_mass)
+    knots = first_knot + np.arange(MOST_KNOTS) ** 2 / count**0.25
     if count > LEAST_ABOVE_KNOT:
         knots = np.append(knots[knots < log_masses[LEAST_ABOVE_KNOT]], log_masses[ABOVE_LAST_KNOT])
     else:
