@@ -53,6 +53,10 @@ class Coverage:
         """The halos in each bin that the training boxes hold for this much matter, in Msun/h."""
         return mass * (np.array(self.prior.probability) * self.prior.halos_per_mass)[1:]
 
+    def particle_mass_in(self, box: Box) -> float:
+        """In Msun/h, if its particles held the share of the matter that the training boxes' do."""
+        return self.box.particle_mass * (box.spacing / self.box.spacing) ** 3 * box.omega_m / self.box.omega_m
+
     @property
     def is_trained(self) -> np.ndarray:
         """For each bin, whether training saw a halo in it or above it."""

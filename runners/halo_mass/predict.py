@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -28,7 +29,7 @@ from .model import Design, FieldPredictor, mean_square, new_model, occupancy
 from .predictor import COVERAGE, WEIGHTS, Prediction, Predictor
 from .preview.model import FLOW, PreviewDesign, PreviewModel, flow_strength, new_preview_model
 from .preview.run import require_runnable, run_preview
-from .recipe import Image
+from .recipe import LEAST_PREVIEW_SIDE, Image
 from .tables.mass_function import hmf_table
 
 TABLE_UNITS = {"id": ""} | dict.fromkeys(POSITIONS, "Mpc/h") | dict.fromkeys(VELOCITIES, "km/s")
@@ -70,7 +71,9 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
     box = source.box
     is_strict = not params.get("allow_extrapolation")
     if isinstance(model, PreviewModel):
-        ids, sites, prediction = _from_preview(model, source, is_strict)
+        # Its masses are in particles. A file's own are lighter where the baryons are particles too.
+        box = replace(box, particle_mass=coverage.particle_mass_in(box))
+        ids, sites, prediction = _from_preview(model, source, box, is_strict)
     else:
         assert isinstance(model, FieldPredictor)
         ids, sites, prediction = _from_fields(model, source, is_strict)
@@ -105,17 +108,19 @@ def _from_fields(model: FieldPredictor, source: Snapshot | SnapshotFile, is_stri
     return Predicted(ids, voxel_of, model.predict(model.stack(channels), counts, source.box))
 
 
-def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, is_strict: bool) -> Predicted:
+def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, box: Box, is_strict: bool) -> Predicted:
     coverage = model.coverage
     recipe = model.design.recipe
-    box = source.box
+    cells = recipe.mesh(box.n_particles)
     if is_strict:
         _refuse(unlike_box(coverage, box))
-    require_runnable(box, coverage.final_redshift, recipe.mesh(box.n_particles))
-    initial = source if isinstance(source, Snapshot) else source.read()
+    else:
+        cells = max(cells, LEAST_PREVIEW_SIDE)  # a small box, such as the logged example, under a coarse mesh
+    require_runnable(box, coverage.final_redshift, cells)
+    initial = replace(source if isinstance(source, Snapshot) else source.read(), box=box)
     if is_strict:
         _refuse(unlike_fields(coverage, {FLOW: flow_strength(initial)}))
-    preview = run_preview(initial, coverage.final_redshift, recipe.mesh(box.n_particles), recipe.steps)
+    preview = run_preview(initial, coverage.final_redshift, cells, recipe.steps)
     return Predicted(initial.ids, np.arange(box.n_particles, dtype=np.int32), model.predict(initial, preview))
 
 

@@ -44,8 +44,7 @@ def _box(coverage: Coverage, n_particles: int, params: Mapping[str, Any]) -> Box
     box = Box(params["box_size"], n_particles, 0, params["redshift"], omega_m, params.get("h"))
     if not (n_particles and min(box.size, 1 + box.redshift, omega_m, params.get("h", 1)) > 0):
         raise InputError("There must be particles, and box_size, 1 + redshift, omega_m and h must be positive.")
-    mass = trained.particle_mass * (box.spacing / trained.spacing) ** 3 * omega_m / trained.omega_m
-    return replace(box, particle_mass=mass)
+    return replace(box, particle_mass=coverage.particle_mass_in(box))
 
 
 def from_table(coverage: Coverage, particles: pd.DataFrame, params: Mapping[str, Any]) -> Snapshot:
