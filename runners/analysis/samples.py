@@ -5,12 +5,13 @@ A kind's `score` is only ever given the rows of one sample, and this module is t
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..pipeline.evaluation import SAMPLE, Rows
-from .intervals import Estimate, Statistic, estimate
+from ..pipeline.evaluation import OUT_OF, SAMPLE, Rows
+from .intervals import Estimate, Luck, Statistic, among, estimate
 
 Score = Callable[[Rows], Mapping[str, float]]
 
@@ -56,8 +57,8 @@ def estimate_metrics(side: Sequence[Rows], score: Score, seeds_vary: bool = True
         if names := [name for name in score(sample) if name in common]:
             of_sample = [rows_for(names[0], rows, score) for rows in side]
             mean = estimate(partial(_values, names, score), of_sample, seeds_vary=seeds_vary)
-            for name, *numbers in zip(names, mean.value, mean.low, mean.high, strict=True):
-                estimates[name] = Estimate(*numbers)
+            for place, name in enumerate(names):
+                estimates[name] = _with_rare_events(name, _part(mean, place), of_sample)
     return estimates
 
 
@@ -65,8 +66,29 @@ def estimate_difference(
     metric: str, score: Score, side: Sequence[Rows], other: Sequence[Rows], seeds_vary: bool = True
 ) -> Estimate:
     """`side` less `other`, which must both have the metric."""
-    sides = ([rows_for(metric, rows, score) for rows in one] for one in (side, other))
-    return estimate(difference_in(metric, score), *sides, seeds_vary=seeds_vary)
+    sides = [[rows_for(metric, rows, score) for rows in one] for one in (side, other)]
+    difference = estimate(difference_in(metric, score), *sides, seeds_vary=seeds_vary)
+    return _with_rare_events(metric, difference, [rows for one in sides for rows in one])
+
+
+def _part(found: Estimate, place: int) -> Estimate:
+    """One number of a statistic that gives several."""
+
+    def luck(whole: Luck) -> Luck:
+        return Luck(np.broadcast_to(whole.variance, found.value.shape)[place], whole.count)
+
+    return Estimate(found.value[place], found.low[place], found.high[place], luck(found.seeds), luck(found.units))
+
+
+def _with_rare_events(metric: str, found: Estimate, every: Sequence[Rows]) -> Estimate:
+    """A resample cannot show what the test data never held. So a share of n things is known to no better than 3 / n."""
+    column = OUT_OF.format(metric)
+    if not all(column in rows for rows in every):
+        return found
+    least_variance = (1.5 / min(rows[column].sum() for rows in every)) ** 2
+    if not found.units.variance < least_variance:
+        return found
+    return among(replace(found, units=replace(found.units, variance=least_variance)), 1)
 
 
 def difference_in(metric: str, score: Score) -> Statistic:

@@ -27,12 +27,14 @@ from .coverage import Coverage
 from .fourier import cell_index
 from .model import Design, FieldPredictor, mean_square, new_model, occupancy
 from .predictor import COVERAGE, WEIGHTS, Prediction, Predictor
-from .preview.model import FLOW, PreviewDesign, PreviewModel, flow_strength, new_preview_model
+from .preview.model import FLOW, FLOW_SPACINGS, PreviewDesign, PreviewModel, flow_strength, new_preview_model
 from .preview.run import require_runnable, run_preview
 from .recipe import LEAST_PREVIEW_SIDE, Image
 from .tables.mass_function import hmf_table
 
 TABLE_UNITS = {"id": ""} | dict.fromkeys(POSITIONS, "Mpc/h") | dict.fromkeys(VELOCITIES, "km/s")
+CHECKED_SPACINGS = 32  # enough to show a gross fault, in a small share of a preview's time
+MOST_DISAGREEMENT = 0.5
 
 Tables = dict[str, pd.DataFrame | Iterator[pd.DataFrame]]
 Saved = TypeVar("Saved")
@@ -120,6 +122,7 @@ def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, box: Box
     initial = replace(source if isinstance(source, Snapshot) else source.read(), box=box)
     if is_strict:
         _refuse(unlike_fields(coverage, {FLOW: flow_strength(initial)}))
+        _check_velocities(initial)
     preview = run_preview(initial, coverage.final_redshift, cells, recipe.steps)
     return Predicted(initial.ids, np.arange(box.n_particles, dtype=np.int32), model.predict(initial, preview))
 
@@ -161,6 +164,20 @@ def _check_particles(model: FieldPredictor, particles: Particles, channels: list
     _refuse(reasons)
     for gap in unchecked_in(load, resolution, image.channel_names):
         logging.getLogger(__name__).warning("Not checked for this box: %s.", gap)
+
+
+def _check_velocities(initial: Snapshot) -> None:
+    """A preview follows any velocities. On scales above a glass's noise, they must suit the density."""
+    load = measure_load_noise(initial, CHECKED_SPACINGS)
+    if isinstance(load, WrongSpeed):
+        _refuse([f"{speed_in_words(load)}, so its units or signs differ"])
+    elif isinstance(load, LoadNoise):
+        if load.share(FLOW_SPACINGS * initial.box.spacing) > MOST_DISAGREEMENT:
+            _refuse(["its velocities are not those of its density, as if columns or rows were mixed up"])
+    else:
+        logging.getLogger(__name__).warning(
+            "Not checked for this box: whether its velocities are right, since %s.", load
+        )
 
 
 def _voxels_in_id_order(source: Snapshot | SnapshotFile, voxels: int) -> tuple[np.ndarray, np.ndarray]:

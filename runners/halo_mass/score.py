@@ -69,7 +69,7 @@ def _mass_function_score(rows: Rows) -> dict[str, float]:
 
 def _catalogue_score(rows: Rows) -> dict[str, float]:
     """Each is left out where there are too few large halos to define it."""
-    true, found, predicted = (rows[name].sum() for name in ("true_halos", "found", "predicted_halos"))
+    true, found, predicted = (rows[name].sum() for name in ("completeness_out_of", "found", "purity_out_of"))
     metrics = {}
     if true:
         metrics["completeness"] = found / true

@@ -14,6 +14,7 @@ from .tables import load_tables, save_tables
 Rows = Mapping[str, np.ndarray]  # columns of equal length
 WHOLE = -1  # the unit of rows that are no sample, such as errors over a whole grid: only seeds make them vary
 SAMPLE = "sample"  # an optional column of integers. Rows of different samples have different units and metrics
+OUT_OF = "{}_out_of"  # an optional column for a metric that is a share: how many things each row adds to its count
 
 
 @dataclass(frozen=True)

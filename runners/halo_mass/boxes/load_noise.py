@@ -69,12 +69,12 @@ class LoadNoise:
         return (noise / signal) ** 0.5
 
 
-def measure_load_noise(particles: Particles) -> LoadNoise | WrongSpeed | Unmeasured:
-    """One pass over the particles, in memory that does not grow with the box."""
+def measure_load_noise(particles: Particles, spacings: int = REGION_SPACINGS) -> LoadNoise | WrongSpeed | Unmeasured:
+    """One pass over the particles, in memory that does not grow with the box. It measures a cube `spacings` wide."""
     box = particles.box
     if round(box.size / box.spacing) < MIN_SPACINGS:
         return Unmeasured.TOO_SMALL
-    region = _region(particles)
+    region = _region(particles, spacings)
     if not _is_coherent(region):
         return Unmeasured.NO_FLOW
     is_tapered = region.box.size < box.size
@@ -95,12 +95,12 @@ def measure_load_noise(particles: Particles) -> LoadNoise | WrongSpeed | Unmeasu
     return LoadNoise(box.size, region.box.size, is_lattice, signal.tolist(), noise.tolist())
 
 
-def _region(particles: Particles) -> Snapshot:
+def _region(particles: Particles, spacings: int) -> Snapshot:
     """The whole of a small box, or a corner of a large one."""
     box = particles.box
     size = box.size
-    if round(box.size / box.spacing) > REGION_SPACINGS:
-        size = REGION_SPACINGS * box.spacing
+    if round(box.size / box.spacing) > spacings:
+        size = spacings * box.spacing
     inside = []
     for chunk in particles.chunks():
         rows = np.flatnonzero(chunk.positions[:, 0] <= size)

@@ -94,7 +94,7 @@ class PreviewFof(PreviewModel):
 
 
 class PreviewCnn(PreviewModel):
-    linking_lengths = (0.08, 0.15, 0.22, 0.3, 0.4)
+    linking_lengths = (0.07, 0.13, 0.2, 0.3, 0.4)
 
     def __init__(self, design: PreviewDesign, coverage: Coverage) -> None:
         super().__init__(design, coverage)

@@ -15,7 +15,7 @@ from ..recipe import LEAST_PREVIEW_SIDE, preview_bytes
 from ..simulation.nbody import ParticleMesh, TimeStep, leapfrog
 
 BLURRED_SHARE = 0.2  # of the steps
-SHARPENING = 3  # of the four powers of sinc by which the mesh blurs the force
+SHARPENING = 2  # of the four powers of sinc by which the mesh blurs the force
 
 
 def require_runnable(box: Box, redshift: float, cells: int) -> None:
@@ -34,7 +34,7 @@ def require_runnable(box: Box, redshift: float, cells: int) -> None:
 def run_preview(initial: Snapshot, redshift: float, cells: int, steps: int) -> Snapshot:
     """The particles at `redshift`, after `steps` steps on a mesh of `cells` a side.
 
-    The steps are uniform in a, which puts more of them late, when halos merge. Most of the blur of cloud-in-cell
+    The steps are uniform in a, which puts more of them late, when halos merge. Half of the blur of cloud-in-cell
     weights is divided out of the force, which binds smaller halos. That starts only once the particles have left their
     lattice, whose shortest waves it would make grow too fast.
     """

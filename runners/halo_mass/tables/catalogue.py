@@ -50,11 +50,11 @@ class Comparison:
         error = np.zeros(len(true_block))
         error[matches.true] = np.log10(self.catalogue.mass[matches.predicted] / targets.halo_mass[matches.true])
         is_found = np.isin(np.arange(len(true_block)), matches.true)
-        true = pd.DataFrame({"block": true_block, "true_halos": 1, "found": is_found, "error": error})
+        true = pd.DataFrame({"block": true_block, "completeness_out_of": 1, "found": is_found, "error": error})
         true = true.assign(squared_error=error**2)[(targets.halo_mass > least) & region.mask(targets.halo_in_slab)]
         is_real = matches.partners(len(self.catalogue.mass)) != UNMATCHED
         block = self._inherited(targets.block, true_block)
-        predicted = pd.DataFrame({"block": block, "predicted_halos": 1, "real": is_real})
+        predicted = pd.DataFrame({"block": block, "purity_out_of": 1, "real": is_real})
         predicted = predicted[(self.catalogue.mass > least) & region.mask(self._predicted_in_slab())]
         sums = [table.groupby("block").sum() for table in (true, predicted)]
         return pd.concat(sums, axis=1).astype(float).fillna(0).sort_index()

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from loads import LATTICE, make_glass, zeldovich
 
+from dmreg.runners.analysis.samples import estimate_difference, estimate_metrics
 from dmreg.runners.halo_mass.bins import mass_bins
 from dmreg.runners.halo_mass.boxes.labels import Region, label_particles
 from dmreg.runners.halo_mass.coverage import CountErrors, Coverage, Span, TrainingRanges
@@ -212,6 +213,16 @@ def test_completeness_purity_and_scatter_are_those_counted_by_hand():
     assert comparison.table(first_true_row=10)["true_halo"].tolist() == [10, -1, 12, 14, 13, 15]
     parts = [comparison.sums_by_block(region).sum() for region in (Region.SLAB, Region.OUTSIDE_SLAB)]
     assert (parts[0] + parts[1]).to_dict() == pytest.approx(sums.sum().to_dict())
+
+
+@pytest.mark.parametrize("halos_a_block", [1, 100])
+def test_finding_every_one_of_n_halos_leaves_completeness_uncertain_by_3_in_n(halos_a_block):
+    counted = ("completeness_out_of", "found", "purity_out_of", "real")
+    rows = {name: np.full(30, halos_a_block) for name in counted} | {"unit": np.arange(30)}
+    rows |= {"error": np.zeros(30), "squared_error": np.zeros(30), "sample": np.full(30, Sample.HALOS)}
+    alone = estimate_metrics([rows] * 3, score)["completeness"]
+    difference = estimate_difference("purity", score, [rows] * 3, [rows] * 3)
+    assert [1 - alone.low, difference.high] == pytest.approx([3 / (30 * halos_a_block)] * 2, rel=0.05)
 
 
 def coverage_of(members, boxes=1):

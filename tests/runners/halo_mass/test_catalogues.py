@@ -128,6 +128,16 @@ def test_a_box_unlike_the_training_boxes_is_refused(cnn, initial_box, speed, par
         cnn.predict(particles, own | params)
 
 
+@pytest.mark.parametrize(
+    ("columns", "sign", "expected"), [(["vx", "vy", "vz"], -1, "are -1"), (["vz", "vy", "vx"], 1, "mixed up")]
+)
+def test_velocities_that_do_not_suit_the_positions_are_refused(cnn, initial_box, columns, sign, expected):
+    particles, params = as_input(initial_box(40, 20, 1)[1])
+    particles[["vx", "vy", "vz"]] = sign * particles[columns].to_numpy()
+    with pytest.raises(specs.InputError, match=expected.replace("-1", r"-(1|0\.9)")):
+        cnn.predict(particles, params)
+
+
 def test_a_box_with_no_halos_gives_an_empty_catalogue(cnn, initial_box):
     particles, params = as_input(initial_box(16, 8, 1, amplitude=1e-6)[1])
     tables = cnn.predict_tables(particles, params | {"allow_extrapolation": True})
