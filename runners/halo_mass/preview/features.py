@@ -71,21 +71,34 @@ def describe(initial: Snapshot, preview: Snapshot) -> Features:
     scalars = np.empty((box.n_particles, N_SCALARS), np.float32)
     vectors = np.empty((box.n_particles, N_VECTORS, 3), np.float32)
     for number, length in enumerate(LINKING_LENGTHS):
-        group_of, members = friends_of_friends(positions, size, length, 1)
-        centres = periodic_centres(positions, group_of, len(members), size)
-        scalars[:, number] = np.log10(members, dtype=np.float32).take(group_of)
-        vectors[:, number] = offsets_to(centres.take(group_of, axis=0), positions, size)
+        _from_groups(positions, size, length, scalars[:, number], vectors[:, number])
     is_grouped = scalars[:, 0] > np.log10(LEAST_GROUP - 0.5)
     values = np.stack([is_grouped, np.where(is_grouped, scalars[:, 0], 0)], axis=1)
     orbital_speed = 100 * box.spacing * np.sqrt(box.omega_m * (1 + box.redshift))
     means = neighbours.surroundings(positions, preview.velocities / np.float32(orbital_speed), values, size)
 
-    def fill(first: int) -> None:
-        rows = slice(first, first + ROWS_A_TASK)
+    def fill(rows: slice) -> None:
         _from_surroundings(means[rows], scalars[rows, len(LINKING_LENGTHS) :], vectors[rows, len(LINKING_LENGTHS) :])
 
-    parallel_map(fill, range(0, box.n_particles, ROWS_A_TASK))
+    parallel_map(fill, _tasks(box.n_particles))
     return Features(scalars, vectors, positions, *lattice_cells(initial))
+
+
+def _tasks(count: int) -> list[slice]:
+    """Small enough for their temporary arrays to stay in the cache."""
+    return [slice(first, first + ROWS_A_TASK) for first in range(0, count, ROWS_A_TASK)]
+
+
+def _from_groups(positions: np.ndarray, size: float, length: float, log_size: np.ndarray, offset: np.ndarray) -> None:
+    """Fills in the `log_size` of each particle's group at this linking length, and the `offset` to its centre."""
+    group_of, members = friends_of_friends(positions, size, length, 1)
+    centres = periodic_centres(positions, group_of, len(members), size)
+
+    def fill(rows: slice) -> None:
+        log_size[rows] = np.log10(members.take(group_of[rows]), dtype=np.float32)
+        offset[rows] = offsets_to(centres.take(group_of[rows], axis=0), positions[rows], size)
+
+    parallel_map(fill, _tasks(len(positions)))
 
 
 def _from_surroundings(means: np.ndarray, scalars: np.ndarray, vectors: np.ndarray) -> None:
