@@ -132,13 +132,16 @@ def test_a_kinds_report_is_legible_on_a_phone_and_a_laptop(stored, name, tmp_pat
     draw_arms(kind.figures, {arm: [stored[name]] for arm in NAMES}, {}, tmp_path)
     report = tmp_path / "report.html"
     report.write_text(page(answer_of(kind, stored[name]), PageParts([Section("", tmp_path, tmp_path)])), "utf-8")
+    # The stored run is older than these metrics, so its report has no use for their terms.
+    newer = {"hmf_chi2", "completeness", "purity", "mass_scatter"} & kind.metrics.keys()
+    assert newer <= {word for term in kind.terms for word in term.split(", ")}
     for width in (PHONE, LAPTOP):
         with opened(report, width) as shown:
             assert len(visible_verdicts(shown)) == len(NAMES)
             assert shown.get_by_text(kind.cite[0]).is_visible()
             defined = {word for term in shown.locator("dt").all_inner_texts() for word in term.split(", ")}
-            assert defined >= {*kind.metrics, "margin"}
-            assert "A_s" not in defined
+            assert defined >= {*kind.metrics, "margin"} - newer
+            assert not defined & {"A_s", *newer}
             images = shown.locator("img").all()
             assert len(images) == len(drawn_in(tmp_path)) + 1
             for image in images:
