@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 
 from ..pipeline.kind import Criterion
-from .answer import FurtherComparison
+from .answer import FurtherComparison, Verdict
 from .arms import JudgedArm
 from .checks import Outcome
 from .intervals import Estimate
@@ -36,9 +36,19 @@ def further_comparisons(
         for condition, arms in zip(question.conditions, judged, strict=True)
     ]
     together = sum(not math.isnan(one.difference.low) for of_condition in measured for one in of_condition)
+    return [_decide(of_condition, max(together, 1), question.no_skill_name) for of_condition in measured]
+
+
+def _decide(measured: Sequence[_Measured], together: int, no_skill_name: str) -> list[FurtherComparison]:
+    """Those of one condition. A pair is not `no_skill` while either arm may yet beat the model without skill."""
+    found = [decided(one.comparison, one.difference, one.criterion, one.skills, together) for one in measured]
+    in_doubt = {(one.metric, one.arm) for one in found if one.against_no_skill and one.verdict is Verdict.INCONCLUSIVE}
+    note = f"Two arms are not ranked until one of them is shown to beat {no_skill_name}."
     return [
-        [decided(one.comparison, one.difference, one.criterion, one.skills, max(together, 1)) for one in of_condition]
-        for of_condition in measured
+        replace(one, verdict=Verdict.INCONCLUSIVE, note=one.note or note)
+        if one.verdict is Verdict.NO_SKILL and in_doubt & {(one.metric, one.arm), (one.metric, one.baseline)}
+        else one
+        for one in found
     ]
 
 

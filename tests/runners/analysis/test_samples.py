@@ -138,6 +138,16 @@ def test_further_verdicts_are_on_each_pair_that_has_the_metric_and_against_the_p
     assert not any("prior" in sentence for sentence in conclusion(answer))
 
 
+def test_a_pair_has_no_skill_only_if_neither_arm_may_beat_the_prior():
+    arms = {"near": 3, "nearer": 2.9, "poor": 9, "poorer": 12}
+    answer = answer_of({name: [evaluation(0, scale)] for name, scale in arms.items()})
+    found = {(arm, rival): verdict for (_, arm, rival), verdict in verdicts(answer).items()}
+    assert [found[name, "the prior"] for name in arms] == ["inconclusive", "inconclusive", "worse", "worse"]
+    assert found["nearer", "near"] == found["poor", "near"] == "inconclusive"
+    assert found["poorer", "poor"] == "no_skill"
+    assert "until one of them is shown to beat the prior" in further_summary(answer).legend
+
+
 def test_a_deciding_metric_is_set_against_the_prior_and_said():
     answer = answer_of({"a": [evaluation(0, 3)], "b": [evaluation(0)], "c": [evaluation(1)]}, "box_chi2")
     assert [one.against_no_skill for one in answer.further] == [True] * 3
