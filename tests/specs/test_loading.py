@@ -13,6 +13,7 @@ from dmreg.specs.schema import json_schema
 
 MAIN = REPOSITORY / "specs" / "vel_vs_density.yaml"
 EXAMPLES = sorted(MAIN.parent.glob("*.yaml"))
+PAPER = sorted((MAIN.parent / "paper").glob("*.yaml"))
 FILES = "simulation: {source: files, train: [{initial: a0, final: a1}], test: [{initial: b0, final: b1}]}\n"
 shares_a_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -235,3 +236,10 @@ def test_every_field_is_described_and_the_reference_is_current():
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_each_example_is_valid(example):
     assert specs.load(example).name == example.stem
+
+
+@pytest.mark.parametrize("path", PAPER, ids=lambda path: path.stem)
+def test_each_spec_of_the_paper_is_valid_and_has_runs(path):
+    spec = specs.load(path)
+    assert spec.name == f"paper_{path.stem}"
+    assert specs.expand(spec)
