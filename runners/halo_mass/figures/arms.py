@@ -12,6 +12,7 @@ from ...reporting.charts import ArmName, Chart, add_legend, plain
 from ..score import particle_rows, score
 from . import paper as paper_figures
 from .catalogue import Catalogue, halo_map, halo_masses, halo_power
+from .convergence import convergence
 from .hmf import departures, mass_function, response
 from .plotting import (
     EDGES,
@@ -41,7 +42,7 @@ FIRST_REPEAT = "Only the first repeat is shown."
 OF_BOXES = {
     "ncp": paper_figures.ncp,
     "variance": paper_figures.variance,
-    "convergence": paper_figures.convergence,
+    "convergence": convergence,
     "speeds": paper_figures.speeds,
 }
 
@@ -118,13 +119,18 @@ def _of_boxes(conditions: Mapping[str, Arms]) -> dict[str, Chart]:
         for number, (condition, arms) in enumerate(conditions.items()):
             tables = {arm: repeats[0].tables[name] for arm, repeats in arms.items() if name in repeats[0].tables}
             if name == "convergence":
-                tables = {arm: with_limits(table, arms[arm][0].tables["hmf"]) for arm, table in tables.items()}
+                tables = {arm: _with_theory(table, arms[arm][0].tables["hmf"]) for arm, table in tables.items()}
             for shared in shared_curves(tables, lambda table: table.drop(columns="trained", errors="ignore")):
                 is_of_all = len(shared.arms) == len(arms)
                 series.append(Boxes(shared.table, condition, number, () if is_of_all else shared.arms))
         if series:
             charts[name] = draw(series)
     return charts
+
+
+def _with_theory(counts: pd.DataFrame, hmf: pd.DataFrame) -> pd.DataFrame:
+    """Only the hmf table, whose bins are the same, has the fit for the halos' own definition of mass."""
+    return with_limits(counts.assign(dn_dlog10m_theory=hmf["dn_dlog10m_theory"]), hmf)
 
 
 def _r2_by_condition(conditions: Mapping[str, Arms]) -> Chart:
@@ -141,7 +147,12 @@ def _r2_by_condition(conditions: Mapping[str, Arms]) -> Chart:
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel="R² (higher is better)", ylim=(len(labels) - 0.5, -0.5))
     add_legend(figure)
-    return Chart(figure, "The R² of the table under each condition, with its 95% interval where there are repeats.")
+    caption = "The R² of the table under each condition. A bar is its 95% interval."
+    if any(len(repeats) == 1 for arms in conditions.values() for repeats in arms.values()):
+        caption += (
+            " An arm with one repeat has no bar here. If its model draws nothing at random, the table has its interval."
+        )
+    return Chart(figure, caption)
 
 
 def _accuracy(arms: ByArm) -> Chart:

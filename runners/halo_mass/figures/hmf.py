@@ -14,6 +14,7 @@ from .plotting import (
     DENSITY,
     EDGES,
     MASS,
+    MIN_RATIO_HALOS,
     NO_INPUT,
     SHAPES,
     ByArm,
@@ -27,7 +28,6 @@ from .plotting import (
 
 THEORY_GREY = "0.45"
 LEAST_SHOWN_HALOS = 0.1  # predicted in a bin that is otherwise empty
-MIN_RATIO_HALOS = 5  # in a bin, under both conditions: the ratio of fewer is noise
 OPEN_MARKERS = "An open marker is the prediction of an arm that was not trained on such halos."
 
 
@@ -104,7 +104,7 @@ def _draw_truth(density: Axes, ratio: Axes, table: pd.DataFrame) -> None:
     noise = seen["n_true_error"] / seen["n_true"]
     true = seen["dn_dlog10m_true"]
     density.errorbar(seen["centre"], true, true * noise, fmt="o", color="black", label="test boxes", zorder=5)
-    ratio.fill_between(seen["centre"], 1 - noise, 1 + noise, color="0.82", linewidth=0)
+    ratio.fill_between(seen["centre"], 1 - noise, 1 + noise, color="0.82", linewidth=0, label="Poisson error")
     ratio.axhline(1, color="black", linewidth=0.8)
     if table["n_theory"].notna().any():
         fitted = table[table["theory_extrapolated"] == 0]
@@ -168,6 +168,7 @@ def response(conditions: Mapping[str, ByArm]) -> Chart:
     figure, (density, ratio) = panels([2.4, 1.7])
     first_label, first = next(iter(conditions.items()))
     ratio.axhline(1, color="black", linewidth=0.8)
+    without_ratio = []
     for number, (label, arms) in enumerate(conditions.items()):
         marker = {"marker": SHAPES[number % len(SHAPES)], "color": "black", "markersize": 3.5}
         dashes = {"linestyle": DASHES[number % len(DASHES)], "linewidth": 1.1}
@@ -176,6 +177,8 @@ def response(conditions: Mapping[str, ByArm]) -> Chart:
             seen = _seen(truth.table)
             density.plot(seen["centre"], seen["dn_dlog10m_true"], linestyle="", **marker | truth.colour)
         compared = {arm: _with_response(table, first[arm]) for arm, table in arms.items() if number and arm in first}
+        if number and not any(table["true_ratio"].notna().any() for table in compared.values()):
+            without_ratio.append(label)
         for truth in shared_curves(compared, lambda table: table[[*EDGES, "true_ratio"]].dropna()):
             table = truth.table
             style = marker | truth.colour | {"linestyle": "", "elinewidth": 0.6}
@@ -199,9 +202,15 @@ def response(conditions: Mapping[str, ByArm]) -> Chart:
         "The halo mass function under each condition. Markers are the test boxes' own, and have an arm's colour where "
         "the arms differ in their true halos. Lines are the predictions. Below, each is divided by its own at "
         f"{first_label}, over the same masses, where the test boxes of both have at least {MIN_RATIO_HALOS} halos. "
-        "A model follows the change if its line passes through the markers. Bars are the Poisson errors of both "
-        "counts, which overstate the noise where the conditions share their seeds."
+        "A model follows the change if its line passes through the markers. Every ratio carries the noise of the "
+        f"counts at {first_label}, so a chance excess there is a dip in all of them. Bars are the Poisson errors of "
+        "both counts, which overstate the noise where the conditions share their seeds and their box size."
     )
+    if without_ratio:
+        caption += (
+            f" There is no ratio at {' or at '.join(without_ratio)}, where no arm shares such masses with its own at "
+            f"{first_label}."
+        )
     return Chart(figure, " ".join([caption, *limits]))
 
 

@@ -13,7 +13,6 @@ from .plotting import (
     EDGES,
     MASS,
     TRUE_MASS,
-    UNRESOLVED,
     Boxes,
     ByArm,
     dodge,
@@ -24,11 +23,6 @@ from .plotting import (
     with_centres,
 )
 
-FITS = {
-    "tinker": ("Tinker et al. 2008, 200m", "-"),
-    "sheth_tormen": ("Sheth–Tormen", "--"),
-    "press_schechter": ("Press–Schechter", ":"),
-}
 MAX_VIOLINS = 8
 
 
@@ -62,31 +56,6 @@ def variance(series: Sequence[Boxes]) -> Chart:
         "boxes differ in cosmology, it is the first one's."
     )
     return Chart(figure, caption, "variance")
-
-
-def convergence(series: Sequence[Boxes]) -> Chart:
-    figure, (density, over_tinker) = panels([2.3, 1.1])
-    for boxes in series:
-        table = with_centres(boxes.table.query("n_true > 0"))
-        true = table["dn_dlog10m_true"]
-        error = true / np.sqrt(table["n_true"])
-        tinker = table["dn_dlog10m_tinker"]
-        density.errorbar(table["centre"], true, error, elinewidth=0.8, **boxes.points)
-        over_tinker.errorbar(table["centre"], true / tinker, error / tinker, elinewidth=0.8, **boxes.points)
-        for name, (title, dashes) in FITS.items():
-            fit = table[f"dn_dlog10m_{name}"]
-            line = {"color": boxes.arms[0].colour if boxes.arms else "0.3", "linestyle": dashes, "linewidth": 0.8}
-            density.plot(table["centre"], fit, **line)
-            if fit.notna().any():
-                density.plot([], [], label=title, color="0.3", linestyle=dashes, linewidth=0.8)
-            over_tinker.plot(table["centre"], fit / tinker, **line)
-    limits = mark_limits([density, over_tinker], [boxes.table for boxes in series], [UNRESOLVED])
-    density.set(yscale="log", ylabel=DENSITY)
-    add_legend(figure)
-    over_tinker.set(xlabel=MASS, ylabel="over Tinker", ylim=(0, 2))
-    caption = "The test boxes' own mass functions, with Poisson errors, beside three that theory gives."
-    sentences = [caption, "Tinker's is for spheres of 200 times the mean density.", *limits]
-    return Chart(figure, " ".join(sentences), "convergence")
 
 
 def speeds(series: Sequence[Boxes]) -> Chart:

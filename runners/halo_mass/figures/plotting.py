@@ -24,6 +24,7 @@ SHAPES = "osD^v<>"
 GREYS = ("black", "0.45", "0.65")
 NO_INPUT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "the prior"}
 
+MIN_RATIO_HALOS = 5  # in a bin: the ratio of fewer is noise
 MOST_VECTOR_POINTS = 2000  # a PDF holds more as an image
 RASTER_DPI = 300
 TITLE_LETTERS = 48  # that fit across a row of tiles
@@ -108,7 +109,10 @@ class Boxes:
 
     @property
     def points(self) -> dict[str, Any]:
-        return self.line | {"linestyle": "", "marker": SHAPES[self.condition_number % len(SHAPES)]}
+        style = self.line | {"linestyle": "", "marker": SHAPES[self.condition_number % len(SHAPES)]}
+        if self.condition_number // len(GREYS) % 2:  # the greys have begun again
+            style["markerfacecolor"] = "white"
+        return style
 
 
 def mean_table(repeats: Sequence[Evaluation], name: str) -> pd.DataFrame:

@@ -7,13 +7,15 @@ import pandas as pd
 import pytest
 
 from dmreg.runners.halo_mass.figures import paper
-from dmreg.runners.halo_mass.figures.arms import figures
+from dmreg.runners.halo_mass.figures.arms import figures, overview
+from dmreg.runners.halo_mass.figures.convergence import convergence
 from dmreg.runners.halo_mass.figures.hmf import mass_function, response
-from dmreg.runners.halo_mass.figures.plotting import with_centres
+from dmreg.runners.halo_mass.figures.plotting import Boxes, with_centres
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.runners.reporting.charts import ArmName
 
 FIRST, SECOND = ArmName("first", 0), ArmName("second", 1)
+FITS = {"tinker": 1, "sheth_tormen": 1.1, "press_schechter": 1.5}
 
 
 def hmf(scale=1.0, start=12.0, volume=1e6, predicted=1.1, prior=0.9, **columns):
@@ -21,7 +23,7 @@ def hmf(scale=1.0, start=12.0, volume=1e6, predicted=1.1, prior=0.9, **columns):
     edges = start + 0.2 * np.arange(9)
     true = volume * 0.01 * scale / np.log(10) * -np.diff(10 ** (12 - edges))
     table = pd.DataFrame({"log_mass_low": edges[:-1], "log_mass_high": edges[1:], "theory_extrapolated": False})
-    for name, factor in {"true": 1, "pred": predicted, "prior": prior, "theory": 1.2}.items():
+    for name, factor in {"true": 1, "pred": predicted, "prior": prior, "theory": 1.2, **FITS}.items():
         table[f"n_{name}"] = factor * true
         table[f"n_{name}_error"] = np.sqrt(factor * true)
         table[f"dn_dlog10m_{name}"] = factor * true / volume / 0.2
@@ -109,3 +111,50 @@ def test_the_response_is_at_equal_mass_whatever_the_bins_and_the_volume():
     assert np.isnan(predicted[0]), "the first condition does not reach down to this bin"
     np.testing.assert_allclose(np.asarray(truth.lines[0].get_ydata(), float)[1:], 2, rtol=0.01)
     np.testing.assert_allclose(predicted[1:], 3, rtol=0.01)
+
+
+def test_the_response_says_whose_noise_it_carries_and_which_condition_has_no_ratio():
+    conditions = {"a": {FIRST: hmf()}, "b": {FIRST: hmf(scale=2)}}
+    caption = response(conditions).caption
+    assert "carries the noise of the counts at a," in caption
+    assert "no ratio" not in caption
+    apart = {"heavy": {FIRST: hmf(start=14, volume=1e9)}, "sparse": {FIRST: hmf(volume=1e3)}}
+    assert "no ratio at heavy or at sparse," in response(conditions | apart).caption
+
+
+def test_the_grey_band_is_in_the_legend():
+    assert "Poisson error" in labels(mass_function({FIRST: hmf()}))
+
+
+def test_counts_are_divided_by_the_fit_for_their_own_masses(monkeypatch):
+    monkeypatch.setattr("dmreg.runners.halo_mass.figures.arms.MAX_CONDITIONS", 0)
+    table = hmf()
+    stored = table.filter(regex=f"^log_mass|_(true|{'|'.join(FITS)})$")
+    chart = overview({"a": {FIRST: [Evaluation({}, {}, {"hmf": table, "convergence": stored})]}}, {})["convergence"]
+    density, ratio = chart.figure.axes
+    assert has_curve(density, table["dn_dlog10m_theory"])
+    np.testing.assert_allclose(np.asarray(ratio.containers[0].lines[0].get_ydata(), float), [1 / 1.2] * 8)
+    assert has_curve(ratio, [1.5 / 1.2] * 8)
+    assert any("Watson" in label for label in labels(chart))
+    assert np.ptp(ratio.get_ylim()) < 1
+
+
+def test_sparse_bins_have_no_bar_and_only_precise_ones_widen_the_ratios_axis():
+    def drawn(table):
+        return convergence([Boxes(table, "", 0, ())])
+
+    sparse = hmf(volume=1e4)
+    density, ratio = drawn(sparse).figure.axes
+    bars = [bar for bar in density.containers[0].lines[2][0].get_segments() if len(bar)]
+    assert len(bars) == len(ratio.containers[0].lines[0].get_xdata()) == (sparse["n_true"] >= 5).sum() == 3
+    noisy, precise = (drawn(one.assign(dn_dlog10m_theory=4 * one["dn_dlog10m_true"])) for one in (sparse, hmf()))
+    assert has_curve(noisy.figure.axes[1], [noisy.figure.axes[1].get_ylim()[0]] * 3)
+    assert "arrowhead" in noisy.caption
+    assert precise.figure.axes[1].get_ylim()[0] < 0.25
+    assert "arrowhead" not in precise.caption
+    assert "has no fit" in drawn(hmf(dn_dlog10m_theory=np.nan)).caption
+
+
+def test_six_conditions_differ_in_more_than_the_shape_of_their_markers():
+    styles = [Boxes(hmf(), "", number, ()).points for number in range(6)]
+    assert len({(style["color"], style.get("markerfacecolor")) for style in styles}) == 6

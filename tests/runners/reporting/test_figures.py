@@ -95,6 +95,13 @@ def test_no_condition_takes_an_arms_colour(stored):
         assert_clear(chart.figure)
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_the_caption_of_r2_explains_a_missing_bar(stored, repeats):
+    chart = overview({"n=1": shown_arms({"a": [stored["halo_mass"]] * repeats})}, {})["r2"]
+    has_bar = np.isfinite(chart.figure.axes[0].lines[0].get_xdata()).all()
+    assert has_bar == (repeats > 1) == ("no bar" not in chart.caption)
+
+
 def test_no_two_arms_share_a_colour():
     assert len({arm_style(number)["color"].upper() for number in range(100)}) == 100
 
