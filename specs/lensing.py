@@ -14,8 +14,9 @@ from .units import MAX_HALOS, PRIOR_SIGMAS
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 HaloCount = Annotated[int, Field(ge=0, le=MAX_HALOS)]
 Redshift = Annotated[float, Field(gt=0, le=20)]
-Role = Literal["ra", "dec", "g1", "g2", "weight", "m"]
+Role = Literal["ra", "dec", "g1", "g2", "weight", "m", "z"]
 Convention = Literal["west_north", "east_north", "north_east", "north_west"]
+MassDefinition = Literal["200c", "200m", "500c", "vir"]
 
 EMPIRICAL_PRIORS = ("main_mass", "sub_mass", "main_core", "sub_core")
 PHYSICAL_PRIORS = ("main_m200", "sub_m200", "concentration", "axis_ratio", "nfw_share")
@@ -28,6 +29,8 @@ OTHER_PRIOR_LIMITS = (1e-3, 1e6)
 DESIGN_LENS_REDSHIFT = 0.6
 CLUSTER_LENS_REDSHIFT = 0.3  # a typical one, which serves for a catalogue's positions but not for its masses
 SOURCE_REDSHIFT = 1.0
+DEFAULT_RADII = (0.1, 3.0)  # physical Mpc/h
+NAME_MARK = "{name}"  # in the path of a sample that has a file for each cluster
 
 
 def _condition(written: str) -> str:
@@ -104,15 +107,25 @@ class DarkWorlds(Section):
     )
 
 
+class Centre(Section):
+    ra: float | None = Field(default=None, ge=-360, le=360, description="In degrees. A sample's are in its table.")
+    dec: float | None = Field(default=None, ge=-90, le=90, description="In degrees.")
+    sigma: float | None = Field(
+        default=None, gt=0, le=600, description="In arcsec, of a Gaussian prior on each axis; by default it is fixed."
+    )
+
+
 class Catalogue(Section):
     source: Literal["catalogue"] = Field(default="catalogue", description="A real shear catalogue.")
-    path: UserPath = Field(description="Text, FITS, HDF5, VOTable or Parquet, perhaps gzipped.")
+    path: UserPath = Field(
+        description="Text, FITS, HDF5, VOTable or Parquet, perhaps gzipped. `{name}` stands for each cluster's name."
+    )
     table: str | int | None = Field(
         default=None, description="A FITS extension or a path in HDF5; by default the only one that holds galaxies."
     )
     columns: list[str] | dict[Role, str] | None = Field(
         default=None,
-        description="What each column is, in order, or a header's name for each of ra, dec, g1, g2, weight and m.",
+        description="What each column is, in order, or a header's name for each of ra, dec, g1, g2, weight, m and z.",
     )
     units: dict[Literal["ra", "dec"], str] = Field(
         default={}, description="Of ra and dec in a file that states none, such as rad; by default degrees."
@@ -132,10 +145,36 @@ class Catalogue(Section):
     convention: Convention = Field(
         default="west_north", description="The directions of the +x and +y axes that define g1 and g2."
     )
-    halos: HaloCount | None = Field(default=None, description="Halos in the field; by default the data choose.")
+    halos: HaloCount | None = Field(
+        default=None, description="Halos in the field; by default one round a given centre, or else the data choose."
+    )
+    centre: Centre | None = Field(default=None, description="Of the main halo; by default the data find it.")
+    clusters: UserPath | None = Field(default=None, description="A sample: a table of name, ra, dec and z.")
+    radii: Pair | None = Field(
+        default=None,
+        description="Galaxies between these distances from a halo weigh it; by default {:g} to {:g} Mpc/h.".format(
+            *DEFAULT_RADII
+        ),
+    )
+    radii_unit: Literal["arcmin", "Mpc/h"] = Field(
+        default="arcmin", description="Of `radii`. Mpc/h are physical, at the halo's redshift."
+    )
+
+    @property
+    def has_centres(self) -> bool:
+        return self.centre is not None or self.clusters is not None
+
+    @property
+    def has_redshift_column(self) -> bool:
+        return "z" in (self.columns or ())
 
 
 SquareSkies = Annotated[Simulated | DarkWorlds, Field(discriminator="source"), unless_given(source="simulated")]
+
+
+class Boost(Section):
+    amplitude: float = Field(ge=0, le=100, description="B(R) = 1 + amplitude × an NFW-like profile of R / scale.")
+    scale: float = Field(ge=0.001, le=100, description="In physical Mpc/h.")
 
 
 class Lens(Section):
@@ -145,9 +184,18 @@ class Lens(Section):
     )
     source_redshift: Redshift | None = Field(
         default=None,
-        description=f"Of the galaxies. A catalogue needs it for masses; other skies assume {SOURCE_REDSHIFT:g}.",
+        description=f"One for all galaxies. Skies that are no catalogue assume {SOURCE_REDSHIFT:g}.",
+    )
+    source_distribution: UserPath | None = Field(
+        default=None, description="A table of z and n(z), in place of `source_redshift` or a catalogue's column z."
     )
     omega_m: float = Field(default=0.3, ge=0.01, le=1, description="Of flat ΛCDM.")
+    mass_definition: MassDefinition = Field(default="200c", description="Of a catalogue's `mass`.")
+    large_scale_structure: bool = Field(
+        default=True, description="Whether a catalogue's errors include unrelated matter along the line of sight."
+    )
+    sigma_8: float = Field(default=0.8, ge=0.3, le=1.5, description="For the large-scale structure only.")
+    boost: Boost | None = Field(default=None, description="Corrects for cluster members among the galaxies.")
 
 
 class Sampled(Section):
@@ -204,7 +252,7 @@ Method = SampledMethod | Pires | GriddedSignal | Random
 
 class Priors(Section):
     main_x: Distribution | None = Field(
-        default=None, description="In px, or for a catalogue in arcsec west of its centre; by default the whole field."
+        default=None, description="In px, or for a catalogue in arcsec west of its middle; by default the whole field."
     )
     main_y: Distribution | None = Field(default=None, description="Likewise, to the north.")
     sub_x: Distribution | None = Field(default=None, description="Likewise, for the other halos.")
@@ -266,16 +314,12 @@ class LensingSpec(Spec):
     def conflicts(self) -> Iterator[Conflict]:
         yield from super().conflicts()
         yield from self._prior_conflicts()
-        lens = self.lens
+        yield from self._redshift_conflicts()
+        if isinstance(self.skies, Catalogue):
+            yield from self._centre_conflicts(self.skies)
+            yield from self._weighing_conflicts(self.skies)
         method = self.method
         is_real = isinstance(self.skies, Catalogue)
-        redshifts = ("lens.redshift", "lens.source_redshift")
-        if is_real and (lens.redshift is None) != (lens.source_redshift is None):
-            yield Conflict("Masses need both lens.redshift and lens.source_redshift.", redshifts)
-        elif self.source_redshift <= self.lens_redshift:
-            yield Conflict("lens.source_redshift must be beyond lens.redshift.", redshifts)
-        if is_real and lens.redshift and method.type != "physical":
-            yield Conflict("Only the physical method turns redshifts into masses.", ("method.type", *redshifts))
         if not isinstance(method, Sampled):
             if not self.counts_known:
                 yield Conflict(f"{method.type} cannot choose the number of halos. Give it.", ("method.type", "skies"))
@@ -302,7 +346,25 @@ class LensingSpec(Spec):
 
     @property
     def source_redshift(self) -> float:
-        return self.lens.source_redshift or SOURCE_REDSHIFT
+        """Where galaxies have several, it is only the one that their lensing efficiencies are relative to."""
+        if self.lens.source_redshift is not None:
+            return self.lens.source_redshift
+        return self.lens_redshift + 1 if self._source_fields else SOURCE_REDSHIFT
+
+    @property
+    def has_redshifts(self) -> bool:
+        """Whether it is a catalogue with the distances that masses need."""
+        return isinstance(self.skies, Catalogue) and bool(self._source_fields)
+
+    @property
+    def _source_fields(self) -> list[str]:
+        """Those that give the galaxies' redshifts."""
+        given = {
+            "lens.source_redshift": self.lens.source_redshift is not None,
+            "lens.source_distribution": self.lens.source_distribution is not None,
+            "skies.columns": isinstance(self.skies, Catalogue) and self.skies.has_redshift_column,
+        }
+        return [name for name, is_given in given.items() if is_given]
 
     @property
     def counts_known(self) -> bool:
@@ -312,6 +374,66 @@ class LensingSpec(Spec):
         if isinstance(skies, DarkWorlds):
             return skies.halo_counts is not None
         return skies.halos is not None
+
+    def _redshift_conflicts(self) -> Iterator[Conflict]:
+        lens = self.lens
+        skies = self.skies
+        sources = self._source_fields
+        choices = "lens.source_redshift, lens.source_distribution and a column z in skies.columns"
+        is_sample = isinstance(skies, Catalogue) and skies.clusters is not None
+        if not isinstance(skies, Catalogue):
+            if lens.source_distribution or lens.boost or lens.mass_definition != "200c":
+                fields = ("lens.source_distribution", "lens.boost", "lens.mass_definition")
+                yield Conflict("Only a catalogue takes a source_distribution, a boost or a mass_definition.", fields)
+        elif len(sources) > 1:
+            yield Conflict(f"Give only one of {choices}.", tuple(sources))
+        elif is_sample and lens.redshift is not None:
+            yield Conflict("A sample's redshifts are in its table. Leave out lens.redshift.", ("lens.redshift",))
+        elif (is_sample or lens.redshift is not None) != bool(sources):
+            message = f"Masses need both lens.redshift, or a sample's table, and one of {choices}."
+            yield Conflict(message, ("lens.redshift", "skies.clusters", *sources))
+            return
+        elif sources and self.method.type != "physical":
+            message = "Only the physical method turns redshifts into masses."
+            yield Conflict(message, ("method.type", "lens.redshift", *sources))
+        if not is_sample and self.source_redshift <= self.lens_redshift:
+            fields = ("lens.redshift", "lens.source_redshift")
+            yield Conflict("lens.source_redshift must be beyond lens.redshift.", fields)
+
+    def _centre_conflicts(self, skies: Catalogue) -> Iterator[Conflict]:
+        angles = [] if skies.centre is None else [skies.centre.ra, skies.centre.dec]
+        if skies.clusters is None:
+            if None in angles:
+                yield Conflict("skies.centre needs both ra and dec.", ("skies.centre",))
+            if NAME_MARK in skies.path:
+                yield Conflict(f"A path with {NAME_MARK} needs skies.clusters.", ("skies.path",))
+        else:
+            if any(angle is not None for angle in angles):
+                yield Conflict("A sample's centres are in its table. Give skies.centre only sigma.", ("skies.centre",))
+            if skies.halos not in (None, 1):
+                yield Conflict("A sample has one halo at each centre.", ("skies.halos", "skies.clusters"))
+        if skies.centre is not None and skies.halos == 0:
+            yield Conflict("skies.centre is that of a halo, so skies.halos cannot be 0.", ("skies.halos",))
+        if skies.has_centres and (self.priors.main_x or self.priors.main_y):
+            message = "The centre places the main halo. Leave out priors.main_x and priors.main_y."
+            yield Conflict(message, ("priors.main_x", "priors.main_y", "skies.centre"))
+
+    def _weighing_conflicts(self, skies: Catalogue) -> Iterator[Conflict]:
+        if skies.radii and not 0 < 1.2 * skies.radii[0] <= skies.radii[1]:
+            message = "skies.radii must be two positive distances, the second at least 1.2 times the first."
+            yield Conflict(message, ("skies.radii",))
+        given = {
+            "skies.centre": skies.centre is not None,
+            "skies.clusters": skies.clusters is not None,
+            "skies.radii": skies.radii is not None,
+            "lens.boost": self.lens.boost is not None,
+            "lens.mass_definition": self.lens.mass_definition != "200c",
+        }
+        for name in (name for name, is_given in given.items() if is_given):
+            if not self.has_redshifts:
+                yield Conflict(f"{name} serves to weigh a cluster, which needs the redshifts under lens.", (name,))
+            elif self.priors.nfw_share not in (None, 1):
+                yield Conflict(f"{name} is for NFW halos. Leave out priors.nfw_share.", (name, "priors.nfw_share"))
 
     def _prior_conflicts(self) -> Iterator[Conflict]:
         for name, prior in vars(self.priors).items():
@@ -332,4 +454,8 @@ class LensingSpec(Spec):
             names = (*PHYSICAL_PRIORS, "main_mass", "sub_mass", "noise")
         else:
             names = tuple(vars(self.priors))
-        return {f"priors.{name}": f"{self.method.type} does not use it." for name in names}
+        unused = {f"priors.{name}": f"{self.method.type} does not use it." for name in names}
+        if isinstance(self.skies, Catalogue) and self.skies.has_centres and self.skies.halos in (None, 1):
+            for name in ("sub_x", "sub_y", "sub_m200", "axis_ratio", "noise"):
+                unused[f"priors.{name}"] = "One halo at a given centre is weighed without it."
+        return unused
