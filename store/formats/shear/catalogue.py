@@ -1,18 +1,18 @@
 """From a user's table to calibrated shears."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ....specs.conditions import Condition
 from ....specs.errors import InputError
 from ..table import choose_table
 from ..tables.columns import Question, Table
 from ..tables.selection import select
 from . import questions
-from .roles import find_roles, is_named_as_shear, named_table
+from .layout import Layout
+from .roles import find_roles
 from .settings import Settings
 
 MIN_GALAXIES = 20
@@ -21,7 +21,14 @@ CALIBRATION_RANGE = (0.05, 20)
 
 @dataclass(frozen=True)
 class Catalogue:
-    galaxies: dict[str, np.ndarray]  # ra and dec in degrees, the reduced shear g1 and g2, and a positive weight
+    """`galaxies` has ra and dec in degrees, the reduced shear g1 and g2, and a positive weight.
+
+    It has z if a column gives redshifts. It has `calibration` if a column gives m or the response: each galaxy's own
+    response × (1 + m), over the number that all shapes were divided by. So under any other weights, ⟨g1⟩ is the true
+    shear times ⟨calibration⟩. One galaxy's value may be too noisy to divide by.
+    """
+
+    galaxies: dict[str, np.ndarray]
     rows: int  # in the table, kept or not
     used: dict[str, str]  # the column of each role, and of the response
     selected_by: list[str]
@@ -42,133 +49,125 @@ class Catalogue:
 
 def open_table(path: Path, settings: Settings) -> Table:
     """The table of a file that holds the galaxies."""
-
-    def has_galaxies(table: Table) -> bool:
-        try:
-            find_roles(table, settings)
-        except InputError:
-            return False
-        return True
-
-    return choose_table(path, None if settings.table is None else str(settings.table), has_galaxies)
+    return choose_table(path, settings.label, lambda table: has_galaxies(table, settings))
 
 
-def catalogue_of(table: Table, settings: Settings, needs_shear: bool = True) -> Catalogue:
-    """It asks all its questions at once. Without `needs_shear`, shapes of an unknown kind are left as they are."""
-    table = named_table(table, settings.columns)
-    roles = find_roles(table, settings)
-    if isinstance(settings.response, str):
-        roles["response"] = table.require(settings.response)
-    if unknown := set(settings.units) - {"ra", "dec"}:
-        raise InputError(
-            f"`units` names {', '.join(sorted(unknown))}, but a catalogue takes units only for ra and dec."
-        )
-    table = table.with_units({roles[role]: unit for role, unit in settings.units.items()})
-    conditions = [Condition.parse(written) for written in settings.where]
-    kept = _weighted_rows(select(table, conditions), roles)
-    selecting = list(dict.fromkeys(table.require(condition.column) for condition in conditions))
-    unused = [column for column in range(len(table.names)) if column not in (*roles.values(), *selecting)]
-    ignored = {column for name in settings.ignore for column in _columns_named(table, name)}
-    if both := ignored & set(roles.values()):
-        raise InputError(f"{table.path}: {table.name(min(both))} is both used and in `ignore`.")
-
-    ra, dec = kept.degrees(roles["ra"], "hourangle"), kept.degrees(roles["dec"], "deg")
-    kept.refuse(abs(dec) > 90, "dec is beyond ±90 degrees")
-    kept.refuse(abs(ra) > 360, "ra is beyond 360 degrees")
-    shapes = settings.shapes
-    if shapes is None and all(is_named_as_shear(table.name(roles[role])) for role in ("g1", "g2")):
-        shapes = "shear"
-    asked = list(_about_galaxies(kept, roles, ra, dec, unused, shapes, settings))
-    asked += questions.about_unused(kept, roles, [column for column in unused if column not in ignored], settings)
-    if shapes is None and (needs_shear or asked):
-        asked.insert(0, questions.about_shapes(table, roles))
-    if asked:
-        raise Question("\n  ".join([f"{table.path} leaves open what would bias a mass. Under `skies`:", *asked]))
-
-    weight = kept.numbers(roles["weight"], None) if "weight" in roles else np.ones(len(ra))
-    first, second = kept.numbers(roles["g1"]), kept.numbers(roles["g2"])
-    calibration = _calibration(kept, roles, first**2 + second**2, weight, shapes, settings.response)
-    return Catalogue(
-        {"ra": ra, "dec": dec, "g1": first / calibration, "g2": second / calibration, "weight": weight},
-        len(table.places),
-        {role: table.name(column) for role, column in roles.items()},
-        [table.name(column) for column in selecting],
-        [table.name(column) for column in unused],
-        shapes,
-        calibration,
-    )
+def has_galaxies(table: Table, settings: Settings) -> bool:
+    try:
+        find_roles(table, settings)
+    except InputError:
+        return False
+    return True
 
 
-def _columns_named(table: Table, name: str) -> list[int]:
-    """A vector's name stands for all its components."""
-    components = [column for column, other in enumerate(table.names) if other.startswith(f"{name}[")]
-    return components or [table.require(name)]
+def catalogue_of(
+    table: Table, settings: Settings, needs_shear: bool = True, needs_redshifts: bool = False
+) -> Catalogue:
+    """It asks all its questions at once. Without `needs_shear`, shapes of an unknown kind are left as they are.
+
+    Set `needs_redshifts` if nothing else gives the sources' redshifts. Only then is a z in a *list* of columns used.
+    """
+    layout = Layout.of(table, settings, needs_redshifts)
+    kept = kept_rows(layout.labelled(table), layout)
+    if len(kept.places) < MIN_GALAXIES:
+        raise InputError(f"{table.path} has {len(kept.places)} galaxies with weight, and needs {MIN_GALAXIES}.")
+    ra, dec = positions(kept, layout)
+    asked = list(about_measurements(kept, layout))
+    # Until the angles' unit is settled, no separation is known.
+    asked += list(questions.about_angles(kept, layout.roles, ra, dec)) or about_repeats(kept, layout, ra, dec)
+    asked += questions.about_unused(kept, layout.roles, layout.questioned, settings)
+    ask(kept, layout, asked, needs_shear)
+    return calibrated(kept, layout, ra, dec, len(table.places))
 
 
-def _weighted_rows(table: Table, roles: Mapping[str, int]) -> Table:
-    """A row of weight 0 may hold anything."""
-    if "weight" in roles:
-        name, weight = table.name(roles["weight"]), table.values(roles["weight"])
-        for bad, fault in ((~np.isfinite(weight), "not a finite number"), (weight < 0, "negative")):
-            if bad.any():
-                raise Question(
-                    f"{table.path}: {name} is {fault} in {table.located(bad)}. "
-                    f"Mend them, or leave them out with `where: [{questions.quoted(f'{name} > 0')}]`."
-                )
-        table = table.rows(weight > 0)
-    if len(table.places) < MIN_GALAXIES:
-        raise InputError(f"{table.path} has {len(table.places)} galaxies with weight, and needs {MIN_GALAXIES}.")
-    return table
+def kept_rows(table: Table, layout: Layout) -> Table:
+    """Those that meet `where` and have weight. The others may hold anything."""
+    table = select(table, layout.conditions)
+    if "weight" not in layout.roles:
+        return table
+    name, weight = table.name(layout.roles["weight"]), table.values(layout.roles["weight"])
+    for bad, fault in ((~np.isfinite(weight), "not a finite number"), (weight < 0, "negative")):
+        if bad.any():
+            raise Question(
+                f"{table.path}: {name} is {fault} in {table.located(bad)}. "
+                f"Mend them, or leave them out with `where: [{questions.quoted(f'{name} > 0')}]`."
+            )
+    return table.rows(weight > 0)
 
 
-def _about_galaxies(
-    table: Table,
-    roles: Mapping[str, int],
-    ra: np.ndarray,
-    dec: np.ndarray,
-    unused: list[int],
-    shapes: str | None,
-    settings: Settings,
-) -> Iterator[str]:
+def positions(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """ra and dec in degrees."""
+    return table.position(layout.roles["ra"], layout.roles["dec"])
+
+
+def about_measurements(table: Table, layout: Layout) -> Iterator[str]:
+    roles, settings = layout.roles, layout.settings
     for role in ("g1", "g2"):
-        yield from questions.about_values(table, roles[role], questions.MAX_SHAPE[shapes or "shear"], settings)
+        yield from questions.about_values(table, roles[role], questions.MAX_SHAPE[layout.shapes or "shear"], settings)
     if "m" in roles:
         yield from questions.about_values(table, roles["m"], questions.MAX_BIAS, settings, may_pile=True)
     if "response" in roles:
         yield from questions.about_values(table, roles["response"], np.inf, settings, may_pile=True)
         yield from questions.about_responses(table, roles["response"], settings)
-    if about_angles := list(questions.about_angles(table, roles, ra, dec)):
-        yield from about_angles  # until that is settled, no separation is known
-        return
-    galaxies = np.stack([ra, dec, table.values(roles["g1"]), table.values(roles["g2"])], axis=1)
-    yield from questions.about_repeats(table, galaxies, unused, settings)
+    if "z" in roles:
+        yield from questions.about_redshifts(table, roles["z"], settings)
 
 
-def _calibration(
-    table: Table,
-    roles: Mapping[str, int],
-    squared_shapes: np.ndarray,
-    weight: np.ndarray,
-    shapes: str | None,
-    given_response: float | str | None,
-) -> float:
-    """⟨shape⟩ / g = ⟨response⟩ (1 + ⟨m⟩), in weighted means: one galaxy's values are too noisy to divide by.
+def about_repeats(table: Table, layout: Layout, ra: np.ndarray, dec: np.ndarray) -> Iterator[str]:
+    galaxies = np.stack([ra, dec, table.values(layout.roles["g1"]), table.values(layout.roles["g2"])], axis=1)
+    return questions.about_repeats(table, galaxies, layout.unused, layout.settings)
 
-    The response of distortions is 2R, with R = 1 − ⟨|e|²⟩/2 (Bernstein and Jarvis 2002).
-    """
-    if isinstance(given_response, str):
-        response = np.average(table.numbers(roles["response"]), weights=weight)
-    elif given_response is not None:
-        response = given_response
-    elif shapes == "distortion":
-        response = 2 - np.average(squared_shapes, weights=weight)
+
+def ask(table: Table, layout: Layout, about_rows: Sequence[str], needs_shear: bool = True) -> None:
+    """Raises these questions, if there are any, with those that the header leaves open."""
+    asked = list(about_rows)
+    if layout.lacks_redshifts:
+        asked.append(questions.about_missing_redshifts(table, layout.roles, layout.settings))
+    if layout.shapes is None and (needs_shear or asked):
+        asked.insert(0, questions.about_shapes(table, layout.roles))
+    if asked:
+        raise Question("\n  ".join([f"{table.path} leaves open what would bias a mass. Under `skies`:", *asked]))
+
+
+def calibrated(table: Table, layout: Layout, ra: np.ndarray, dec: np.ndarray, rows: int) -> Catalogue:
+    """⟨shape⟩ / g = ⟨response⟩ (1 + ⟨m⟩), in weighted means: one galaxy's values are too noisy to divide by."""
+    roles = layout.roles
+    weight = table.numbers(roles["weight"], None) if "weight" in roles else np.ones(len(ra))
+    first, second = table.numbers(roles["g1"]), table.numbers(roles["g2"])
+    if "response" in roles:
+        responses = table.numbers(roles["response"])
+        response = float(np.average(responses, weights=weight))
     else:
-        response = 1
-    bias = np.average(table.numbers(roles["m"]), weights=weight) if "m" in roles else 0
+        responses = response = _common_response(layout, first**2 + second**2, weight)
+    biases = table.numbers(roles["m"]) if "m" in roles else np.zeros(len(ra))
+    bias = float(np.average(biases, weights=weight))
     least, most = CALIBRATION_RANGE
     if not (least <= response <= most and abs(bias) < 0.6):
         raise InputError(
             f"{table.path}: the mean response is {response:.3g} and the mean m is {bias:.3g}. A response lies between "
             f"{least:g} and {most:g}, and m near 0, since ⟨shape⟩ = response × (1 + m) × g."
         )
-    return float(response * (1 + bias))
+    calibration = response * (1 + bias)
+    galaxies = {"ra": ra, "dec": dec, "g1": first / calibration, "g2": second / calibration, "weight": weight}
+    if "z" in roles:
+        galaxies["z"] = table.numbers(roles["z"])
+    if "m" in roles or "response" in roles:
+        galaxies["calibration"] = responses * (1 + biases) / calibration
+    return Catalogue(
+        galaxies,
+        rows,
+        {role: table.name(column) for role, column in roles.items()},
+        [table.name(column) for column in layout.selecting],
+        [table.name(column) for column in layout.unused],
+        layout.shapes,
+        calibration,
+    )
+
+
+def _common_response(layout: Layout, squared_shapes: np.ndarray, weight: np.ndarray) -> float:
+    """That of distortions is 2R, with R = 1 − ⟨|e|²⟩/2 (Bernstein and Jarvis 2002)."""
+    if layout.settings.response is not None:
+        return float(layout.settings.response)
+    if layout.shapes == "distortion":
+        return float(2 - np.average(squared_shapes, weights=weight))
+    return 1.0

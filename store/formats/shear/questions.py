@@ -13,6 +13,7 @@ from .settings import Settings
 # Of one component. Noise takes measured shapes past 1, and surveys keep them up to 2.
 MAX_SHAPE = {"shear": 5, "ellipticity": 2, "distortion": 2}
 MAX_BIAS = 2
+MAX_REDSHIFT = 8  # no shape is measured beyond it, and 9.99 and 99 mark failures
 MAX_RESPONSE = 5  # one galaxy's may be larger, but not the same one in many rows
 LEAST_SHARE = 0.002  # fewer piled or copied rows than this cannot move a mass
 SAME_PLACE = 0.5 / 3600  # degrees: two detections this close are one galaxy
@@ -81,6 +82,24 @@ def about_responses(table: Table, column: int, settings: Settings) -> Iterator[s
         if abs(value) > MAX_RESPONSE:
             line = _where(settings, f"{name} != {value!s}")
             yield f"{name} is exactly {value!s} in many rows. Leave them out with {line}."
+
+
+def about_redshifts(table: Table, column: int, settings: Settings) -> Iterator[str]:
+    """Piles are no fault here: redshifts come on a grid, or as one value for each bin."""
+    name, values = table.name(column), table.values(column)
+    bad = ~((values >= 0) & (values <= MAX_REDSHIFT))
+    if bad.any():
+        yield (
+            f"{name} is no redshift between 0 and {MAX_REDSHIFT} in {table.located(bad)}, where the first is "
+            f"{values[bad][0]:g}. Leave them out with {_where(settings, f'{name} >= 0', f'{name} <= {MAX_REDSHIFT}')}."
+        )
+
+
+def about_missing_redshifts(table: Table, roles: Mapping[str, int], settings: Settings) -> str:
+    return (
+        f"The galaxies have no redshifts. Name their column with {_columns(settings, table, roles, 'z', 'NAME')}, "
+        "or give `source_redshift` or `source_distribution` under `lens`."
+    )
 
 
 def piled_values(values: np.ndarray) -> list[np.number]:

@@ -18,7 +18,7 @@ ALIASES = {
     "g2": ("g2", "gamma2", "shear2", "e2"),
     "weight": ("weight", "w", "weights", "ishape_hsm_regauss_derived_shape_weight", "i_hsmshaperegauss_derived_weight"),
 }
-ROLES = (*ALIASES, "m")  # m is never guessed, since a magnitude may have that name
+ROLES = (*ALIASES, "m", "z")  # m and z are never guessed, since a magnitude may have either name
 REQUIRED = ("ra", "dec", "g1", "g2")
 SHEAR_NAME = re.compile(r"(reduced)?(g|gamma|shear)([12]|\[[01]\])")
 FIRST_SHAPE = re.compile(r"(.*[_ ])?(g|e|gamma|shear|ell|ellipticity|eps|epsilon)(_?1|\[0\])", re.IGNORECASE)
@@ -39,13 +39,14 @@ def named_table(table: Table, columns: Sequence[str] | Mapping[str, str] | None)
     return replace(table, names=list(columns))
 
 
-def find_roles(table: Table, settings: Settings) -> dict[str, int]:
-    """The column of each role that has one."""
+def find_roles(table: Table, settings: Settings, needs_redshifts: bool = False) -> dict[str, int]:
+    """The column of each role that has one. A list names unused columns too, so its z counts only if it is needed."""
     columns = settings.columns
     if columns is None or isinstance(columns, Mapping):
         roles = _mapped(table, columns or {}, settings.ignore)
     else:
-        roles = _listed(table, columns)
+        has_redshifts = needs_redshifts and "z" not in settings.ignore
+        roles = _listed(table, columns, [role for role in ROLES if role != "z" or has_redshifts])
     for role, column in roles.items():
         if other := next((other for other in roles if other != role and roles[other] == column), None):
             raise InputError(f"{table.path}: {table.name(column)} cannot be both {role} and {other}.")
@@ -107,10 +108,10 @@ def _shape_pair(table: Table) -> dict[str, int]:
     return {"g1": table.names.index(firsts[0]), "g2": table.names.index(_partner(firsts[0]))}
 
 
-def _listed(table: Table, columns: Sequence[str]) -> dict[str, int]:
+def _listed(table: Table, columns: Sequence[str], roles: Sequence[str]) -> dict[str, int]:
     """A header that names the columns wins over their order."""
     listing = replace(table, names=list(columns))
-    listed = {role: listing.find(*ALIASES.get(role, (role,))) for role in ROLES if role not in ("g1", "g2")}
+    listed = {role: listing.find(*ALIASES.get(role, (role,))) for role in roles if role not in ("g1", "g2")}
     listed = {role: column for role, column in listed.items() if column is not None} | _shape_pair(listing)
     if missing := [role for role in REQUIRED if role not in listed]:
         raise InputError(f"`columns` lacks {', '.join(missing)}. To give a header's own names, write {{ra: NAME, …}}.")

@@ -23,6 +23,10 @@ class Settings:
     where: Sequence[str] = ()
     ignore: Sequence[str] = ()
 
+    @property
+    def label(self) -> str | None:
+        return None if self.table is None else str(self.table)
+
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> "Settings":
         return cls(**{name: values[name] for name in SETTING_NAMES if name in values})

@@ -123,6 +123,13 @@ class Table:
         scale = self._factor(column, marked or self.unit(column) or sexagesimal_unit, "deg")
         return sign * (whole + minutes / 60 + seconds / 3600) * scale
 
+    def position(self, ra_column: int, dec_column: int) -> tuple[np.ndarray, np.ndarray]:
+        """Right ascension and declination in degrees."""
+        ra, dec = self.degrees(ra_column, "hourangle"), self.degrees(dec_column, "deg")
+        self.refuse(abs(dec) > 90, "dec is beyond ±90 degrees")
+        self.refuse(abs(ra) > 360, "ra is beyond 360 degrees")
+        return ra, dec
+
     def _factor(self, column: int, stated: str, wanted: str) -> float:
         scale = factor(stated, wanted)
         if scale is None:

@@ -21,10 +21,15 @@ def select(table: Table, conditions: Sequence[Condition]) -> Table:
     return table
 
 
-def _meets(table: Table, condition: Condition) -> np.ndarray:
+def column_of(table: Table, condition: Condition) -> int:
     column = table.find(condition.column)
     if column is None:
         raise InputError(f"{table.path} has no column {condition.column}, which `where` names. {table.contents}.")
+    return column
+
+
+def _meets(table: Table, condition: Condition) -> np.ndarray:
+    column = column_of(table, condition)
     compare, value = COMPARISONS[condition.comparison], condition.value
     values = table.values(column)
     if np.isnan(values).all():
