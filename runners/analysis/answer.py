@@ -51,6 +51,16 @@ class MetricSummary:
 
 
 @dataclass(frozen=True)
+class Measurement:
+    """A number that an arm's first repeat measured, with the interval that its test gave."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    spread: float = 0  # the greatest value of any repeat, less the least
+
+
+@dataclass(frozen=True)
 class ArmSummary:
     """One arm under one condition."""
 
@@ -59,6 +69,7 @@ class ArmSummary:
     skill: Outcome  # whether it beats a model that ignores its input
     metrics: dict[str, MetricSummary] = field(default_factory=dict)  # none without truth, or with a repeat missing
     skill_metric: str | None = None  # by which its skill is judged
+    measurements: dict[str, Measurement] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -115,6 +126,17 @@ class Answer:
     question: Question  # with the runs that it rests on, the failed ones too
     conditions: list[ConditionAnswer]
     notes: list[str]
+    findings: list[str] = field(default_factory=list)  # the tests' own sentences, with which it opens
+
+    @property
+    def arms(self) -> list[ArmSummary]:
+        return [arm for condition in self.conditions for arm in condition.arms]
+
+    @property
+    def only_measures(self) -> bool:
+        """Whether it has results of its own, and no truth by which to give a verdict."""
+        has_results = bool(self.findings) or any(arm.measurements for arm in self.arms)
+        return has_results and not any(arm.metrics for arm in self.arms)
 
     @property
     def comparisons(self) -> list[Comparison]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..pipeline.evaluation import Evaluation, Rows
-from .answer import ArmSummary, MetricSummary
+from .answer import ArmSummary, Measurement, MetricSummary
 from .checks import Outcome
 from .places import Place
 from .question import Arm, Question, Repeat
@@ -51,7 +51,8 @@ def judge_arm(arm: Arm, question: Question, score: Score, read: Callable[[Repeat
     criteria = [question.criterion, *question.criteria]
     decisive = skill_criterion(tests, score, criteria)
     skill = skill_of(tests, score, *criteria)
-    summary = ArmSummary(arm.name, len(tests), skill, _metrics(tests, score, arm), decisive and decisive.metric)
+    metrics = _metrics(tests, score, arm)
+    summary = ArmSummary(arm.name, len(tests), skill, metrics, decisive and decisive.metric, _measurements(tests))
     return JudgedArm(arm, results, summary)
 
 
@@ -67,6 +68,19 @@ def _metrics(tests: Sequence[Evaluation], score: Score, arm: Arm) -> dict[str, M
     }
 
 
+def _measurements(tests: Sequence[Evaluation]) -> dict[str, Measurement]:
+    """The first repeat's, as its sentences and figures are. Repeats share their data, so they narrow no interval."""
+    first = tests[0].measurements
+    bounds = {f"{name}_{end}" for name in first for end in ("low", "high")}
+    measured = {}
+    for name, value in first.items():
+        if name not in bounds:
+            values = [test.measurements[name] for test in tests if name in test.measurements]
+            spread = max(values) - min(values)
+            measured[name] = Measurement(value, first.get(f"{name}_low"), first.get(f"{name}_high"), spread)
+    return measured
+
+
 def shared_notes(results: Sequence[RunResults]) -> list[str]:
     """Those that every one of these runs has."""
     notes = results[0].test.notes if results else ()
@@ -80,8 +94,8 @@ def notes_on(judged: JudgedArm, place: Place, score: Score) -> Iterator[str]:
         return
     runs = list(zip(arm.repeats, judged.results, strict=True))
     of_the_arm = shared_notes(judged.results)
-    for repeat, result in runs:
-        yield from (f"{repeat.name}: {note}" for note in result.test.notes if note not in of_the_arm)
+    for note in dict.fromkeys(note for test in judged.tests for note in test.notes if note not in of_the_arm):
+        yield f"{', '.join(repeat.name for repeat, result in runs if note in result.test.notes)}: {note}"
     given = dict.fromkeys(name for rows in judged.rows for name in metrics_of(rows, score))
     if patchy := [name for name in given if name not in judged.summary.metrics]:
         yield f"{place} shows no {' or '.join(patchy)}, which only some of its repeats have."

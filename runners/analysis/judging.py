@@ -23,14 +23,13 @@ def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]
     ]
     together = sum(_obstacle(*pair, criterion) is None for of_condition in pairs for pair in of_condition)
     further = further_comparisons(question, judged, score)
-    of_tests = placed_notes(
-        {
-            Place(condition.label, name): shared_notes(arm.results)
-            for condition, arms in zip(question.conditions, judged, strict=True)
-            for name, arm in arms.items()
-            if not arm.arm.missing
-        }
-    )
+    whole = {
+        Place(condition.label, name): arm
+        for condition, arms in zip(question.conditions, judged, strict=True)
+        for name, arm in arms.items()
+        if not arm.arm.missing
+    }
+    of_tests = placed_notes({place: shared_notes(arm.results) for place, arm in whole.items()})
     conditions = []
     of_arms = []
     for condition, arms, of_condition, more in zip(question.conditions, judged, pairs, further, strict=True):
@@ -38,10 +37,12 @@ def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]
         conditions.append(ConditionAnswer(condition.values, [arm.summary for arm in arms.values()], comparisons, more))
         for name, arm in arms.items():
             of_arms += notes_on(arm, Place(condition.label, name), score)
-    of_comparisons = _notes_on_comparisons(conditions)
+    findings = placed_notes({place: arm.tests[0].findings for place, arm in whole.items()})
+    answer = Answer(question, conditions, [], findings)
+    of_comparisons = [] if answer.only_measures else _notes_on_comparisons(conditions)
     of_criterion = _notes_on_criterion(conditions, criterion.metric)
     notes = [*question.notes, *of_tests, *of_comparisons, *of_criterion, *of_arms]
-    return Answer(question, conditions, list(dict.fromkeys(notes)))
+    return replace(answer, notes=list(dict.fromkeys(notes)))
 
 
 def _obstacle(judged: JudgedArm, baseline: JudgedArm, criterion: Criterion) -> str | None:

@@ -70,6 +70,8 @@ class Question:
     criteria: list[Criterion] = field(default_factory=list)  # of all its kind's metrics, in their order
     judged: list[str] = field(default_factory=list)  # the metrics that get further verdicts
     no_skill_name: str = NO_SKILL_NAME
+    measurement_labels: dict[str, str] = field(default_factory=dict)
+    measurement_legend: str = ""
 
     @classmethod
     def of(
@@ -93,6 +95,8 @@ class Question:
             criteria=[criterion if metric == criterion.metric else kind.criterion(metric) for metric in kind.metrics],
             judged=[metric for metric, one in kind.metrics.items() if one.judged],
             no_skill_name=kind.no_skill_name,
+            measurement_labels=dict(kind.measurements),
+            measurement_legend=kind.measurement_legend,
         )
 
     @property

@@ -13,7 +13,7 @@ from .skill import skill_of
 
 
 def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
-    """The test's metrics bear their own names."""
+    """The test's metrics and measurements bear their own names."""
     score: Score = pkgutil.resolve_name(arguments.score)
     metrics: dict[str, float] = {}
     validation_skill = None
@@ -27,6 +27,9 @@ def score_run(arguments: ScoreRun[Path], out: Path, context: Context) -> None:
         if undefined := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise ArithmeticError(f"{' and '.join(undefined)} on the test data is not a finite number")
         metrics |= defined("no_skill", test.baseline)
+        if shared := [name for name in test.measurements if name in metrics]:
+            raise ValueError(f"a measurement may not have the name of a metric: {', '.join(shared)}")
+        metrics |= test.measurements
     if arguments.validation:
         validation = Evaluation.load(arguments.validation, with_tables=False)
         metrics |= defined("validation", validation.rows) | dict(validation.counts)

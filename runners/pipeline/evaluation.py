@@ -1,6 +1,7 @@
 """What a validation or test stage leaves for the pipeline: rows to score, and tables to show."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,8 +41,11 @@ class Evaluation:
     baseline: Rows  # the same, for a model that ignores its input
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     counts: Mapping[str, int] = field(default_factory=dict)  # a validation's counted costs, such as parameters
-    notes: Sequence[str] = ()  # a test's findings in words, shown with the answer
+    notes: Sequence[str] = ()  # a test's remarks and warnings, shown with the answer
     has_skill: bool | None = None  # where there is no truth to show it
+    # What a test measured, with an interval as NAME_low and NAME_high. One that is not finite is left out.
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    findings: Sequence[str] = ()  # the sentences with which the answer opens
 
     def save(self, folder: Path) -> None:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
@@ -51,7 +55,13 @@ class Evaluation:
                 raise ValueError(f"the `{SAMPLE}` column of an evaluation's {name} must hold integers")
             pd.DataFrame(dict(rows)).to_parquet(folder / f"{name}.parquet", index=False)
         save_tables(folder, self.tables)
-        more = {"counts": dict(self.counts), "notes": list(self.notes), "has_skill": self.has_skill}
+        more = {
+            "counts": dict(self.counts),
+            "notes": list(self.notes),
+            "has_skill": self.has_skill,
+            "measurements": {name: float(value) for name, value in self.measurements.items() if math.isfinite(value)},
+            "findings": list(self.findings),
+        }
         (folder / "more.json").write_text(json.dumps(more))
 
     @classmethod

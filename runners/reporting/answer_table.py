@@ -1,12 +1,12 @@
 """The answer as a table of text, for the terminal and the report alike."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from ...specs.runs import DEFAULT_ARM
 from ..analysis.answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary
+from .measured import decimals, measurement_label, measurement_names, measurements_legend, with_interval
 
 MAX_METRICS = 3  # beside the verdicts. More would push those off a screen
 
@@ -19,7 +19,9 @@ class AnswerTable:
 
 
 def answer_table(answer: Answer) -> AnswerTable:
-    scored = [arm for condition in answer.conditions for arm in condition.arms if arm.metrics]
+    if answer.only_measures:
+        return AnswerTable([], [], "")
+    scored = [arm for arm in answer.arms if arm.metrics]
     if not scored:
         is_whole = not any(arm.missing for condition in answer.question.conditions for arm in condition.arms)
         return AnswerTable([], [], "There is no truth to score against." if is_whole else "No arm could be scored.")
@@ -41,6 +43,18 @@ def other_metrics_table(answer: Answer) -> AnswerTable:
         return [_described(arm, metrics) for arm in condition.arms if arm.metrics.keys() & metrics]
 
     return of_conditions(answer, ["arm", *metrics], rows, [])
+
+
+def measurements_table(answer: Answer) -> AnswerTable:
+    """What each arm measured. It has no rows if none measured anything."""
+    names = measurement_names(answer)
+
+    def rows(condition: ConditionAnswer) -> list[list[str]]:
+        arms = [arm for arm in condition.arms if arm.measurements]
+        return [[arm.name, *(with_interval(arm.measurements.get(name)) for name in names)] for arm in arms]
+
+    header = ["arm", *(measurement_label(answer, name) for name in names)]
+    return of_conditions(answer, header, rows, measurements_legend(answer))
 
 
 def of_conditions(
@@ -110,19 +124,14 @@ def _legend(answer: Answer, scored: list[ArmSummary]) -> list[str]:
     return lines
 
 
-def _decimals(half_width: float) -> int:
-    """Enough to show two digits of the error."""
-    return min(12, max(0, 1 - math.floor(math.log10(half_width)))) if half_width > 0 else 4
-
-
 def with_error(metric: MetricSummary | None) -> str:
     if metric is None or metric.value is None:
         return ""
     if metric.low is None or metric.high is None:
         return f"{metric.value:.4g}"
     half_width = (metric.high - metric.low) / 2
-    decimals = _decimals(half_width)
-    return f"{metric.value:.{decimals}f} ± {half_width:.{decimals}f}"
+    digits = decimals(half_width)
+    return f"{metric.value:.{digits}f} ± {half_width:.{digits}f}"
 
 
 def difference_text(comparison: Comparison) -> str:
@@ -131,5 +140,5 @@ def difference_text(comparison: Comparison) -> str:
         return ""
     if low is None or high is None or low == high:
         return f"{difference:+.3g}"
-    decimals = _decimals((high - low) / 2)
-    return f"{difference:+.{decimals}f} [{low:+.{decimals}f}, {high:+.{decimals}f}]"
+    digits = decimals((high - low) / 2)
+    return f"{difference:+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}]"

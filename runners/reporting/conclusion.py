@@ -4,13 +4,34 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from ...specs.runs import condition_label
-from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
+from ..analysis.answer import Advice, Answer, ArmSummary, Comparison, ConditionAnswer, Limit, Verdict
+from ..analysis.places import Place, placed_notes
 from ..listing import some_of
 from .answer_table import shown_arm, with_error
+from .measured import measurement_label, with_interval
 
 
 def conclusion(answer: Answer) -> list[str]:
+    """What the tests found, and then what their scores show."""
+    return [*findings(answer), *judgements(answer)]
+
+
+def findings(answer: Answer) -> list[str]:
+    """The tests' own sentences. Where they give none, their measurements."""
+    if answer.findings:
+        return answer.findings
+    sentences = {
+        Place(condition.label, arm.name): _measured(answer, arm)
+        for condition in answer.conditions
+        for arm in condition.arms
+    }
+    return placed_notes(sentences)
+
+
+def judgements(answer: Answer) -> list[str]:
     """A sentence or more for each pair of arms, or for the lone arm's scores. None where there is no truth."""
+    if answer.only_measures:
+        return []
     if not answer.comparisons:
         return [*_scores(answer), *_against_no_skill(answer)]
     by_pair = defaultdict(list)
@@ -29,6 +50,11 @@ def arm_descriptions(answer: Answer) -> list[str]:
 def advice_lines(answer: Answer) -> list[str]:
     """For each inconclusive verdict, what limits it and what would settle it."""
     return [_advice(answer, comparison, comparison.advice) for comparison in answer.comparisons if comparison.advice]
+
+
+def _measured(answer: Answer, arm: ArmSummary) -> list[str]:
+    clauses = [f"{measurement_label(answer, name)} = {with_interval(one)}" for name, one in arm.measurements.items()]
+    return [f"{'; '.join(clauses)}."] if clauses else []
 
 
 def _scores(answer: Answer) -> Iterator[str]:

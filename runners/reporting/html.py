@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..analysis.answer import Answer
 from ..pipeline.tables import load_tables
-from .answer_table import answer_table, other_metrics_table
+from .answer_table import answer_table, measurements_table, other_metrics_table
 from .arguments import Section
 from .charts import DPI, arm_names, png, style
 from .conclusion import advice_lines, conclusion
@@ -70,7 +70,8 @@ def page(answer: Answer, parts: PageParts) -> str:
         forests = [_Picture(png(forest), FOREST_CAPTION, [forest.axes[0].get_xlabel()])] if forest else []
     overview = _pictures(parts.overview) if parts.overview else []
     pictures = {section.title: _pictures(section.figures) for section in parts.sections}
-    verdicts = {comparison.verdict or "none" for comparison in [*answer.comparisons, *answer.further]}
+    judged = [] if answer.only_measures else [*answer.comparisons, *answer.further]
+    verdicts = {comparison.verdict or "none" for comparison in judged}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
         answer=answer,
@@ -78,6 +79,7 @@ def page(answer: Answer, parts: PageParts) -> str:
         names=arm_names([arm.name for arm in question.conditions[0].arms]),
         conclusion=conclusion(answer),
         advice=advice_lines(answer),
+        measured=measurements_table(answer),
         table=answer_table(answer),
         other_metrics=other_metrics_table(answer),
         further=further_table(answer),

@@ -7,9 +7,10 @@ import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
 from ..analysis.answer import Answer, ArmSummary, Comparison, MetricSummary
-from .answer_table import AnswerTable, answer_table, metric_names, other_metrics_table
+from .answer_table import AnswerTable, answer_table, measurements_table, metric_names, other_metrics_table
 from .conclusion import conclusion
 from .further_table import further_table
+from .measured import measurement_names
 
 # LaTeX makes \@nodocument harmless once a document has begun, so the file knows whether it stands alone.
 OPENING = r"""\makeatletter
@@ -21,10 +22,10 @@ FIT_TO_PAGE = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\line
 
 def answer_tex(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
-    caption = [*conclusion(answer), *table.legend.splitlines()]
-    if not table.groups:
-        caption += answer.notes
-    return _document("answer", [table, other_metrics_table(answer)], caption, answer_id)
+    measured = measurements_table(answer)
+    notes = [] if table.groups else answer.notes
+    caption = [*conclusion(answer), *measured.legend.splitlines(), *notes, *table.legend.splitlines()]
+    return _document("answer", [measured, table, other_metrics_table(answer)], caption, answer_id)
 
 
 def further_tex(answer: Answer, answer_id: str) -> str:
@@ -54,8 +55,9 @@ def answer_frame(answer: Answer) -> pd.DataFrame:
     names = metric_names(answer)
     for condition in answer.conditions:
         for arm in condition.arms:
-            described = {"condition": condition.label, "arm": arm.name, "repeats": arm.repeats} | _metrics(arm, names)
-            judged = [_judgement(comparison) for comparison in condition.comparisons_of(arm.name)]
+            described = {"condition": condition.label, "arm": arm.name, "repeats": arm.repeats}
+            described |= _measurements(arm, measurement_names(answer)) | _metrics(arm, names)
+            judged = [] if answer.only_measures else list(map(_judgement, condition.comparisons_of(arm.name)))
             rows += [described | judgement for judgement in judged or [{}]]
     return pd.DataFrame(rows)
 
@@ -67,6 +69,14 @@ def further_frame(answer: Answer) -> pd.DataFrame:
         for condition in answer.conditions
         for one in condition.further
     )
+
+
+def _measurements(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:
+    columns = {}
+    for name in names:
+        if measured := arm.measurements.get(name):
+            columns |= {name: measured.value, f"{name}_low": measured.low, f"{name}_high": measured.high}
+    return columns
 
 
 def _metrics(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:

@@ -4,7 +4,7 @@ import html
 import re
 
 from ..analysis.answer import Answer
-from .answer_table import AnswerTable, answer_table, other_metrics_table
+from .answer_table import AnswerTable, answer_table, measurements_table, other_metrics_table
 from .conclusion import advice_lines, arm_descriptions, conclusion
 from .further_table import further_summary
 
@@ -18,7 +18,12 @@ def answer_markdown(answer: Answer, answer_id: str) -> str:
     paragraphs.append(
         f"`dmreg show {answer_id[:8]}` prints this answer. Its report is `report.html`, among its artifacts."
     )
-    for table in (answer_table(answer), other_metrics_table(answer), further_summary(answer)):
+    for table in (
+        measurements_table(answer),
+        answer_table(answer),
+        other_metrics_table(answer),
+        further_summary(answer),
+    ):
         paragraphs += _table(table)
     paragraphs += [as_text(line) for line in [*advice_lines(answer), *answer.notes]]
     return "\n\n".join(paragraphs)

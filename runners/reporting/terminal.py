@@ -36,8 +36,8 @@ def print_table(header: Sequence[str], groups: Iterable[Iterable[Sequence[str]]]
 
 
 def print_answer(answer: "Answer", stderr: bool = False) -> None:
-    from .answer_table import answer_table, other_metrics_table
-    from .conclusion import advice_lines, arm_descriptions, conclusion
+    from .answer_table import answer_table, measurements_table, other_metrics_table
+    from .conclusion import advice_lines, arm_descriptions, findings, judgements
     from .further_table import further_summary
 
     def show(table: "AnswerTable") -> None:
@@ -46,17 +46,26 @@ def print_answer(answer: "Answer", stderr: bool = False) -> None:
             typer.echo(err=stderr)
 
     def say(*lines: str) -> None:
-        if lines:
-            typer.echo(printable("\n".join(lines)) + "\n", err=stderr)
+        if any(lines):
+            typer.echo(printable("\n".join(filter(None, lines))) + "\n", err=stderr)
 
+    say(*findings(answer))
+    measured = measurements_table(answer)
+    # A lone arm's sentences hold its numbers.
+    if len(answer.arms) > 1:
+        show(measured)
+    say(measured.legend)
     show(main := answer_table(answer))
     show(other_metrics_table(answer))
-    say(main.legend, *answer.notes)
+    if main.groups:
+        say(main.legend, *answer.notes)
+    else:
+        say(*answer.notes, main.legend)
     if answer.further:
         show(further := further_summary(answer))
         say(further.legend)
     say(*arm_descriptions(answer))
-    say(*conclusion(answer), *advice_lines(answer))
+    say(*judgements(answer), *advice_lines(answer))
 
 
 def print_report(answer: "Answer", answer_id: str, page: Path, stderr: bool = False) -> None:

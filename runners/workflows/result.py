@@ -101,6 +101,12 @@ class Result:
                 if not comparison.missing  # the runs and the notes name what failed
             ],
             "further_comparisons": [comparison.as_json() for comparison in self.answer.further],
+            "measurements": [
+                {"arm": arm.name, "condition": condition.values, "name": name} | vars(measured)
+                for condition in self.answer.conditions
+                for arm in condition.arms
+                for name, measured in arm.measurements.items()
+            ],
             "answer_id": self.answer_id,
             "conclusion": conclusion(self.answer),
             "report": self.report,

@@ -13,7 +13,9 @@ MAX_FILES = 10
 
 
 def metrics_summary(run: RunRecord) -> str:
-    return ", ".join(f"{name} {run.metrics[name]:.4g}" for name in kind_of(run).metrics if name in run.metrics)
+    kind = kind_of(run)
+    names = [*kind.metrics, *kind.measurements]
+    return ", ".join(f"{name} {run.metrics[name]:.4g}" for name in names if name in run.metrics)
 
 
 def model_card(reader: RunReader, run: RunRecord, forced: str) -> str:

@@ -54,7 +54,7 @@ def keep_page(files: AnswerFiles, page: Path) -> None:
 
 def _labels(answer: Answer, answer_id: str, runs: list[AnswerRun]) -> AnswerLabels:
     by_run = [
-        _verdict_text(condition, arm.name)
+        "" if answer.only_measures else _verdict_text(condition, arm.name)
         for condition in answer.conditions
         for arm in condition.arms
         for _ in range(arm.repeats)

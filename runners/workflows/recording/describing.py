@@ -53,7 +53,7 @@ def labels_of(plan: Plan, run: PlannedRun, source: CarriedSource) -> RunLabels:
         family=plan.family(run),
         test_data=plan.test_data(run) if plan.tested else "",
         is_stochastic=run.stages.stochastic,
-        main_metrics=[prefix + name for name in plan.kind.metrics],
+        main_metrics=[*(prefix + name for name in plan.kind.metrics), *plan.kind.measurements],
         judging=judging_of(plan),
         dmreg_version=package_versions()[PROJECT],
         source_sha256=source.sha256,
