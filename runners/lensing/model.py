@@ -120,7 +120,9 @@ class Model:
         priors = self.priors if fold is None else self.fold_priors[fold]
         core_variance = float(self.method.core_variance) if isinstance(self.method, Murray) else 1.0
         tables = quantile_tables(priors, sky)
-        return Target(sky.galaxies, tables, self.scales, self._likelihood_form, self.is_physical, core_variance)
+        return Target(
+            sky.galaxies, sky.efficiency, tables, self.scales, self._likelihood_form, self.is_physical, core_variance
+        )
 
     def sample(
         self, targets: Sequence[Target], skies: Sequence[Sky], effort: float = 1, checkpoint: Path | None = None

@@ -122,11 +122,19 @@ def reduced(gamma1: Any, gamma2: Any, kappa: Any) -> tuple[Any, Any]:
 
 @compiled
 def log_likelihood(
-    galaxies: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, form: int, noise: float, core_variance: float
+    galaxies: np.ndarray,
+    efficiency: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    c: np.ndarray,
+    form: int,
+    noise: float,
+    core_variance: float,
 ) -> float:
     """Of the shapes, to a constant, given three halos' shears `a`, `b` and `c`, each (3, N) as `halo_shear` fills it.
 
     ln L = −Σ w |e − g|² / 2σ² − 2N ln σ, with σ the `noise` of one component. `form` says what g is.
+    The form REDUCED, that of real catalogues, scales each galaxy's γ and κ by its `efficiency`.
     """
     f4 = np.float32
     zero, one = f4(0), f4(1)
@@ -147,7 +155,9 @@ def log_likelihood(
                 in_cores += inside
         elif form == REDUCED:
             for i in rows:
-                g1, g2 = reduced(a[0, i] + b[0, i] + c[0, i], a[1, i] + b[1, i] + c[1, i], a[2, i] + b[2, i] + c[2, i])
+                gamma1 = efficiency[i] * (a[0, i] + b[0, i] + c[0, i])
+                gamma2 = efficiency[i] * (a[1, i] + b[1, i] + c[1, i])
+                g1, g2 = reduced(gamma1, gamma2, efficiency[i] * (a[2, i] + b[2, i] + c[2, i]))
                 block += ((galaxies[2, i] - g1) ** 2 + (galaxies[3, i] - g2) ** 2) * galaxies[4, i]
         else:
             # e_s = (e − g) / (1 − g* e), whose Jacobian is ((1 − |g|²) / |1 − g* e|²)².

@@ -1,7 +1,7 @@
 """One field of galaxies, on a plane. Lengths are in the competition's px everywhere: 4,200 to 3 arcminutes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,13 +21,21 @@ class Sky:
     galaxies: np.ndarray  # (5, N) float32: x, y, e1, e2, and a weight whose mean is 1
     halos: int | None = None  # where their number is known
     centre: tuple[float, float] | None = None  # RA and Dec in degrees of x = y = 0, for a real catalogue
+    # (N,) float32: each galaxy's β = D_ls / D_s over that of the model's source redshift, and 0 in the foreground.
+    efficiency: np.ndarray = field(kw_only=True)
 
     @classmethod
     def of(cls, name: str, columns: np.ndarray, halos: int | None, centre: tuple[float, float] | None = None) -> "Sky":
-        """From x, y, e1, e2 and perhaps weight. The rows are sorted, so that no result depends on their order."""
-        weight = columns[4] / columns[4].mean() if len(columns) > 4 else np.ones(columns.shape[1])
-        galaxies = np.vstack([columns[:4], weight]).astype(np.float32)
-        return cls(name, np.ascontiguousarray(galaxies[:, np.lexsort(galaxies[::-1])]), halos, centre)
+        """From x, y, e1, e2, and perhaps weight and then efficiency.
+
+        The galaxies are sorted, so that no result depends on their order.
+        """
+        ones = np.ones(columns.shape[1])
+        weight = columns[4] / columns[4].mean() if len(columns) > 4 else ones
+        efficiency = columns[5] if len(columns) > 5 else ones
+        rows = np.vstack([columns[:4], weight, efficiency]).astype(np.float32)
+        rows = np.ascontiguousarray(rows[:, np.lexsort(rows[::-1])])
+        return cls(name, rows[:5], halos, centre, efficiency=rows[5])
 
     @property
     def bounds(self) -> np.ndarray:
@@ -66,23 +74,36 @@ def _angles(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
-def project(name: str, catalogue: dict[str, np.ndarray], convention: str, halos: int | None) -> Sky:
-    """A catalogue on the tangent plane at its middle, with +x west and +y north."""
-    ra, dec, g1, g2, weight = (catalogue[key][catalogue["weight"] > 0] for key in ("ra", "dec", "g1", "g2", "weight"))
+def project(
+    name: str,
+    catalogue: dict[str, np.ndarray],
+    convention: str,
+    halos: int | None,
+    origin: tuple[float, float] | None = None,
+) -> Sky:
+    """A catalogue on a tangent plane, with +x west and +y north. It may have the column `efficiency`.
+
+    The plane touches the sky at `origin`, RA and Dec in degrees, which is by default the catalogue's middle.
+    """
+    is_used = catalogue["weight"] > 0
+    ra, dec, g1, g2, weight = (catalogue[key][is_used] for key in ("ra", "dec", "g1", "g2", "weight"))
+    efficiency = catalogue["efficiency"][is_used] if "efficiency" in catalogue else np.ones(len(ra))
     west, _, outward = _frame(ra, dec)
     middle_ra, middle_dec = (round(float(angle), 6) for angle in _angles(outward.mean(axis=1)))
-    axes = _frame(middle_ra, middle_dec)
+    centre = origin or (middle_ra, middle_dec)
+    axes = _frame(*centre)
     x, y, depth = axes @ outward
     if depth.min() < np.cos(np.radians(MAX_RADIUS)):
-        raise InputError(f"{name} has galaxies over {MAX_RADIUS:g}° from its middle. Cut out one field, in degrees.")
+        point = "centre" if origin else "middle"
+        raise InputError(f"{name} has galaxies over {MAX_RADIUS:g}° from its {point}. Cut out one field, in degrees.")
     if min(np.ptp(x), np.ptp(y)) * RADIAN < ARCSEC or not np.hypot(g1, g2).any():
         raise InputError(f"{name} has no area or no shear. Check its columns.")
     # Each shear is measured from its own galaxy's west, which near a pole is far from the plane's.
     turn = np.arctan2(axes[1] @ west, axes[0] @ west)
     signs = CONVENTIONS[convention]
     shear = (signs[0] * g1 + 1j * signs[1] * g2) * np.exp(2j * turn)
-    columns = np.stack([x / depth * RADIAN, y / depth * RADIAN, shear.real, shear.imag, weight])
-    return Sky.of(name, columns, halos, (middle_ra, middle_dec))
+    columns = np.stack([x / depth * RADIAN, y / depth * RADIAN, shear.real, shear.imag, weight, efficiency])
+    return Sky.of(name, columns, halos, centre)
 
 
 def celestial(centre: tuple[float, float], x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ SCAN = 48  # cells along a side of the map that guides the smaller halos' jumps
 
 class Target(NamedTuple):
     galaxies: np.ndarray
+    efficiency: np.ndarray
     quantiles: np.ndarray  # (ROWS, HALO_VALUES, steps + 1)
     scales: np.ndarray  # from lens_scales
     form: int
@@ -68,7 +69,8 @@ def attempt(target: Target, point: np.ndarray, values: np.ndarray, shears: np.nd
         elif changed:
             shears[halo, side].fill(0)
     a, b, c = shears[0, sides[1, 0]], shears[1, sides[1, 1]], shears[2, sides[1, 2]]
-    return log_likelihood(target.galaxies, a, b, c, target.form, values[1, SKY, NOISE], target.core_variance)
+    noise = values[1, SKY, NOISE]
+    return log_likelihood(target.galaxies, target.efficiency, a, b, c, target.form, noise, target.core_variance)
 
 
 @compiled

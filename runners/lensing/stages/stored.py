@@ -43,6 +43,7 @@ class Remarks:
 
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:
     np.save(folder / "galaxies.npy", np.hstack([sky.galaxies for sky in skies]))
+    np.save(folder / "efficiency.npy", np.concatenate([sky.efficiency for sky in skies]))
     listed = [
         {"name": sky.name, "galaxies": sky.galaxies.shape[1], "halos": sky.halos, "centre": sky.centre} for sky in skies
     ]
@@ -53,9 +54,10 @@ def load_skies(folder: Path) -> list[Sky]:
     listed = json.loads((folder / "skies.json").read_bytes())
     ends = np.cumsum([sky["galaxies"] for sky in listed])
     parts = np.split(np.load(folder / "galaxies.npy"), ends[:-1], axis=1)
+    efficiencies = np.split(np.load(folder / "efficiency.npy"), ends[:-1])
     return [
-        Sky(sky["name"], np.ascontiguousarray(galaxies), sky["halos"], sky["centre"])
-        for sky, galaxies in zip(listed, parts, strict=True)
+        Sky(sky["name"], np.ascontiguousarray(galaxies), sky["halos"], sky["centre"], efficiency=efficiency)
+        for sky, galaxies, efficiency in zip(listed, parts, efficiencies, strict=True)
     ]
 
 

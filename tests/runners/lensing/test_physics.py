@@ -33,6 +33,7 @@ from dmreg.store.formats.dark_worlds import Truth
 DESIGN_GEOMETRY = Geometry(0.6, 1, 0.3)
 CLUSTER_GEOMETRY = Geometry(0.3, 1, 0.3)
 SCALES = shear.lens_scales(DESIGN_GEOMETRY)
+ONE = np.ones(1, np.float32)
 CORED = {"main_mass": {"fixed": 60}, "main_core": {"fixed": 240}, "sub_mass": {"fixed": 20}, "sub_core": {"fixed": 70}}
 
 
@@ -88,7 +89,9 @@ def test_the_likelihood_of_an_ellipticity_is_normalised():
     steps = np.linspace(-1, 1, 151)
     halo, none = np.float32([[0.3], [-0.2], [0.25]]), np.zeros((3, 1), np.float32)
     densities = [
-        np.exp(shear.log_likelihood(np.float32([[0], [0], [a], [b], [1]]), halo, none, none, shear.LENSED, 0.2, 1.0))
+        np.exp(
+            shear.log_likelihood(np.float32([[0], [0], [a], [b], [1]]), ONE, halo, none, none, shear.LENSED, 0.2, 1.0)
+        )
         for a in steps
         for b in steps
         if a * a + b * b < 1
@@ -181,7 +184,7 @@ def test_marginal_likelihood_recovers_the_priors_that_made_the_skies():
     np.testing.assert_array_equal(refitted.target(changed[0]).quantiles, fitted.target(skies[0]).quantiles)
 
 
-def cluster(ra, dec, seed=0, noise=0.25, count=2500, mass=8e14):
+def cluster(ra, dec, seed=0, noise=0.25, count=2500, mass=8e14, efficiency=1):
     """Made on the sphere with astropy and colossus alone: +x is west."""
     rng, centre = np.random.default_rng(seed), SkyCoord(ra, dec, unit="deg")
     middle = centre.directional_offset_by(1 * u.rad, 1.5 * u.arcmin)
@@ -190,8 +193,8 @@ def cluster(ra, dec, seed=0, noise=0.25, count=2500, mass=8e14):
     )
     distance, critical = colossus_lens()
     profile, radii = NFWProfile(M=mass, c=4, z=0.3, mdef="200c"), galaxies.separation(centre).rad * distance
-    g = profile.deltaSigma(radii) / (critical - profile.surfaceDensity(radii))
-    g = np.where(abs(g) > 1, 1 / g, g) * -np.exp(2j * (galaxies.position_angle(centre).rad + np.pi / 2))
+    g = efficiency * profile.deltaSigma(radii) / (critical - efficiency * profile.surfaceDensity(radii))
+    g = g / np.maximum(g**2, 1) * -np.exp(2j * (galaxies.position_angle(centre).rad + np.pi / 2))
     weight = rng.uniform(0.5, 2, count)
     g = g + noise / np.sqrt(weight) * (rng.normal(size=(count, 2)) @ [1, 1j])
     return {"ra": galaxies.ra.deg, "dec": galaxies.dec.deg, "g1": g.real, "g2": g.imag, "weight": weight}
@@ -206,6 +209,15 @@ def test_a_cluster_is_found_anywhere_on_the_sphere(ra, dec):
     peak = kaiser_squires(sky).sort_values("kappa_e").iloc[-1]
     assert np.hypot(peak["x"] - halo["x"], peak["y"] - halo["y"]) < 15
     assert kaiser_squires(sky)["kappa_b"].abs().max() < 0.2 * peak["kappa_e"]
+
+
+def test_each_galaxy_is_lensed_by_its_own_efficiency_about_the_given_origin():
+    efficiency = np.random.default_rng(1).uniform(-0.3, 1.2, 2500).clip(0)
+    catalogue = cluster(150, 2, noise=0.01, efficiency=efficiency) | {"efficiency": efficiency}
+    sky = project("cluster", catalogue, "west_north", 1, origin=(150, 2))
+    fixed = model(real=True, steps=900, priors={"main_x": {"fixed": 0}, "main_y": {"fixed": 0}})
+    halo = fixed.locate([sky])[0].samples[:, 0].mean(axis=0)
+    assert (halo[shear.MASS], halo[shear.CONCENTRATION]) == pytest.approx((8e14, 4), rel=0.04)
 
 
 @pytest.mark.long
