@@ -34,7 +34,8 @@ def _facts(table: Table, settings: Settings) -> Facts:
             raise InputError(f"{table.path} is a Dark Worlds sky, which takes only --table and --units.")
         facts["format"] = ("Dark Worlds sky", "")
         return facts | _ranges(dict(zip(("x", "y", "e1", "e2"), galaxies_of(table, settings.units), strict=True)))
-    catalogue = catalogue_of(table, settings, needs_shear=False)
+    names_redshifts = "z" in (settings.columns or ()) and "z" not in settings.ignore
+    catalogue = catalogue_of(table, settings, needs_shear=False, needs_redshifts=names_redshifts)
     facts["n_galaxies"] = (len(catalogue.galaxies["ra"]), "")
     facts["n_rows"] = (catalogue.rows, "")
     if table.label:
@@ -46,7 +47,11 @@ def _facts(table: Table, settings: Settings) -> Facts:
     else:
         facts["shapes"] = (catalogue.shapes, "")
         facts["calibration"] = (catalogue.calibration, "(shape over shear)")
-    return facts | _ranges(catalogue.galaxies)
+    galaxies = catalogue.galaxies
+    facts |= _ranges({name: values for name, values in galaxies.items() if name != "calibration"})
+    if "z" in galaxies:
+        facts["mean_z"] = (float(np.average(galaxies["z"], weights=galaxies["weight"])), "(weighted)")
+    return facts
 
 
 def _is_square_sky(table: Table) -> bool:

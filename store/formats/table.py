@@ -1,14 +1,17 @@
 """Tables as people and pipelines save them: text, FITS, HDF5, VOTable or Parquet, each perhaps gzipped."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from ...specs.errors import InputError
 from .tables.columns import Question, Table
-from .tables.containers import HDF5, PARQUET, is_simulation, open_bytes, tables_in
+from .tables.containers import is_simulation, tables_in
+from .tables.pieces import Source, sources_in
+from .tables.signatures import HDF5, PARQUET, is_named, open_bytes
 
 
 def is_table(path: Path) -> bool:
@@ -37,7 +40,23 @@ def read_table(path: Path, *needed: str) -> Table:
 
 def choose_table(path: Path, label: str | None, fits: Callable[[Table], bool]) -> Table:
     """The table that a spec's `table` names, or else the only one that `fits`."""
-    tables = read_tables(path)
+    return _chosen(path, read_tables(path), label, fits)
+
+
+def choose_source(path: Path, label: str | None, fits: Callable[[Table], bool]) -> Source:
+    """As `choose_table`, for a table that will be read in pieces."""
+    with _reading(path):
+        sources = sources_in(path)
+    chosen = _chosen(path, _some(path, [source.outline for source in sources]), label, fits)
+    return next(source for source in sources if source.outline is chosen)
+
+
+def read_pieces(source: Source, columns: Collection[int]) -> Iterator[Table]:
+    with _reading(source.outline.path):
+        yield from source.pieces(columns)
+
+
+def _chosen(path: Path, tables: list[Table], label: str | None, fits: Callable[[Table], bool]) -> Table:
     if label is not None:
         named = [table for table in tables if _is_named(table, label)]
         if not named and not tables[0].label:
@@ -59,8 +78,14 @@ def has_table(path: Path, label: str | int | None) -> bool:
 
 
 def read_tables(path: Path) -> list[Table]:
+    with _reading(path):
+        return _some(path, tables_in(path))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        tables = tables_in(path)
+        yield
     except UnicodeDecodeError:
         raise InputError(
             f"{path} is not a table in UTF-8 text, FITS, HDF5, VOTable or Parquet. Save it as one of those."
@@ -69,6 +94,9 @@ def read_tables(path: Path) -> list[Table]:
         raise
     except Exception as error:  # a damaged file can raise nearly anything
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _some(path: Path, tables: list[Table]) -> list[Table]:
     if not tables:
         raise InputError(f"{path} holds no table.")
     return tables
@@ -92,10 +120,7 @@ def read_numbers(
 
 
 def _is_named(table: Table, label: str) -> bool:
-    """By its name in any case, or by its number in a FITS file."""
-    if table.number is not None and label == str(table.number):
-        return True
-    return bool(table.label) and label.strip("/").casefold() == table.label.strip("/").casefold()
+    return is_named(label, table.label, table.number)
 
 
 def _with_rows(table: Table) -> Table:

@@ -136,7 +136,7 @@ def about_angles(table: Table, roles: Mapping[str, int], ra: np.ndarray, dec: np
 
 
 def _plane(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """(galaxies, 2) in degrees, good enough to measure small separations."""
+    """(galaxies, 2) in degrees, good enough to count close pairs."""
     east = (ra - ra[0] + 180) % 360 - 180
     return np.stack([east * np.cos(np.radians(np.median(dec))), dec], axis=1)
 
@@ -194,12 +194,25 @@ def about_unused(table: Table, roles: Mapping[str, int], unused: Sequence[int], 
         yield f"To leave such columns unused, add `ignore: [{', '.join(map(quoted, [*settings.ignore, *asked]))}]`."
 
 
+def may_matter(name: str) -> bool:
+    """Whether an unused column of this name can raise a question."""
+    return _is_response(name) or any(kind.search(_words(name)) for kind in (FLAG, WEIGHT, OFFSET, BIAS))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", re.sub(r"\[.*\]|\(.*\)", "", name)).strip().lower()
+
+
+def _is_response(name: str) -> bool:
+    return bool(RESPONSE.search(_words(name))) or name.partition("[")[0] == "R"
+
+
 def _advice(table: Table, roles: Mapping[str, int], column: int, settings: Settings) -> str | None:
     name = table.name(column)
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", re.sub(r"\[.*\]|\(.*\)", "", name))
-    words = spaced.strip().lower()
+    words = _words(name)
     if FLAG.search(words):
-        counts = pd.Series(table.texts(column)).value_counts()
+        distinct, places = table.distinct(column)
+        counts = pd.Series(np.bincount(places)).groupby(np.array(distinct.texts(column)), sort=False).sum()
         if len(counts) == 1:
             return None
         return f"a flag. Keep the good rows, as with {_where(settings, f'{name} == {_good_flag(words, counts)}')}"
@@ -207,7 +220,7 @@ def _advice(table: Table, roles: Mapping[str, int], column: int, settings: Setti
         if np.ptp(table.values(column).astype(float)) == 0:
             return None
         return f"a weight. Use it with {_columns(settings, table, roles, 'weight', name)}"
-    if RESPONSE.search(words) or name.partition("[")[0] == "R":
+    if _is_response(name):
         if settings.response is not None:
             return None
         if "rms" in plain_name(name):
@@ -228,4 +241,4 @@ def _good_flag(words: str, counts: pd.Series) -> str:
     marks_good = re.search(r"\b(good|valid|ok|use|keep|selected)\b", words)
     usual = ("1", "1.0", "True") if marks_good else ("0", "0.0", "False")
     # Some masks are 1 where a row is good, and a survey keeps more than a few of its rows.
-    return next((value for value in usual if counts.get(value, 0) > 0.2 * counts.sum()), str(counts.index[0]))
+    return next((value for value in usual if counts.get(value, 0) > 0.2 * counts.sum()), str(counts.idxmax()))

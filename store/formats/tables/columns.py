@@ -1,20 +1,25 @@
 """A table in memory, whatever file it came from."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow
+import pyarrow.compute
 
 from ....specs.errors import InputError
 from .units import bare, factor, unit_in_name
 
 NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
-SEXAGESIMAL = re.compile(r"""([-+−]?)(\d{1,3})([:hd° ]) ?([0-5]?\d)[:m′' ] ?([0-5]?\d(?:[.,]\d*)?|60(?:\.0*)?)[s″"]?""")
+SEXAGESIMAL = re.compile(
+    r"(?P<sign>[-+−]?)(?P<whole>\d{1,3})(?P<mark>[:hd° ]) ?(?P<minutes>[0-5]?\d)[:m′' ] ?"
+    r"""(?P<seconds>[0-5]?\d(?:[.,]\d*)?|60(?:\.0*)?)[s″"]?"""
+)
 MAX_COMPONENTS = 4  # a longer vector, such as a redshift distribution, stays one column
 
 
@@ -26,6 +31,11 @@ def plain_name(name: object) -> str:
     """A header without its case, punctuation or unit: `RA [deg]` is `ra`. A vector's component keeps its index."""
     stem, index = re.fullmatch(r"(.*?)(\[\d+\])?", str(name), re.DOTALL).groups("")  # pyright: ignore[reportOptionalMemberAccess]
     return re.sub(r"\[.*\]|\(.*\)|[\W_]", "", stem.casefold()) + index
+
+
+def left_out(rows: int) -> np.ndarray:
+    """The cells of a column that was not read. They take no memory, and the other columns keep their numbers."""
+    return np.empty((rows, 0))
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,25 @@ class Table:
         return replace(self, units={**self.units, **given})
 
     def rows(self, kept: np.ndarray) -> "Table":
-        return replace(self, columns=[cells[kept] for cells in self.columns], places=self.places[kept])
+        places = self.places[kept]
+        columns = [left_out(len(places)) if cells.shape[1:] == (0,) else cells[kept] for cells in self.columns]
+        return replace(self, columns=columns, places=places)
+
+    def only(self, columns: Collection[int]) -> "Table":
+        """With the other columns left out."""
+        nothing = left_out(len(self.places))
+        return replace(self, columns=[cells if n in columns else nothing for n, cells in enumerate(self.columns)])
+
+    def distinct(self, column: int) -> tuple["Table", np.ndarray]:
+        """A row for each value of a column, and which of those rows each of this table's is like."""
+        cells = self.columns[column]
+        places = np.arange(len(cells))
+        if cells.ndim == 1:
+            with suppress(TypeError):  # vectors of several lengths cannot be compared
+                places = pd.factorize(cells.astype(cells.dtype.newbyteorder("="), copy=False), use_na_sentinel=False)[0]
+        examples = np.empty(places.max(initial=-1) + 1, int)
+        examples[places] = np.arange(len(cells))
+        return self.only([column]).rows(examples), places
 
     def texts(self, column: int) -> list[str]:
         return [str(cell).strip() for cell in self.columns[column]]
@@ -104,9 +132,13 @@ class Table:
 
     def numbers(self, column: int, unit: str | None = "") -> np.ndarray:
         """Finite numbers in `unit`, which by default is that of a pure number. None leaves them as they are stored."""
-        values = self.values(column).astype(float)
+        values = self.values(column).astype(float) if unit is None else self.converted(column, unit)
         self.refuse(~np.isfinite(values), f"{self.name(column)} is not a finite number")
-        return values if unit is None else values * self._factor(column, self.unit(column) or unit, unit)
+        return values
+
+    def converted(self, column: int, unit: str) -> np.ndarray:
+        """In `unit`, which is also taken as the column's if it states none. NaN where a cell is no number."""
+        return self.values(column).astype(float) * self._factor(column, self.unit(column) or unit, unit)
 
     def is_sexagesimal(self, column: int) -> bool:
         return any(SEXAGESIMAL.fullmatch(str(cell).strip()) for cell in self.columns[column][:20])
@@ -115,13 +147,26 @@ class Table:
         """An angle, as numbers or as text such as 9:59:59.1, whose first field is by default in `sexagesimal_unit`."""
         if not self.is_sexagesimal(column):
             return self.numbers(column, "deg")
-        parts = pd.Series(self.texts(column)).str.extract(f"^{SEXAGESIMAL.pattern}$")
-        self.refuse(parts[1].isna().to_numpy(), f"{self.name(column)} is not an angle like the others")
-        whole, minutes, seconds = (parts[part].str.replace(",", ".").to_numpy(float) for part in (1, 3, 4))
-        sign = np.where(parts[0].isin(["-", "−"]), -1, 1)
-        marked = {"h": "hourangle", "d": "deg", "°": "deg"}.get(parts[2].iloc[0])
+        angles = self.with_degrees(column, sexagesimal_unit).columns[column]
+        self.refuse(np.isnan(angles), f"{self.name(column)} is not an angle like the others")
+        return angles
+
+    def with_degrees(self, column: int, sexagesimal_unit: str) -> "Table":
+        """With a column of text such as 9:59:59.1 turned into degrees, or into NaN where a cell is not like that."""
+        compute: Any = pyarrow.compute
+        found = compute.extract_regex(pyarrow.array(self.texts(column), pyarrow.string()), f"^{SEXAGESIMAL.pattern}$")
+        signs, whole, marks, minutes, seconds = found.flatten()
+        whole, minutes, seconds = (
+            compute.replace_substring(part, ",", ".").cast(pyarrow.float64()).to_numpy(zero_copy_only=False)
+            for part in (whole, minutes, seconds)
+        )
+        is_negative = compute.is_in(signs, pyarrow.array(["-", "−"])).to_numpy(zero_copy_only=False)
+        mark = "".join(marks.drop_null()[:1].to_pylist())
+        marked = {"h": "hourangle", "d": "deg", "°": "deg"}.get(mark)
         scale = self._factor(column, marked or self.unit(column) or sexagesimal_unit, "deg")
-        return sign * (whole + minutes / 60 + seconds / 3600) * scale
+        columns = list(self.columns)
+        columns[column] = np.where(is_negative, -1, 1) * (whole + minutes / 60 + seconds / 3600) * scale
+        return replace(self, columns=columns, units={**self.units, column: "deg"})
 
     def position(self, ra_column: int, dec_column: int) -> tuple[np.ndarray, np.ndarray]:
         """Right ascension and declination in degrees."""

@@ -30,6 +30,13 @@ def column_of(table: Table, condition: Condition) -> int:
 
 def _meets(table: Table, condition: Condition) -> np.ndarray:
     column = column_of(table, condition)
+    if table.columns[column].dtype.kind not in "OU":
+        return _compared(table, column, condition)
+    distinct, places = table.distinct(column)  # text is slow to compare, and labels repeat
+    return _compared(distinct, column, condition)[places]
+
+
+def _compared(table: Table, column: int, condition: Condition) -> np.ndarray:
     compare, value = COMPARISONS[condition.comparison], condition.value
     values = table.values(column)
     if np.isnan(values).all():

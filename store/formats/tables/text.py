@@ -7,7 +7,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ SAMPLE_LINES = 200
 NO_DATA = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|#*[,;\t])|[-=|:+][-=|:+ ]+$|```)")
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
     if '"' in line:
         line = " ".join(line.split()) if separator == " " else line
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -34,21 +35,57 @@ def _count_numbers(cells: Sequence[str]) -> int:
     return sum(bool(NUMBER.fullmatch(cell) or SEXAGESIMAL.fullmatch(cell)) for cell in cells)
 
 
-def _separator(lines: Sequence[str]) -> str:
+def filled_lines(text: str, first_number: int = 1) -> dict[int, str]:
+    """By their numbers."""
+    lines = enumerate(text.split("\n"), first_number)
+    return {number: line for number, line in lines if line.strip(' \t,;|"\xa0\x1a')}
+
+
+def body_of(lines: Mapping[int, str]) -> dict[int, str]:
+    return {number: line for number, line in lines.items() if line[0].isdigit() or not NO_DATA.match(line)}
+
+
+def separator_of(body: Mapping[int, str]) -> str:
     """The one that leaves the largest share of cells as numbers, in rows of more than one cell."""
+    lines = list(islice(body.values(), SAMPLE_LINES))
 
     def share(separator: str) -> float:
-        rows = [[cell for cell in _split(line, separator) if cell] for line in lines]
+        rows = [[cell for cell in split(line, separator) if cell] for line in lines]
         return sum(_count_numbers(row) / len(row) for row in rows if len(row) > 1)
 
-    return max(SEPARATORS, key=share)
+    best = max(SEPARATORS, key=share)
+    return "\t" if best == " " and _has_spaces_in_cells(lines) else best
+
+
+def _has_spaces_in_cells(lines: Sequence[str]) -> bool:
+    """Whether tabs part the cells, and spaces only the words of `Abell 209` or the fields of `13 15 05.2`."""
+    rows = [split(line, "\t") for line in lines if "\t" in line]
+    if 2 * len(rows) <= len(lines) or len(set(map(len, rows))) > 1:
+        return False
+    return 2 * sum(any(map(_holds_several_cells, row)) for row in rows) < len(rows) - 1
+
+
+def _holds_several_cells(cell: str) -> bool:
+    if " " not in cell or SEXAGESIMAL.fullmatch(cell):
+        return False
+    numbers = [word for word in cell.split() if NUMBER.fullmatch(word)]
+    return len(numbers) > 1 or any("." in number for number in numbers)
+
+
+def with_rows(table: Table, rows: Mapping[int, list[str]], width: int) -> Table:
+    """With these lines' cells in place of its own."""
+    table = replace(table, places=np.array(list(rows)))
+    cells = list(rows.values())
+    if set(map(len, cells)) != {width}:
+        table.refuse(np.array([len(row) < width or any(row[width:]) for row in cells]), f"there are not {width} cells")
+    return replace(table, columns=[np.array([row[column] for row in cells], dtype=object) for column in range(width)])
 
 
 def read_text(path: Path, text: str) -> Table:
-    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\xa0\x1a')}
-    body = {number: line for number, line in lines.items() if line[0].isdigit() or not NO_DATA.match(line)}
-    separator = _separator(list(body.values())[:SAMPLE_LINES])
-    rows = {number: _split(line, separator) for number, line in body.items()}
+    lines = filled_lines(text)
+    body = body_of(lines)
+    separator = separator_of(body)
+    rows = {number: split(line, separator) for number, line in body.items()}
     lengths = Counter(len(row) for row in list(rows.values())[-SAMPLE_LINES:] if _count_numbers(row) > 0)
     width = max(lengths, key=lambda length: (lengths[length], length), default=0)
 
@@ -57,10 +94,12 @@ def read_text(path: Path, text: str) -> Table:
         return found == len(row) or (len(row) == width and found > 0 and 2 * found >= sum(map(bool, row)) > 1)
 
     first = next((number for number, row in rows.items() if is_data(row)), None)
+    if first is None:  # most columns are words, as in a list of clusters with notes
+        first = next((number for number, row in rows.items() if len(row) == width and _count_numbers(row) > 2), None)
     if first is None:
         return Table(path, [], [], np.arange(0))
     # The header is the last line above the data that names every column. It may be written as a comment.
-    above = [(n, _split(lines[n].lstrip("# "), separator)) for n in takewhile(lambda number: number < first, lines)]
+    above = [(n, split(lines[n].lstrip("# "), separator)) for n in takewhile(lambda number: number < first, lines)]
     unit_line, units = _row_of_units(above, width)
     headers = [(n in body, n, row) for n, row in above if n != unit_line and _is_header(row, width)]
     _, header_line, names = max(headers, default=(False, first - 1, []))
@@ -68,12 +107,7 @@ def read_text(path: Path, text: str) -> Table:
     rows = {number: row for number, row in rows.items() if number > header_line and number not in skipped}
     # Beside decimal points, a comma in a number would group its thousands.
     has_points = any("." in cell and NUMBER.fullmatch(cell) for row in rows.values() for cell in row)
-    table = Table(path, names, [], np.array(list(rows)), "line", decimal_comma=not has_points, units=units)
-    cells = list(rows.values())
-    if set(map(len, cells)) != {width}:
-        table.refuse(np.array([len(row) < width or any(row[width:]) for row in cells]), f"there are not {width} cells")
-    table.columns.extend(np.array([row[column] for row in cells], dtype=object) for column in range(width))
-    return table
+    return with_rows(Table(path, names, [], np.arange(0), "line", not has_points, units), rows, width)
 
 
 def _is_rule(row: list[str]) -> bool:

@@ -224,7 +224,7 @@ def test_a_question_names_the_cause_and_its_first_line_settles_it(change, cause)
         read()
     line = re.search(r"`(\w+: .*?)`", str(asked.value))[1]
     found = pd.DataFrame(read(**YAML(typ="safe").load(line)).galaxies)
-    pd.testing.assert_frame_equal(found.drop(columns="weight"), mock(), atol=1e-6)
+    pd.testing.assert_frame_equal(found[["ra", "dec", "g1", "g2"]], mock(), atol=1e-6)
 
 
 @pytest.mark.parametrize("digits", [1, 2, 3])
