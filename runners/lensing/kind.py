@@ -242,7 +242,8 @@ KIND = Kind(
     predict_params={"halos": int, "lens_redshift": float, "source_redshift": float, "convention": str}
     | dict.fromkeys(("table", "columns", "units", "shapes", "response", "where", "ignore"), str),
     read_input=f"{__package__}.predict:read_input",
-    figures=f"{__package__}.figures:figures",
+    figures=f"{__package__}.figures.arms:figures",
+    pages=f"{__package__}.figures.pages:pages",
     terms=TERMS,
     cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),
 )

@@ -25,3 +25,4 @@ class DrawFigures(Arguments, Generic[Input]):
     title: str
     tests: dict[str, list[Input]]  # of each arm's repeats
     contrasts: Input | None = None
+    pages: str | None = None  # the kind's function

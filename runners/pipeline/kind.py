@@ -80,6 +80,7 @@ class Kind:
     # The label, with its unit, of each measurement that lists of runs show. A test may give others too.
     measurements: Mapping[str, str] = field(default_factory=dict)
     measurement_legend: str = ""  # what their values and intervals are, such as "Medians, with 68% intervals."
+    pages: str | None = None  # ({arm: [evaluation of each repeat]}) -> Pages or None; drawn for the answer alone
 
     @property
     def metric_labels(self) -> dict[str, str]:

@@ -79,5 +79,5 @@ class Plan:
 
 
 def figures_stage(drawing: DrawFigures[Stage]) -> Stage:
-    calls = (drawing.figures,) if drawing.figures else ()
+    calls = tuple(filter(None, [drawing.figures, drawing.pages]))
     return Stage.of(f"figures {drawing.title}".strip(), drawing, Cost(0.6), calls=calls)

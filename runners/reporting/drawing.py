@@ -15,6 +15,7 @@ from ..pipeline.context import Context
 from ..pipeline.evaluation import Evaluation, load_arms
 from ..pipeline.tables import load_tables
 from .charts import Chart, plain, png, shown_arms, style
+from .pages.stored import save_pages
 
 if TYPE_CHECKING:
     from ..pipeline.arguments import DrawFigures
@@ -36,7 +37,9 @@ def draw(arguments: "DrawFigures[Path]", out: Path, context: Context) -> None:
     title = arguments.title
     if list(arguments.tests) == [DEFAULT_ARM]:
         title = title.removeprefix(f"{DEFAULT_ARM}, ")
-    draw_arms(arguments.figures, load_arms(arguments.tests), _contrasts(arguments), out, title)
+    arms = load_arms(arguments.tests)
+    draw_arms(arguments.figures, arms, _contrasts(arguments), out, title)
+    draw_pages(arguments.pages, arms, out)
 
 
 def draw_overview(arguments: "DrawOverview[Path]", out: Path, context: Context) -> None:
@@ -54,6 +57,13 @@ def draw_arms(
 ) -> None:
     """Saves what a kind's `figures` draws into `out`, as PNG files with their captions."""
     _save(lambda: pkgutil.resolve_name(function)(shown_arms(arms), contrasts) if function else {}, out, title)
+
+
+def draw_pages(function: str | None, arms: Mapping[str, list[Evaluation]], out: Path) -> None:
+    """Saves what a kind's `pages` gives into `out`, if it gives any."""
+    if function and (pages := pkgutil.resolve_name(function)(shown_arms(arms))):
+        with style():
+            save_pages(pages, out)
 
 
 def drawn_in(folder: Path) -> list[Drawn]:

@@ -20,6 +20,8 @@ from .conclusion import advice_lines, conclusion
 from .drawing import drawn_in
 from .forest import forest_plot
 from .further_table import further_table
+from .pages.contents import Listing
+from .pages.stored import pages_in, picture_path
 from .study_figures import study_caption
 from .terms import VERDICTS, Glossary
 
@@ -63,6 +65,15 @@ class _Picture:
         return round(int.from_bytes(self.content[PNG_WIDTH]) / DPI * POINTS_PER_INCH)
 
 
+@dataclass(frozen=True)
+class _Pages:
+    """Those of one condition."""
+
+    condition: str
+    listing: Listing
+    pictures: list[list[_Picture]]  # of each entry
+
+
 def page(answer: Answer, parts: PageParts) -> str:
     question = answer.question
     with style():
@@ -87,6 +98,7 @@ def page(answer: Answer, parts: PageParts) -> str:
         forests=forests,
         overview=overview,
         pictures=pictures,
+        listings=list(filter(None, map(_pages, parts.sections))),
         study=[_Picture(path.read_bytes(), study_caption(path.stem)) for path in parts.study if path.suffix == ".png"],
         trials=[pd.read_csv(path) for path in parts.study if path.suffix == ".csv"],
         sections=parts.sections,
@@ -102,6 +114,20 @@ def page(answer: Answer, parts: PageParts) -> str:
 
 def _pictures(folder: Path) -> list[_Picture]:
     return [_Picture((folder / f"{one.name}.png").read_bytes(), one.caption, one.labels) for one in drawn_in(folder)]
+
+
+def _pages(section: Section[Path]) -> _Pages | None:
+    drawn = pages_in(section.figures)
+    if drawn is None:
+        return None
+    pictures = [
+        [
+            _Picture(picture_path(section.figures, entry, panel).read_bytes(), caption)
+            for panel, caption in enumerate(drawn.captions)
+        ]
+        for entry in range(len(drawn.listing.entries))
+    ]
+    return _Pages(section.title, drawn.listing, pictures)
 
 
 def _no_skill(answer: Answer) -> dict[str, str]:

@@ -34,19 +34,30 @@ def further_tex(answer: Answer, answer_id: str) -> str:
 
 
 def _document(name: str, tables: list[AnswerTable], caption: list[str], answer_id: str) -> str:
-    use = (
-        rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."
-    )
-    lines = [f"% dmreg answer {answer_id}", use, OPENING, r"\begin{table*}", r"\centering"]
-    lines.append(rf"\caption[]{{{_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
+    lines = [r"\begin{table*}", r"\centering"]
+    lines.append(rf"\caption[]{{{tex_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
     for number, table in enumerate(table for table in tables if table.groups):
         if number:
             lines.append(r"\par")
-        lines += [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
-        for rows in [[table.header], *table.groups]:
-            lines += [*map(_row, rows), r"\hline"]
-        lines += [r"\end{tabular}}", FIT_TO_PAGE]
-    return "\n".join([*lines, r"\end{table*}", r"\dmregend", ""])
+        groups = [[list(map(tex_text, row)) for row in rows] for rows in [[table.header], *table.groups]]
+        lines += fitted_tabular("l" * len(table.header), groups)
+    return document(name, f"dmreg answer {answer_id}", [*lines, r"\end{table*}"])
+
+
+def document(name: str, source: str, lines: list[str]) -> str:
+    """The text of NAME.tex."""
+    use = (
+        rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."
+    )
+    return "\n".join([f"% {source}", use, OPENING, *lines, r"\dmregend", ""])
+
+
+def fitted_tabular(alignment: str, groups: list[list[list[str]]]) -> list[str]:
+    """The lines of a table, with a rule under each group of rows. The cells are LaTeX already."""
+    lines = [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
+    for rows in groups:
+        lines += [*map(_row, rows), r"\hline"]
+    return [*lines, r"\end{tabular}}", FIT_TO_PAGE]
 
 
 def answer_frame(answer: Answer) -> pd.DataFrame:
@@ -96,9 +107,9 @@ def _judgement(comparison: Comparison) -> dict[str, Any]:
 
 def _row(cells: list[str]) -> str:
     # The braces keep a cell that starts with [ or * from being read as part of the line's end.
-    return " & ".join(f"{{{_text(cell)}}}" for cell in cells) + r" \\"
+    return " & ".join(f"{{{cell}}}" for cell in cells) + r" \\"
 
 
-def _text(text: str) -> str:
+def tex_text(text: str) -> str:
     with_minus_signs = re.sub(r"(?<![\w.])-(?=\d)", "−", " ".join(text.split()))
     return unicode_to_latex(with_minus_signs, unknown_char_policy="replace", unknown_char_warning=False)

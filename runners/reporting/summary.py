@@ -40,7 +40,7 @@ def plan_summary(plan: Plan, failed: Collection[PlannedRun] = ()) -> Summary:
             contrasts = _contrasts(plan, condition, tests)
             # An arm that is left out keeps its place, and so the others keep their colours.
             every_arm = {arm.name: tests.get(arm.name, []) for arm in arms}
-            drawings.append(DrawFigures(plan.kind.figures, condition.label, every_arm, contrasts))
+            drawings.append(DrawFigures(plan.kind.figures, condition.label, every_arm, contrasts, plan.kind.pages))
             sections.append(Section(condition.label, figures_stage(drawings[-1]), contrasts))
     answer = _answer(plan, conditions, sources)
     overview = None

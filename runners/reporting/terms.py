@@ -52,7 +52,7 @@ def _uses(text: str, term: str) -> bool:
 def _pattern(spelling: str) -> str:
     """A word may be plural or open a sentence. A symbol stands as it is, and Δ may stand before another."""
     if spelling == "Δ":
-        return spelling
+        return "Δ(?!Σ)"  # ΔΣ is a symbol of its own
     if len(spelling) > 2 and spelling.islower():
         return rf"(?<![^\WΔ])(?i:{re.escape(spelling)})s?(?!\w)"
     return rf"(?<![^\WΔ]){re.escape(spelling)}(?!\w)"

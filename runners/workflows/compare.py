@@ -16,7 +16,7 @@ from ..analysis.stages import contrast_tables
 from ..pipeline.evaluation import load_arms
 from ..pipeline.tables import save_tables
 from ..reporting.arguments import Section
-from ..reporting.drawing import draw_arms
+from ..reporting.drawing import draw_arms, draw_pages
 from ..reporting.html import PageParts, page
 from .history.answers import AnswersSideBySide, further_changes, open_answer, verdict_changes
 from .history.logged import judge_logged, kind_of
@@ -105,4 +105,5 @@ def _page(reader: RunReader, answer: Answer, runs: Sequence[RunRecord]) -> str:
     save_tables(section.contrasts, contrasts)
     named = load_arms({run.title: [reader.files(run).results] for run in runs})
     draw_arms(kind.figures, named, contrasts, section.figures)
+    draw_pages(kind.pages, named, section.figures)
     return page(answer, PageParts([section]))

@@ -22,6 +22,7 @@ from ..pipeline.tables import load_tables, table_files, write_csv
 from ..reporting.charts import ArmName, Chart, shown_arms
 from ..reporting.forest import forest_plot
 from ..reporting.latex import answer_frame, answer_tex, further_frame, further_tex
+from ..reporting.pages.printing import listing_tex, write_pdf
 from .history.answers import LoggedAnswer, open_answer, record_of
 from .history.logged import kind_of
 
@@ -36,12 +37,23 @@ class _Folder:
     answer_id: str | None  # None for a run that no answer rests on
     runs: list[RunRecord]
 
+    @property
+    def source(self) -> str:
+        return f"dmreg answer {self.answer_id}" if self.answer_id else f"dmreg run {self.runs[0].id}"
+
     def figure(self, name: str, figure: Figure) -> None:
-        source = f"dmreg answer {self.answer_id}" if self.answer_id else f"dmreg run {self.runs[0].id}"
-        figure.savefig(self.path / f"{name}.pdf", metadata={"CreationDate": None, "Subject": source})
+        figure.savefig(self.path / f"{name}.pdf", metadata={"CreationDate": None, "Subject": self.source})
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         write_csv(table.assign(answer_id=self.answer_id), self.path / f"{name}.csv")
+
+    def pages(self, function: str | None, arms: Arms, suffix: str = "") -> None:
+        """A kind's table as CSV and LaTeX, and its pages as one PDF."""
+        if function and (pages := pkgutil.resolve_name(function)(arms)):
+            name = pages.name + suffix
+            self.table(name, pages.numbers)
+            (self.path / f"{name}.tex").write_text(listing_tex(pages.listing, name, self.source), encoding="utf-8")
+            write_pdf(pages, self.path / f"{name}.pdf", self.source)
 
     def list_sources(self) -> None:
         sources = {
@@ -106,8 +118,10 @@ def _write_run(reader: RunReader, run: RunRecord, folder: _Folder) -> None:
     """Each figure has the table that it shows under its own name. The tables keep just their own columns."""
     results = reader.files(run).results
     evaluation = Evaluation.load(results)
-    figures = kind_of(run).figures
-    charts = pkgutil.resolve_name(figures)(shown_arms({run.params["arm"]: [evaluation]}), {}) if figures else {}
+    kind = kind_of(run)
+    arms = shown_arms({run.params["arm"]: [evaluation]})
+    folder.pages(kind.pages, arms)
+    charts = pkgutil.resolve_name(kind.figures)(arms, {}) if kind.figures else {}
     for name, chart in charts.items():
         folder.figure(name, chart.figure)
     shown = {name: evaluation.tables[chart.table] for name, chart in charts.items() if chart.table}
@@ -156,6 +170,7 @@ def _write_arms(reader: RunReader, logged: LoggedAnswer, folder: _Folder) -> Non
         charts = pkgutil.resolve_name(kind.figures)(arms, tables) if kind.figures else {}
         suffix = f"_{file_name(condition.label)}" if condition.label else ""
         _write_charts(charts, _stacked(tested) | tables, suffix, folder)
+        folder.pages(kind.pages, arms, suffix)
     if kind.overview and len(by_condition) > 1:
         for name, chart in pkgutil.resolve_name(kind.overview)(by_condition, contrasts).items():
             folder.figure(f"{name}_across_conditions", chart.figure)

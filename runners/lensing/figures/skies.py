@@ -1,31 +1,18 @@
-"""The figures of one run, or of several arms. Each shows an arm's first repeat."""
+"""Where halos lie: the skies with their posteriors, the maps, and the distances from the truth."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from scipy.ndimage import gaussian_filter
 
-from ..pipeline.evaluation import Evaluation
-from ..reporting.charts import ArmName, Chart, add_legend, new_figure, plain
+from ...reporting.charts import ArmName, Chart, add_legend, new_figure, plain
+from .plotting import Arms
+from .regions import regions
 
 MAX_STICKS = 1500
-
-Arms = Mapping[ArmName, Mapping[str, pd.DataFrame]]
-
-
-def figures(arms: Mapping[ArmName, Sequence[Evaluation]], contrasts: Mapping[str, pd.DataFrame]) -> dict[str, Chart]:
-    tables = {arm: repeats[0].tables for arm, repeats in arms.items()}
-    arm, first = next(iter(tables.items()))
-    charts = {"posterior": _posterior(tables), "kaiser_squires": _maps(first, arm)}
-    if "profile" in first:
-        charts["profile"] = _profile(first["profile"], arm)
-    if "ra" in first["halos"] and "m200c" in first["halos"] and len(first["halos"]):
-        charts["mass"] = _mass(tables)
-    return charts | _errors(tables)
 
 
 def _label(axes: Axes, halos: pd.DataFrame) -> None:
@@ -33,20 +20,13 @@ def _label(axes: Axes, halos: pd.DataFrame) -> None:
     axes.set(xlabel=x, ylabel=y, aspect="equal")
 
 
-def _contours(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str) -> None:
-    """The smallest regions that hold 68% and 95% of the samples."""
-    ranges = [np.percentile(values, [1, 99]) for values in (x, y)]
-    if min(map(np.ptp, ranges)) == 0:
-        return
-    counts, *edges = np.histogram2d(x, y, 48, [ends + np.ptp(ends) * np.array([-0.3, 0.3]) for ends in ranges])
-    density = gaussian_filter(counts, 1.5)
-    ranked = np.sort(density.ravel())[::-1]
-    levels = ranked[np.searchsorted(ranked.cumsum(), np.array([0.95, 0.68]) * ranked.sum())]
-    centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
-    axes.contour(*centres, density.T, np.unique(levels), colors=colour, linewidths=[0.5, 1.2])
+def _contours(axes: Axes, samples: pd.DataFrame, colour: str) -> None:
+    for region in regions(samples[["x", "y"]].to_numpy(float)):
+        for outline in region.outlines:
+            axes.plot(*outline.T, color=colour, linewidth=region.line_width)
 
 
-def _posterior(arms: Arms) -> Chart:
+def posterior_chart(arms: Arms) -> Chart:
     first = next(iter(arms.values()))
     skies = first["galaxies"].groupby("sky", sort=False)
     is_real = "ra" in first["halos"]
@@ -72,7 +52,7 @@ def _posterior(arms: Arms) -> Chart:
             axes.plot(found["x"], found["y"], linestyle="", **arm.points)
             if "samples" in tables and (len(arms) <= 2 or number == 0):
                 for _, samples in tables["samples"][tables["samples"]["sky"] == sky].groupby("halo"):
-                    _contours(axes, samples["x"].to_numpy(), samples["y"].to_numpy(), arm.colour)
+                    _contours(axes, samples, arm.colour)
         if "x_true" in halos:
             axes.plot(halos["x_true"], halos["y_true"], "k+", markersize=10, label="truth")
         _label(axes, halos)
@@ -90,7 +70,7 @@ def _posterior(arms: Arms) -> Chart:
     return Chart(figure, caption, "samples" if "samples" in first else "halos")
 
 
-def _maps(tables: Mapping[str, pd.DataFrame], arm: ArmName) -> Chart:
+def maps_chart(tables: Mapping[str, pd.DataFrame], arm: ArmName) -> Chart:
     figure = new_figure(3.3)
     maps = tables["maps"]
     panels = figure.subplots(1, 2, sharey=True)
@@ -115,36 +95,7 @@ def _maps(tables: Mapping[str, pd.DataFrame], arm: ArmName) -> Chart:
     )
 
 
-def _profile(table: pd.DataFrame, arm: ArmName) -> Chart:
-    figure = new_figure(3.8)
-    tangential, cross = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    for axes, column, label in ((tangential, "g_tangential", "tangential g"), (cross, "g_cross", "cross g")):
-        axes.axhline(0, color="0.6", linewidth=0.8)
-        axes.errorbar(table["radius_arcsec"], table[column], table["error"], fmt="o", color="black", label="measured")
-        axes.set(xscale="log", ylabel=label)
-    tangential.plot(table["radius_arcsec"], table["g_model"], **arm.line)
-    cross.set(xlabel="radius [arcsec]")
-    add_legend(figure)
-    return Chart(
-        figure,
-        "Reduced shear round the main halo, with the posterior's mean. The cross part should be zero.",
-        "profile",
-    )
-
-
-def _mass(arms: Arms) -> Chart:
-    figure = new_figure(3.8)
-    axes = figure.subplots()
-    for arm, tables in arms.items():
-        if "m200c" in tables["halos"]:
-            main = tables["samples"].query("halo == 1")
-            axes.plot(main["m200c"] / 1e14, main["concentration"], ".", alpha=0.5, **arm.line)
-    axes.set(xlabel=r"$M_{200c}$ [$10^{14} M_\odot/h$]", ylabel="concentration")
-    add_legend(figure)
-    return Chart(figure, "Posterior samples of the main halo's mass M200c and concentration.", "samples")
-
-
-def _errors(arms: Arms) -> dict[str, Chart]:
+def error_charts(arms: Arms) -> dict[str, Chart]:
     halos = {
         arm: tables["halos"].dropna(subset="distance") for arm, tables in arms.items() if "distance" in tables["halos"]
     }

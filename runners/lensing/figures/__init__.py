@@ -1,0 +1,1 @@
+"""The figures of `lensing`. Each shows an arm's first repeat."""
