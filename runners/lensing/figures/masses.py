@@ -70,8 +70,8 @@ def masses_chart(halos: ByArm, stacks: ByArm) -> Chart:
     for number, (arm, table) in enumerate(halos.items()):
         places = ranks[table["sky"]].to_numpy() + 0.7 * ((number + 0.5) / len(halos) - 0.5)
         for suffix, line_width in zip(("", "95"), LINE_WIDTHS, strict=True):
-            ends = (table[f"mass_{end}{suffix}"] / MASS_UNIT for end in ("low", "high"))
-            axes.hlines(places, *ends, color=arm.colour, linewidth=line_width * (1.2 if is_named else 0.7))
+            low, high = (table[f"mass_{end}{suffix}"] / MASS_UNIT for end in ("low", "high"))
+            axes.hlines(places, low, high, color=arm.colour, linewidth=line_width * (1.2 if is_named else 0.7))
         axes.plot(table["mass"] / MASS_UNIT, places, linestyle="", markersize=5 if is_named else 2.5, **arm.points)
     for arm, stack in stacks.items():
         low, high = stack[["mass_low", "mass_high"]].iloc[0] / MASS_UNIT
