@@ -1,7 +1,8 @@
 """An answer as a LaTeX table, and as a flat table of its numbers."""
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
@@ -20,6 +21,20 @@ OPENING = r"""\makeatletter
 FIT_TO_PAGE = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
 
 
+@dataclass(frozen=True)
+class Source:
+    """What an exported file can be traced to."""
+
+    id: str
+    what: Literal["answer", "run"] = "answer"
+
+    def __str__(self) -> str:
+        return f"dmreg {self.what} {self.id}"
+
+    def caption(self, text: str) -> str:
+        return rf"\caption[]{{{tex_text(text)} From dmreg {self.what} \texttt{{{self.id[:8]}}}.}}"
+
+
 def answer_tex(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
     measured = measurements_table(answer)
@@ -34,17 +49,17 @@ def further_tex(answer: Answer, answer_id: str) -> str:
 
 
 def _document(name: str, tables: list[AnswerTable], caption: list[str], answer_id: str) -> str:
-    lines = [r"\begin{table*}", r"\centering"]
-    lines.append(rf"\caption[]{{{tex_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
+    source = Source(answer_id)
+    lines = [r"\begin{table*}", r"\centering", source.caption(" ".join(caption))]
     for number, table in enumerate(table for table in tables if table.groups):
         if number:
             lines.append(r"\par")
         groups = [[list(map(tex_text, row)) for row in rows] for rows in [[table.header], *table.groups]]
         lines += fitted_tabular("l" * len(table.header), groups)
-    return document(name, f"dmreg answer {answer_id}", [*lines, r"\end{table*}"])
+    return document(name, source, [*lines, r"\end{table*}"])
 
 
-def document(name: str, source: str, lines: list[str]) -> str:
+def document(name: str, source: Source, lines: list[str]) -> str:
     """The text of NAME.tex."""
     use = (
         rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."

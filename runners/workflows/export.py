@@ -21,7 +21,7 @@ from ..pipeline.evaluation import Evaluation
 from ..pipeline.tables import load_tables, table_files, write_csv
 from ..reporting.charts import ArmName, Chart, shown_arms
 from ..reporting.forest import forest_plot
-from ..reporting.latex import answer_frame, answer_tex, further_frame, further_tex
+from ..reporting.latex import Source, answer_frame, answer_tex, further_frame, further_tex
 from ..reporting.pages.printing import listing_tex, write_pdf
 from .history.answers import LoggedAnswer, open_answer, record_of
 from .history.logged import kind_of
@@ -38,11 +38,11 @@ class _Folder:
     runs: list[RunRecord]
 
     @property
-    def source(self) -> str:
-        return f"dmreg answer {self.answer_id}" if self.answer_id else f"dmreg run {self.runs[0].id}"
+    def source(self) -> Source:
+        return Source(self.answer_id) if self.answer_id else Source(self.runs[0].id, "run")
 
     def figure(self, name: str, figure: Figure) -> None:
-        figure.savefig(self.path / f"{name}.pdf", metadata={"CreationDate": None, "Subject": self.source})
+        figure.savefig(self.path / f"{name}.pdf", metadata={"CreationDate": None, "Subject": str(self.source)})
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         write_csv(table.assign(answer_id=self.answer_id), self.path / f"{name}.csv")

@@ -7,7 +7,7 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure, SubFigure
 
 from ..charts import WIDTH
-from ..latex import document, fitted_tabular, tex_text
+from ..latex import Source, document, fitted_tabular, tex_text
 from .contents import PANEL_HEIGHT, Cell, Entry, Estimate, Listing, Pages
 
 ROWS_ON_A_PAGE = 30  # of LaTeX's. A longer table goes on in further floats
@@ -20,8 +20,7 @@ CAPTION_LETTERS = 66
 CELL_LETTERS = 22
 
 
-def listing_tex(listing: Listing, name: str, source: str) -> str:
-    """`source` says which answer or run it is from."""
+def listing_tex(listing: Listing, name: str, source: Source) -> str:
     columns = listing.table_columns
     labels = [tex_text(listing.subject), *(["arm"] if listing.has_arms else [])]
     header = [[*labels, *(column.tex for column in columns)]]
@@ -38,7 +37,7 @@ def listing_tex(listing: Listing, name: str, source: str) -> str:
         if start:
             lines.append(r"\addtocounter{table}{-1}\caption[]{Continued.}")
         else:
-            lines.append(rf"\caption[]{{{tex_text(f'{listing.title}. {listing.legend}')}}}")
+            lines.append(source.caption(f"{listing.title}. {listing.legend}"))
         lines += [*fitted_tabular(alignment, groups), r"\end{table*}"]
     return document(name, source, lines)
 
@@ -57,7 +56,7 @@ def _tex(cell: Cell) -> str:
     return tex_text(cell)
 
 
-def write_pdf(pages: Pages, path: Path, source: str) -> None:
+def write_pdf(pages: Pages, path: Path, source: Source) -> None:
     """A page for each entry: its name and numbers, and under them its panels side by side."""
     listing = pages.listing
     captions = [textwrap.fill(panel.caption, CAPTION_LETTERS) for panel in pages.panels]
@@ -72,7 +71,7 @@ def write_pdf(pages: Pages, path: Path, source: str) -> None:
     shows = [panel.start(figure.add_subfigure(grid[1, number])) for number, panel in enumerate(pages.panels)]
     for number, caption in enumerate(captions):
         figure.add_subfigure(grid[2, number]).text(0.06, 0.95, caption, va="top", size=8, parse_math=False)
-    with PdfPages(path, metadata={"CreationDate": None, "Subject": source}) as pdf:
+    with PdfPages(path, metadata={"CreationDate": None, "Subject": str(source)}) as pdf:
         for entry in listing.entries:
             _write_numbers(top, listing, entry, width, heights[0])
             for show in shows:

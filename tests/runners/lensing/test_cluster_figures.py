@@ -24,10 +24,12 @@ from dmreg.runners.reporting.arguments import Section
 from dmreg.runners.reporting.charts import shown_arms
 from dmreg.runners.reporting.drawing import draw_arms, draw_pages
 from dmreg.runners.reporting.html import PageParts, page
+from dmreg.runners.reporting.latex import Source
 from dmreg.runners.reporting.pages.printing import listing_tex, write_pdf
 from dmreg.runners.reporting.pages.stored import picture_path
 
 NAMES = ["A1703", "<b>x</b> & $y_{1$ 100% \\input{z}", "../=MACS J0416.1-2403", "all, stacked"]
+SOURCE = Source("0" * 32)
 
 
 def share_inside(region, points):
@@ -119,7 +121,7 @@ def test_the_table_gives_each_number_with_two_digits_of_its_error():
     cells = {one.label: str(cell) for one, cell in zip(listing.columns, listing.entries[1].rows[0].cells, strict=True)}
     assert (cells["Mvir"], cells["σ shape"], cells["prior's edge"]) == ("8.1 +1.4 −1.2", "1.0", "concentration")
     assert "σ centre" not in cells
-    assert "{A1703} & {$8.1^{+1.4}_{-1.2}$}" in listing_tex(listing, "t", "a run")
+    assert "{A1703} & {$8.1^{+1.4}_{-1.2}$}" in listing_tex(listing, "t", SOURCE)
     pd.testing.assert_frame_equal(found.numbers, halos.drop(columns="halo").rename(columns={"sky": "name"}))
 
 
@@ -130,7 +132,7 @@ def test_names_stay_text_in_latex_and_pdf_and_no_row_falls_off_a_page(tmp_path):
         return subprocess.run(["pdftotext", "-layout", name, "-"], capture_output=True, text=True, check=True).stdout
 
     many = pages(shown_arms({"default": [weighed([*NAMES, *(f"c{number}x" for number in range(70))])]}))
-    (tmp_path / "t.tex").write_text(listing_tex(many.listing, "t", "a run"), encoding="utf-8")
+    (tmp_path / "t.tex").write_text(listing_tex(many.listing, "t", SOURCE), encoding="utf-8")
     log = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], capture_output=True, text=True, check=True).stdout
     assert "too large" not in log
     table = text_of("t.pdf")
@@ -138,7 +140,7 @@ def test_names_stay_text_in_latex_and_pdf_and_no_row_falls_off_a_page(tmp_path):
     assert set(re.findall(r"Table (\d)", table)) == {"1"}
     assert "100% \\input{z}" in table
 
-    write_pdf(pages(shown_arms({"a": [weighed(NAMES)], "b": [weighed(NAMES, 1)]})), tmp_path / "p.pdf", "a run")
+    write_pdf(pages(shown_arms({"a": [weighed(NAMES)], "b": [weighed(NAMES, 1)]})), tmp_path / "p.pdf", SOURCE)
     assert [sheet.strip().splitlines()[0] for sheet in text_of("p.pdf").split("\f")[:-1]] == NAMES
 
 
