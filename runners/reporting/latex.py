@@ -1,7 +1,8 @@
 """An answer as a LaTeX table, and as a flat table of its numbers."""
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
@@ -20,6 +21,20 @@ OPENING = r"""\makeatletter
 FIT_TO_PAGE = r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
 
 
+@dataclass(frozen=True)
+class Source:
+    """What an exported file can be traced to."""
+
+    id: str
+    what: Literal["answer", "run"] = "answer"
+
+    def __str__(self) -> str:
+        return f"dmreg {self.what} {self.id}"
+
+    def caption(self, text: str) -> str:
+        return rf"\caption[]{{{tex_text(text)} From dmreg {self.what} \texttt{{{self.id[:8]}}}.}}"
+
+
 def answer_tex(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
     measured = measurements_table(answer)
@@ -34,19 +49,30 @@ def further_tex(answer: Answer, answer_id: str) -> str:
 
 
 def _document(name: str, tables: list[AnswerTable], caption: list[str], answer_id: str) -> str:
-    use = (
-        rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."
-    )
-    lines = [f"% dmreg answer {answer_id}", use, OPENING, r"\begin{table*}", r"\centering"]
-    lines.append(rf"\caption[]{{{_text(' '.join(caption))} From dmreg answer \texttt{{{answer_id[:8]}}}.}}")
+    source = Source(answer_id)
+    lines = [r"\begin{table*}", r"\centering", source.caption(" ".join(caption))]
     for number, table in enumerate(table for table in tables if table.groups):
         if number:
             lines.append(r"\par")
-        lines += [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline"]
-        for rows in [[table.header], *table.groups]:
-            lines += [*map(_row, rows), r"\hline"]
-        lines += [r"\end{tabular}}", FIT_TO_PAGE]
-    return "\n".join([*lines, r"\end{table*}", r"\dmregend", ""])
+        groups = [[list(map(tex_text, row)) for row in rows] for rows in [[table.header], *table.groups]]
+        lines += fitted_tabular("l" * len(table.header), groups)
+    return document(name, source, [*lines, r"\end{table*}"])
+
+
+def document(name: str, source: Source, lines: list[str]) -> str:
+    """The text of NAME.tex."""
+    use = (
+        rf"% It compiles alone, and \input{{{name}}} puts the table into a paper. With graphicx, a wide table shrinks."
+    )
+    return "\n".join([f"% {source}", use, OPENING, *lines, r"\dmregend", ""])
+
+
+def fitted_tabular(alignment: str, groups: list[list[list[str]]]) -> list[str]:
+    """The lines of a table, with a rule under each group of rows. The cells are LaTeX already."""
+    lines = [r"\small\smallskip\sbox0{%", rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
+    for rows in groups:
+        lines += [*map(_row, rows), r"\hline"]
+    return [*lines, r"\end{tabular}}", FIT_TO_PAGE]
 
 
 def answer_frame(answer: Answer) -> pd.DataFrame:
@@ -96,9 +122,9 @@ def _judgement(comparison: Comparison) -> dict[str, Any]:
 
 def _row(cells: list[str]) -> str:
     # The braces keep a cell that starts with [ or * from being read as part of the line's end.
-    return " & ".join(f"{{{_text(cell)}}}" for cell in cells) + r" \\"
+    return " & ".join(f"{{{cell}}}" for cell in cells) + r" \\"
 
 
-def _text(text: str) -> str:
+def tex_text(text: str) -> str:
     with_minus_signs = re.sub(r"(?<![\w.])-(?=\d)", "−", " ".join(text.split()))
     return unicode_to_latex(with_minus_signs, unknown_char_policy="replace", unknown_char_warning=False)
