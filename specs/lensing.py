@@ -164,10 +164,6 @@ class Catalogue(Section):
     def has_centres(self) -> bool:
         return self.centre is not None or self.clusters is not None
 
-    @property
-    def has_redshift_column(self) -> bool:
-        return "z" in (self.columns or ())
-
 
 SquareSkies = Annotated[Simulated | DarkWorlds, Field(discriminator="source"), unless_given(source="simulated")]
 
@@ -357,14 +353,31 @@ class LensingSpec(Spec):
         return isinstance(self.skies, Catalogue) and bool(self._source_fields)
 
     @property
+    def has_redshift_column(self) -> bool:
+        """A list names a file's unused columns too, so its z counts only where nothing else gives redshifts."""
+        skies = self.skies
+        if not isinstance(skies, Catalogue) or "z" not in (skies.columns or ()):
+            return False
+        if isinstance(skies.columns, dict):
+            return True
+        has_lens = self.lens.redshift is not None or skies.clusters is not None
+        has_sources = self.lens.source_redshift is not None or self.lens.source_distribution is not None
+        return has_lens and not has_sources and "z" not in skies.ignore
+
+    @property
     def _source_fields(self) -> list[str]:
         """Those that give the galaxies' redshifts."""
         given = {
             "lens.source_redshift": self.lens.source_redshift is not None,
             "lens.source_distribution": self.lens.source_distribution is not None,
-            "skies.columns": isinstance(self.skies, Catalogue) and self.skies.has_redshift_column,
+            "skies.columns": self.has_redshift_column,
         }
         return [name for name, is_given in given.items() if is_given]
+
+    @property
+    def seeks_halos(self) -> bool:
+        """Whether the method has halos to find, and not only given centres to weigh."""
+        return not (isinstance(self.skies, Catalogue) and self.skies.has_centres and self.skies.halos in (None, 1))
 
     @property
     def counts_known(self) -> bool:
@@ -455,7 +468,7 @@ class LensingSpec(Spec):
         else:
             names = tuple(vars(self.priors))
         unused = {f"priors.{name}": f"{self.method.type} does not use it." for name in names}
-        if isinstance(self.skies, Catalogue) and self.skies.has_centres and self.skies.halos in (None, 1):
+        if not self.seeks_halos:
             for name in ("sub_x", "sub_y", "sub_m200", "axis_ratio", "noise"):
                 unused[f"priors.{name}"] = "One halo at a given centre is weighed without it."
         return unused

@@ -6,7 +6,7 @@ from typing import ClassVar, Generic
 
 from ...specs.lensing import Method, Simulated
 from ..pipeline.stage import Arguments, Input
-from .assumptions import CatalogueOptions, Geometry, Priors
+from .assumptions import CatalogueOptions, Geometry, Priors, Radii, Weighing
 
 STAGES = "dmreg.runners.lensing.stages"
 
@@ -51,6 +51,35 @@ class ReadCatalogue(Arguments, Generic[Input]):
     name: str
     file: Input
     options: CatalogueOptions
+    needs_redshifts: bool  # from a column
+
+
+@dataclass(frozen=True)
+class OneCluster:
+    name: str
+    ra: float
+    dec: float
+    redshift: float
+
+
+@dataclass(frozen=True)
+class CutFields(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{STAGES}.cut:run"
+
+    files: Input | dict[str, Input]  # one for all clusters, or each one's by its name
+    clusters: Input | OneCluster
+    options: CatalogueOptions
+    needs_redshifts: bool
+    radii: Radii
+    omega_m: float
+
+
+@dataclass(frozen=True)
+class ComputePower(Arguments):
+    function: ClassVar[str] = f"{STAGES}.power:run"
+
+    omega_m: float
+    sigma_8: float
 
 
 @dataclass(frozen=True)
@@ -68,10 +97,21 @@ class RefuseFitOnTest(Arguments):
 
 
 @dataclass(frozen=True)
+class MassModel(Generic[Input]):
+    weighing: Weighing
+    source_redshift: float | None
+    source_distribution: Input | None
+    power: Input | None
+    is_sample: bool
+
+
+@dataclass(frozen=True)
 class RealCatalogue(Generic[Input]):
     options: CatalogueOptions
     sky: Input  # as it was read with them
     has_redshifts: bool
+    has_centres: bool  # so that `sky` holds the cuts round them
+    masses: MassModel[Input] | None  # for the method that gives masses
 
 
 @dataclass(frozen=True)
@@ -101,6 +141,14 @@ class LocateHalos(Arguments, Generic[Input]):
 
     fit: Input
     skies: Input
+
+
+@dataclass(frozen=True)
+class WeighClusters(Arguments, Generic[Input]):
+    function: ClassVar[str] = f"{STAGES}.weigh:run"
+
+    fit: Input
+    fields: Input
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ...specs.lensing import Distribution
+from ...specs.lensing import Boost, Distribution
 
 
 @dataclass(frozen=True)
@@ -39,3 +39,26 @@ class CatalogueOptions:
     ignore: list[str]
     convention: str
     halos: int | None
+
+
+@dataclass(frozen=True)
+class Radii:
+    """The galaxies between these distances from a halo weigh it."""
+
+    inner: float
+    outer: float
+    unit: str  # arcmin, or physical Mpc/h
+
+    def in_arcsec(self, mpc_per_arcsec: float) -> tuple[float, float]:
+        factor = 60 if self.unit == "arcmin" else 1 / mpc_per_arcsec
+        return self.inner * factor, self.outer * factor
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """How a catalogue's halos are weighed."""
+
+    radii: Radii
+    centre_sigma: float | None = None  # arcsec
+    mass_definition: str = "200c"
+    boost: Boost | None = None

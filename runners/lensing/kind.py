@@ -24,20 +24,20 @@ from .arguments import (
     EvaluateHalos,
     FitModel,
     LocateHalos,
-    ReadCatalogue,
     ReadDarkWorlds,
     ReadTruth,
-    RealCatalogue,
     RefuseFitOnTest,
     SimulateSkies,
     SkyFile,
     Training,
+    WeighClusters,
 )
-from .assumptions import CatalogueOptions, Geometry, Priors
+from .assumptions import Geometry, Priors
+from .kind_catalogue import Size, reading, real_catalogue, size_of, weighing_seconds
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".fits", ".ecsv", ".vot", ".hdf5", ".h5")
 STEP_SECONDS = {"salimans": 6e-7, "murray": 3e-6, "physical": 5e-6}  # of one chain, on a sky of 500 galaxies
-SKIES_IN_CATALOGUE = 25  # a real catalogue costs about as much as this many such skies
+GALAXIES_IN_SKY = 500
 
 
 class Stream(IntEnum):
@@ -54,6 +54,7 @@ class Source:
     truth: Stage | None
     count: int
     checks: tuple[Stage, ...] = ()
+    size: Size | None = None  # of a real catalogue
 
 
 def plan(spec: LensingSpec, seed: int) -> RunStages:
@@ -71,10 +72,13 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
             search_checks.append(_apart("fit.skies", training, scored))
 
     def evaluation(split: str, source: Source) -> Stage:
-        work = SKIES_IN_CATALOGUE if isinstance(spec.skies, Catalogue) else source.count
-        cost = _cost(spec, work, steps=source.count)
+        is_centred = isinstance(spec.skies, Catalogue) and spec.skies.has_centres
+        cost = _catalogue_cost(spec, source.size) if source.size else _cost(spec, source.count, steps=source.count)
         # Halos are found in a stage of their own, which the truth does not enter.
-        found = Stage.of(f"find halos for {split}, {name}", LocateHalos(fit, source.skies), cost)
+        if is_centred:
+            found = Stage.of(f"weigh clusters, {name}", WeighClusters(fit, source.skies), cost)
+        else:
+            found = Stage.of(f"find halos for {split}, {name}", LocateHalos(fit, source.skies), cost)
         return Stage.of(f"{split} {name}", EvaluateHalos(found, source.truth))
 
     # Simulated skies say nothing about a real cluster, whose priors and noise differ.
@@ -88,7 +92,7 @@ def plan(spec: LensingSpec, seed: int) -> RunStages:
         evaluation("test", scored),
         test_data=[scored.skies, scored.truth],
         validation_data=[held_out.skies, held_out.truth] if held_out else None,
-        stochastic=not isinstance(spec.method, Pires | GriddedSignal),
+        stochastic=spec.seeks_halos and not isinstance(spec.method, Pires | GriddedSignal),
         checks=tuple(checks),
         search_checks=tuple(search_checks),
     )
@@ -109,7 +113,7 @@ def _training_source(spec: LensingSpec, scored: Source) -> Source | None:
 def _fit(spec: LensingSpec, seed: int, name: str, scored: Source, source: Source | None) -> Stage:
     catalogue = None
     if isinstance(spec.skies, Catalogue):
-        catalogue = RealCatalogue(options_of(spec.skies), scored.skies, has_redshifts=spec.lens.redshift is not None)
+        catalogue = real_catalogue(spec, spec.skies, scored.skies)
     training = Training(spec.fit.priors, spec.fit.folds, source.skies, source.truth) if source else None
     arguments = FitModel(spec.method, geometry_of(spec), priors_of(spec), spec.decision, seed, catalogue, training)
     if source is None:
@@ -128,10 +132,6 @@ def priors_of(spec: LensingSpec) -> Priors:
     return Priors(distributions, used.get("nfw_share"))
 
 
-def options_of(skies: Catalogue) -> CatalogueOptions:
-    return CatalogueOptions(**skies.model_dump(exclude={"source", "path"}))
-
-
 def _apart(field: str, seen: Source, test: Source) -> Stage:
     cost = Cost(1, memory=1e5 * (seen.count + test.count))
     return Stage.of(f"check that {field} holds no test sky", CheckApart(field, seen.skies, test.skies), cost)
@@ -143,6 +143,17 @@ def _cost(spec: LensingSpec, skies: float, steps: int) -> Cost:
     return Cost(1 + 1.5 * skies * each, memory=3e8 + 5e5 * skies, disk=3e4 * skies, steps=steps)
 
 
+def _catalogue_cost(spec: LensingSpec, size: Size) -> Cost:
+    assert isinstance(spec.skies, Catalogue)
+    seconds = 1 + weighing_seconds(spec, spec.skies, size)
+    if spec.seeks_halos:
+        seconds += _cost(spec, size.galaxies / GALAXIES_IN_SKY, steps=1).seconds
+    at_once = size.galaxies / size.clusters
+    return Cost(
+        seconds, 3e8 + 1e3 * at_once + 1e6 * size.clusters, 100 * at_once + 6e4 * size.clusters, steps=size.clusters
+    )
+
+
 def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream: Stream) -> Source:
     if isinstance(skies, Simulated):
         # The lens section describes the simulated universe as well as the model of it.
@@ -150,9 +161,9 @@ def _source(spec: LensingSpec, skies: Simulated | DarkWorlds | Catalogue, stream
         stage = Stage.of(f"simulate {skies.count} skies", arguments, Cost(2 + skies.count / 200))
         return Source(stage, truth=stage, count=skies.count)
     if isinstance(skies, Catalogue):
-        path = Path(skies.path)
-        stage = Stage.of(f"read {path.name}", ReadCatalogue(_stem(path), path, options_of(skies)), Cost(1))
-        return Source(stage, truth=None, count=1, checks=(stage,))
+        size = size_of(skies)
+        stage = reading(spec, skies, size, _stem(Path(skies.path)))
+        return Source(stage, truth=None, count=1, checks=(stage,), size=size)
     return _dark_worlds(skies)
 
 
@@ -240,10 +251,13 @@ KIND = Kind(
     score=f"{__package__}.score:score",
     predictor=f"{__package__}.predict:load",
     predict_params={"halos": int, "lens_redshift": float, "source_redshift": float, "convention": str}
+    | {"ra": float, "dec": float, "centre_sigma": float, "cluster": str, "source_distribution": str}
     | dict.fromkeys(("table", "columns", "units", "shapes", "response", "where", "ignore"), str),
     read_input=f"{__package__}.predict:read_input",
     figures=f"{__package__}.figures.arms:figures",
     pages=f"{__package__}.figures.pages:pages",
     terms=TERMS,
+    measurements={"mass": "mass [Msun/h]", "concentration": "concentration"},
+    measurement_legend="Posterior medians with 68% intervals, of the main halo or of a sample's stack.",
     cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),
 )

@@ -10,13 +10,14 @@ import scipy.fft
 
 from ...specs.errors import InputError
 from ...store.formats.tables.columns import Question
-from .sky import CONVENTIONS, Sky, project
+from .sky import ARCSEC, CONVENTIONS, Sky, project
 
 CELLS = 128  # along the longer side
 SIGNIFICANT = 4.7  # noise alone peaks near 3.7 in a map
 SIGNIFICANT_IN_SQUARE = 5.5  # skies in px come by the hundred, and noise passes 5 in about one of 300
 LEAD = 1.0  # in S/N, by which another convention must beat the stated one
 SKIES_CHECKED = 8
+FILTER_CORE = 90  # arcsec
 
 
 def _gridded(sky: Sky) -> tuple[np.ndarray, np.ndarray, float]:
@@ -77,10 +78,23 @@ def peak_significance(sky: Sky) -> float:
     return float(max(peaks) * np.sqrt(np.mean(sky.galaxies[4] ** 2.0)) / sky.noise)
 
 
+def filtered(offsets: np.ndarray, shapes: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The signal and variance of a filter shaped like a cored halo's shear, at the origin of `offsets` in arcsec."""
+    factors = weights / np.maximum(abs(offsets), FILTER_CORE)
+    tangential = -np.real(shapes * offsets.conj() ** 2) / (abs(offsets) ** 2 + 1e-30)
+    return float(factors @ tangential), float(factors**2 @ abs(shapes) ** 2 / 2)
+
+
+def significance_at(sky: Sky, place: np.ndarray) -> float:
+    x, y, e1, e2, weight = sky.galaxies.astype(float)
+    signal, variance = filtered((x - place[0] + 1j * (y - place[1])) / ARCSEC, e1 + 1j * e2, weight * sky.efficiency)
+    return signal / math.sqrt(variance)
+
+
 def checked_sky(name: str, catalogue: dict[str, np.ndarray], stated: str, halos: int | None) -> Sky:
     """The catalogue on its plane, unless its signal appears only under a convention other than the `stated` one."""
     skies = {convention: [project(name, catalogue, convention, halos)] for convention in CONVENTIONS}
-    _check_convention(name, skies, stated, SIGNIFICANT)
+    check_convention(name, _mean_peaks(skies), stated, SIGNIFICANT)
     return skies[stated][0]
 
 
@@ -94,18 +108,26 @@ def checked_square_skies(skies: Sequence[Sky], stated: str) -> list[Sky]:
     sample = skies[:: math.ceil(len(skies) / SKIES_CHECKED)]
     name = skies[0].name if len(skies) == 1 else f"The set of {len(skies)} skies"
     signed = {convention: [under(convention, sky) for sky in sample] for convention in CONVENTIONS}
-    _check_convention(name, signed, stated, SIGNIFICANT_IN_SQUARE)
+    check_convention(name, _mean_peaks(signed), stated, SIGNIFICANT_IN_SQUARE)
     return [under(stated, sky) for sky in skies]
 
 
-def _check_convention(name: str, skies: Mapping[str, Sequence[Sky]], stated: str, significant: float) -> None:
+def _mean_peaks(skies: Mapping[str, Sequence[Sky]]) -> dict[str, float]:
+    return {name: float(np.mean([peak_significance(sky) for sky in group])) for name, group in skies.items()}
+
+
+def require_convention(stated: str) -> None:
     if stated not in CONVENTIONS:
         raise InputError(f"The convention is {stated!r}. Choose from {', '.join(CONVENTIONS)}.")
-    peaks = {convention: np.mean([peak_significance(sky) for sky in group]) for convention, group in skies.items()}
+
+
+def check_convention(name: str, peaks: Mapping[str, float], stated: str, significant: float) -> None:
+    """`peaks` is the S/N under each convention."""
+    require_convention(stated)
     best = max(peaks, key=lambda convention: peaks[convention])
     if peaks[best] > max(significant, peaks[stated] + LEAD):
         raise Question(
-            f"{name} shows a halo only under another sign convention: its peak S/N is {peaks[best]:.1f} as {best}, "
+            f"{name} shows a halo only under another sign convention: its S/N is {peaks[best]:.1f} as {best}, "
             f"but {peaks[stated]:.1f} as {stated}. Check the signs of the two components, "
             f"and add `convention: {best}` under `skies`."
         )
@@ -126,6 +148,7 @@ def radial_profile(sky: Sky, centre: np.ndarray, predicted: np.ndarray, bins: in
     observed = (e1 + 1j * e2) * turn
     return pd.DataFrame(
         {
+            "sky": sky.name,
             "radius_arcsec": mean(radius) / sky.unit,
             "n_galaxies": np.bincount(ring)[filled],
             "g_tangential": mean(observed.real),

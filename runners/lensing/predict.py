@@ -13,86 +13,101 @@ import pandas as pd
 from ...specs.errors import InputError
 from ...specs.units import MAX_HALOS
 from ...store.formats.dark_worlds import galaxies_of, plain_sky
-from ...store.formats.shear.catalogue import catalogue_of, open_table
+from ...store.formats.shear.catalogue import has_galaxies, open_table
 from ...store.formats.shear.settings import parse_settings
-from ...store.formats.table import has_table, read_table
+from ...store.formats.table import choose_source, has_table, read_table
 from ...store.formats.tables.columns import Question, Table, frame_table
+from ...store.formats.tables.pieces import Source
 from ..listing import some_of
-from .maps import SIGNIFICANT, checked_sky, checked_square_skies, peak_significance
+from .clusters.weigher import Weigher
+from .maps import SIGNIFICANT, checked_square_skies, peak_significance
 from .model import Model
+from .new_cluster import UNCHECKED, WEIGHING_PARAMS, Request, catalogue_tables, is_centred
 from .new_input import settings_for
 from .sky import Sky
 from .tables import result_tables
+
+INPUT = Path("The input")
 
 Tables = dict[str, pd.DataFrame]
 
 
 def load(folder: Path) -> Callable[[pd.DataFrame | Path, Mapping[str, Any]], Tables]:
-    return partial(predict, Model.load(folder))
+    return partial(predict, Model.load(folder), weigher=Weigher.load(folder))
 
 
-def predict(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any]) -> Tables:
+def predict(
+    model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any], weigher: Weigher | None = None
+) -> Tables:
     """`galaxies` is a table or its file, which is read and checked as a run's skies are.
 
     A column `sky` divides it into skies, and a column `halos` gives each one's number of halos.
     """
+    name = Path(galaxies.name.removesuffix(".gz")).stem if isinstance(galaxies, Path) else "input"
+    if isinstance(galaxies, pd.DataFrame) and galaxies.empty:
+        raise InputError("There are no galaxies.")
+    try:
+        if model.catalogue is None:
+            return _of_square_skies(model, galaxies, name, params)
+        requests = _requests(model, weigher, galaxies, name, params)
+        parts = [catalogue_tables(model, weigher, request) for request in requests]
+    except Question as question:
+        raise InputError(f"{question}\nA model takes each such line as a param: `NAME: VALUE` is NAME=VALUE.") from None
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: pd.concat([part[name] for part in parts if name in part], ignore_index=True) for name in names}
+
+
+def _of_square_skies(model: Model, galaxies: pd.DataFrame | Path, name: str, params: Mapping[str, Any]) -> Tables:
     lens_redshift = params.get("lens_redshift")
     source_redshift = params.get("source_redshift")
-    has_redshifts = lens_redshift is not None or source_redshift is not None
-    if has_redshifts:
+    if lens_redshift is not None or source_redshift is not None:
         if lens_redshift is None or source_redshift is None or not 0 < lens_redshift < source_redshift:
             raise InputError("Give both lens_redshift and source_redshift, with the sources beyond the lens.")
         geometry = replace(model.geometry, lens_redshift=lens_redshift, source_redshift=source_redshift)
-        model = replace(model, geometry=geometry, hides_masses=False)
-    try:
-        skies = _skies(model, galaxies, params)
-    except Question as question:
-        raise InputError(f"{question}\nA model takes each such line as a param: `NAME: VALUE` is NAME=VALUE.") from None
-    # A redshift belongs to one cluster, so another cluster's masses need its own.
-    if model.catalogue and not has_redshifts and any(sky.fingerprint != model.catalogue.fingerprint for sky in skies):
-        model = replace(model, hides_masses=True)
-    findings = model.locate(skies)
+        model = replace(model, geometry=geometry)
+    given = parse_settings(params)
+    if unusable := [param for param in params if param in (*given, *WEIGHING_PARAMS) and param != "units"]:
+        raise InputError(f"The param {unusable[0]} is for shear catalogues, and this model knows skies in px.")
+    table = read_table(galaxies, "e1") if isinstance(galaxies, Path) else frame_table(INPUT, galaxies)
+    skies = [
+        Sky.of(sky, galaxies_of(rows, given.get("units")), _halo_count(model, rows, params))
+        for sky, rows in _by_sky(table, plain_sky(name)).items()
+    ]
+    findings = model.locate(checked_square_skies(skies, params.get("convention", "west_north")))
     empty = [finding.sky for finding in findings if not len(finding.places)]
     if unchecked := [sky.name for sky in empty if peak_significance(sky) <= SIGNIFICANT]:
-        message = "Not checked for %s: the sign convention, which only a detection can show."
-        logging.getLogger(__name__).warning(message, some_of(unchecked))
+        logging.getLogger(__name__).warning(UNCHECKED, some_of(unchecked))
     return result_tables(model, findings)
 
 
-def _skies(model: Model, galaxies: pd.DataFrame | Path, params: Mapping[str, Any]) -> list[Sky]:
+def _requests(
+    model: Model, weigher: Weigher | None, galaxies: pd.DataFrame | Path, name: str, params: Mapping[str, Any]
+) -> list[Request]:
+    own = model.catalogue
+    assert own
     given = parse_settings(params)
-    name = Path(galaxies.name.removesuffix(".gz")).stem if isinstance(galaxies, Path) else "input"
-    table = _table(model, galaxies, given)
-    if model.catalogue is None:
-        if unusable := [setting for setting in given if setting != "units"]:
-            raise InputError(f"The param {unusable[0]} is for shear catalogues, and this model knows skies in px.")
-        skies = [
-            Sky.of(sky, galaxies_of(rows, given.get("units")), _halo_count(model, rows, params))
-            for sky, rows in _by_sky(table, plain_sky(name)).items()
-        ]
-        return checked_square_skies(skies, params.get("convention", "west_north"))
-    settings = settings_for(table, model.catalogue.settings, model.catalogue.used, given)
-    convention = params.get("convention", model.catalogue.options.convention)
-    skies = []
-    for sky, rows in _by_sky(table, name).items():
-        catalogue = catalogue_of(rows, settings)
-        if catalogue.unused or len(catalogue.galaxies["ra"]) < catalogue.rows or catalogue.calibration != 1:
-            logging.getLogger(__name__).warning("%s: %s", sky, catalogue.summary)
-        skies.append(checked_sky(sky, catalogue.galaxies, convention, _halo_count(model, rows, params)))
-    return skies
+    used = own.used
+    if "source_redshift" in params:
+        used = {role: column for role, column in used.items() if role != "z"}
+    convention = params.get("convention", own.options.convention)
 
+    def request(sky: str, data: Table | Source) -> Request:
+        table = data.outline if isinstance(data, Source) else data
+        settings = settings_for(table, own.settings, used, given)
+        return Request(sky, data, settings, convention, _halo_count(model, table, params), params)
 
-def _table(model: Model, galaxies: pd.DataFrame | Path, given: Mapping[str, Any]) -> Table:
     if isinstance(galaxies, pd.DataFrame):
-        if galaxies.empty:
-            raise InputError("There are no galaxies.")
-        return frame_table(Path("The input"), galaxies)
-    if model.catalogue is None:
-        return read_table(galaxies, "e1")
-    settings = replace(model.catalogue.settings, **given)
-    if "table" not in given and not has_table(galaxies, settings.table):
-        settings = replace(settings, table=None)
-    return open_table(galaxies, settings)
+        table = frame_table(INPUT, galaxies)
+    else:
+        opening = replace(own.settings, **given)
+        if "table" not in given and not has_table(galaxies, opening.table):
+            opening = replace(opening, table=None)
+        if is_centred(weigher, params):
+            source = choose_source(galaxies, opening.label, lambda table: has_galaxies(table, opening))
+            if source.outline.find("sky") is None and source.outline.find("halos") is None:
+                return [request(name, source)]
+        table = open_table(galaxies, opening)
+    return [request(sky, rows) for sky, rows in _by_sky(table, name).items()]
 
 
 def _by_sky(table: Table, default_name: str) -> dict[str, Table]:

@@ -1,6 +1,7 @@
 """One field of galaxies, on a plane. Lengths are in the competition's px everywhere: 4,200 to 3 arcminutes."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -74,6 +75,20 @@ def _angles(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
+def on_plane(
+    centre: tuple[float, float], catalogue: Mapping[str, np.ndarray], convention: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each galaxy's x + iy in px and g1 + i g2, on the plane that touches the sky at `centre`."""
+    west, _, outward = _frame(catalogue["ra"], catalogue["dec"])
+    axes = _frame(*centre)
+    x, y, depth = axes @ outward
+    # Each shear is measured from its own galaxy's west, which near a pole is far from the plane's.
+    turn = axes[0] @ west + 1j * (axes[1] @ west)
+    signs = CONVENTIONS[convention]
+    shear = (signs[0] * catalogue["g1"] + 1j * signs[1] * catalogue["g2"]) * turn / turn.conj()
+    return (x + 1j * y) / depth * RADIAN, shear
+
+
 def project(
     name: str,
     catalogue: dict[str, np.ndarray],
@@ -88,21 +103,17 @@ def project(
     is_used = catalogue["weight"] > 0
     ra, dec, g1, g2, weight = (catalogue[key][is_used] for key in ("ra", "dec", "g1", "g2", "weight"))
     efficiency = catalogue["efficiency"][is_used] if "efficiency" in catalogue else np.ones(len(ra))
-    west, _, outward = _frame(ra, dec)
+    outward = _frame(ra, dec)[2]
     middle_ra, middle_dec = (round(float(angle), 6) for angle in _angles(outward.mean(axis=1)))
     centre = origin or (middle_ra, middle_dec)
-    axes = _frame(*centre)
-    x, y, depth = axes @ outward
+    x, y, depth = _frame(*centre) @ outward
     if depth.min() < np.cos(np.radians(MAX_RADIUS)):
         point = "centre" if origin else "middle"
         raise InputError(f"{name} has galaxies over {MAX_RADIUS:g}° from its {point}. Cut out one field, in degrees.")
     if min(np.ptp(x), np.ptp(y)) * RADIAN < ARCSEC or not np.hypot(g1, g2).any():
         raise InputError(f"{name} has no area or no shear. Check its columns.")
-    # Each shear is measured from its own galaxy's west, which near a pole is far from the plane's.
-    turn = np.arctan2(axes[1] @ west, axes[0] @ west)
-    signs = CONVENTIONS[convention]
-    shear = (signs[0] * g1 + 1j * signs[1] * g2) * np.exp(2j * turn)
-    columns = np.stack([x / depth * RADIAN, y / depth * RADIAN, shear.real, shear.imag, weight, efficiency])
+    places, shear = on_plane(centre, {"ra": ra, "dec": dec, "g1": g1, "g2": g2}, convention)
+    columns = np.stack([places.real, places.imag, shear.real, shear.imag, weight, efficiency])
     return Sky.of(name, columns, halos, centre)
 
 

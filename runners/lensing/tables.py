@@ -1,18 +1,20 @@
 """Findings as tables. Lengths are in px, or for a real catalogue in arcsec west and north of its middle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from ...specs.lensing import Distribution
 from ...specs.units import MAX_HALOS
 from .inference.decisions import matched
-from .inference.sampler import NFW_ODDS, SKY, STATE_SHAPE
-from .maps import kaiser_squires, radial_profile
+from .inference.edges import edges_met
+from .inference.sampler import NFW_ODDS, NOISE, SKY, STATE_SHAPE
+from .maps import kaiser_squires, radial_profile, significance_at
 from .model import Finding, Model
-from .shear import CONCENTRATION, ISOTHERMAL, MASS, NFW
+from .shear import AXIS_RATIO, CONCENTRATION, CORE, ISOTHERMAL, MASS, NFW, X, Y
 from .simulator import lensed
-from .sky import celestial
+from .sky import Sky, celestial
 
 TABLE_SAMPLES = 500  # for each sky
 SHOWN_SKIES = 4
@@ -30,16 +32,44 @@ def figure_tables(model: Model, findings: Sequence[Finding]) -> dict[str, pd.Dat
     shown = [
         findings[number] for number in np.unique(np.linspace(0, len(findings) - 1, SHOWN_SKIES).round().astype(int))
     ]
-    galaxies = [
-        pd.DataFrame(
-            finding.sky.galaxies.T / [*[finding.sky.unit] * 2, 1, 1, 1], columns=["x", "y", "e1", "e2", "weight"]
-        ).assign(sky=finding.sky.name)
-        for finding in shown
-    ]
-    tables = {"galaxies": pd.concat(galaxies, ignore_index=True), "maps": kaiser_squires(shown[0].sky)}
+    tables = map_tables([finding.sky for finding in shown])
     if model.catalogue and len(shown[0].places):
         tables["profile"] = radial_profile(shown[0].sky, shown[0].places[0], _mean_shear(model, shown[0]))
     return tables
+
+
+def map_tables(skies: Sequence[Sky]) -> dict[str, pd.DataFrame]:
+    """The galaxies of each, and the maps of the first."""
+    galaxies = [
+        pd.DataFrame(sky.galaxies.T / [sky.unit, sky.unit, 1, 1, 1], columns=["x", "y", "e1", "e2", "weight"]).assign(
+            sky=sky.name
+        )
+        for sky in skies
+    ]
+    return {"galaxies": pd.concat(galaxies, ignore_index=True), "maps": kaiser_squires(skies[0])}
+
+
+def _edges_met(model: Model, finding: Finding, ordered: np.ndarray, number: int) -> Iterator[str]:
+    """Of the priors of one halo in a catalogue."""
+    sky = finding.sky
+    halo = ordered[:, number]
+    role = "main" if number == 0 else "sub"
+    field = {
+        f"{role}_{axis}": Distribution(uniform=ends.tolist())
+        for axis, ends in zip("xy", sky.bounds / sky.unit, strict=True)
+    }
+    priors = field | model.priors.distributions
+    states = finding.chains.reshape(-1, *STATE_SHAPE)
+    samples = {f"{role}_x": halo[:, X] / sky.unit, f"{role}_y": halo[:, Y] / sky.unit, "noise": states[:, SKY, NOISE]}
+    if not model.is_physical:
+        samples |= {f"{role}_mass": halo[:, MASS], f"{role}_core": halo[:, CORE]}
+    elif not model.hides_masses:
+        is_nfw = states[:, SKY, NFW_ODDS] > 0
+        samples[f"{role}_m200"] = halo[:, MASS]
+        samples |= {"concentration": halo[is_nfw, CONCENTRATION], "axis_ratio": halo[~is_nfw, AXIS_RATIO]}
+    for name, values in samples.items():
+        if name in priors and len(values) > 1:
+            yield from edges_met(name, values, priors[name])
 
 
 def _quantities(model: Model, finding: Finding, ordered: np.ndarray) -> dict[str, np.ndarray]:
@@ -71,6 +101,10 @@ def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
     for name, values in quantities.items():
         for suffix, level in levels.items():
             halos[f"{name}_{suffix}".rstrip("_")] = pd.DataFrame(values).quantile(level / 100).to_numpy(float)
+    if sky.centre is not None:
+        halos["signal_to_noise"] = np.array([significance_at(sky, place) for place in places])
+        edges = [", ".join(_edges_met(model, finding, ordered, number)) for number in range(count)]
+        halos["at_prior_edge"] = pd.Series(edges, dtype=str)
     halos["length_unit"] = "px" if sky.centre is None else "arcsec"
 
     r_hat, ess = finding.mixing
@@ -78,6 +112,8 @@ def _of_sky(model: Model, finding: Finding) -> dict[str, pd.DataFrame]:
     summary = (
         {"sky": sky.name, "n_galaxies": sky.galaxies.shape[1], "n_halos": count} | odds | {"r_hat": r_hat, "ess": ess}
     )
+    if sky.centre is not None:
+        summary |= dict(zip(("ra", "dec"), sky.centre, strict=True))
     tables = {"halos": halos, "skies": pd.DataFrame([summary])}
     if has_posterior:
         every = slice(None, None, len(ordered) // TABLE_SAMPLES)

@@ -36,7 +36,15 @@ def run(arguments: "EvaluateHalos[Path]", out: Path, context: Context) -> None:
         if len(judged := halos.dropna(subset=["distance", "radius68"])):
             inside = (np.mean(judged["distance"] <= judged[f"radius{level}"]) for level in (68, 95))
             notes.append("The 68% and 95% regions hold {:.0%} and {:.0%} of the true halos.".format(*inside))
-    Evaluation(rows, baseline, tables, notes=notes, has_skill=remarks.has_skill).save(out)
+    Evaluation(
+        rows,
+        baseline,
+        tables,
+        notes=notes,
+        has_skill=remarks.has_skill,
+        measurements=remarks.measurements,
+        findings=remarks.findings,
+    ).save(out)
     shutil.copytree(arguments.found / "example", out / "example")
     if submission is not None:
         write_csv(submission, out / "tables" / "submission.csv")

@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 
 from ....specs.units import MAX_HALOS
-from ....store.formats.shear.settings import SETTING_NAMES
-from ...listing import some_of
+from ....store.formats.shear.clusters import Cluster
 from ...pipeline.context import Context
 from ...pipeline.evaluation import Example
 from ...pipeline.tables import save_tables
+from ..clusters.found import Search, weighed_tables
+from ..clusters.weigher import Weigher
 from ..inference.priors import quantiles
 from ..maps import SIGNIFICANT, peak_significance
-from ..model import MAX_R_HAT, SECURE, Finding, Model
+from ..model import SECURE, Finding, Model
 from ..sky import Sky
 from ..tables import figure_tables, result_tables
-from .stored import Reading, Remarks, load_skies
+from . import notes
+from .example import catalogue_example
+from .stored import Reading, Remarks, load_galaxies, load_skies
 
 if TYPE_CHECKING:
     from ..arguments import LocateHalos
@@ -25,27 +28,60 @@ if TYPE_CHECKING:
 def run(arguments: "LocateHalos[Path]", out: Path, context: Context) -> None:
     model = Model.load(arguments.fit)
     skies = load_skies(arguments.skies)
+    if model.catalogue:
+        _in_catalogue(model, skies[0], arguments, out, context)
+        return
     findings = model.locate(skies, lambda done: context.report(done, {}), context.checkpoint)
     tables = result_tables(model, findings) | figure_tables(model, findings)
     if model.fold_of:
         tables["priors"] = _fitted_priors(model)
     save_tables(out, tables)
 
-    notes = []
-    has_skill = None
-    if model.catalogue:
-        peak = peak_significance(skies[0])
-        has_skill = _has_skill(model.method.type, len(tables["halos"]), peak)
-        notes += _catalogue_notes(skies[0], tables["halos"], peak)
-        notes.append(Reading.load(arguments.skies).summary)
-    elif skies[0].halos is None:
+    remarks = []
+    if skies[0].halos is None:
         counts = tables["skies"]["n_halos"]
         chosen = ", ".join(f"{np.sum(counts == number)} with {number}" for number in range(MAX_HALOS + 1))
-        notes.append(f"The data chose the number of halos. Skies: {chosen}.")
+        remarks.append(f"The data chose the number of halos. Skies: {chosen}.")
     if model.has_posterior:
-        notes += _mixing_notes(tables["skies"])
-    Remarks(notes, has_skill).save(out)
-    _example(model, findings[0], arguments.skies).save(out)
+        remarks += notes.mixing_notes(tables["skies"])
+    Remarks(remarks, has_skill=None).save(out)
+    _example(model, findings[0]).save(out)
+
+
+def _in_catalogue(model: Model, sky: Sky, arguments: "LocateHalos[Path]", out: Path, context: Context) -> None:
+    own = model.catalogue
+    assert own and sky.centre
+    reading = Reading.load(arguments.skies)
+    galaxies = load_galaxies(arguments.skies / "catalogue.parquet", reading)
+    weigher = Weigher.load(arguments.fit)
+    remarks = []
+    if weigher and not model.hides_masses:
+        cluster = Cluster(sky.name, *sky.centre, model.geometry.lens_redshift)
+        field = weigher.field(cluster, galaxies, own.options.convention)
+        search = Search.of(model, weigher, field, sky.halos)
+        findings = search.model.locate([search.sky], checkpoint=context.checkpoint)
+        tables = figure_tables(search.model, findings) | weighed_tables(search.model, weigher, field, findings[0])
+        remarks += notes.weighing_notes(weigher, tables)
+    else:
+        findings = model.locate([sky], checkpoint=context.checkpoint)
+        tables = result_tables(model, findings) | figure_tables(model, findings)
+    context.report(1, {})
+    save_tables(out, tables)
+
+    halos = tables["halos"]
+    peak = peak_significance(sky)
+    has_skill = _has_skill(model.method.type, len(halos), peak)
+    # Priors may hold the halo away from the peak.
+    is_held = len(halos) and {"main_x", "main_y"} & model.priors.distributions.keys()
+    if is_held and (undetected := list(notes.undetected_notes(sky.name, halos["signal_to_noise"].iloc[0]))):
+        remarks += undetected
+        has_skill = False if has_skill is False else None
+    remarks += [*notes.edge_notes(tables), *_catalogue_notes(sky, halos, peak), reading.summary]
+    if model.has_posterior:
+        remarks += notes.mixing_notes(tables["skies"])
+    opening = list(notes.findings(tables)) or [f"No halo is there with {SECURE:.0%} probability."]
+    Remarks(remarks, has_skill, notes.measurements(tables), opening).save(out)
+    catalogue_example(own, galaxies, halos).save(out)
 
 
 def _fitted_priors(model: Model) -> pd.DataFrame:
@@ -58,33 +94,27 @@ def _fitted_priors(model: Model) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["prior", "low", "median", "high"])
 
 
-def _example(model: Model, finding: Finding, skies_folder: Path) -> Example:
+def _example(model: Model, finding: Finding) -> Example:
     sky = finding.sky
-    params: dict[str, object] = {} if sky.halos is None else {"halos": sky.halos}
-    if model.catalogue:
-        # These galaxies are chosen and calibrated already, so the model's own settings must not act on them again.
-        options = model.catalogue.options
-        if options.units or options.shapes or options.response or options.where or "m" in model.catalogue.used:
-            params |= dict.fromkeys(SETTING_NAMES, "")
-        galaxies = pd.read_parquet(skies_folder / "catalogue.parquet")
-    else:
-        galaxies = pd.DataFrame(sky.galaxies[:4].T, columns=["x", "y", "e1", "e2"])
+    params = {} if sky.halos is None else {"halos": sky.halos}
     if model.decision == "metric":
         # It weighs all skies together, so one sky alone gets another answer.
         (finding,) = model.locate([sky])
-    return Example(galaxies, params, pd.DataFrame(finding.places / sky.unit, columns=["x", "y"]))
+    galaxies = pd.DataFrame(sky.galaxies[:4].T, columns=["x", "y", "e1", "e2"])
+    return Example(galaxies, params, pd.DataFrame(finding.places, columns=["x", "y"]))
 
 
 def _catalogue_notes(sky: Sky, halos: pd.DataFrame, peak: float) -> Iterator[str]:
-    for _, halo in halos.iterrows():
-        yield _describe(halo)
-    if halos.empty:
-        yield f"No halo is there with {SECURE:.0%} probability."
+    assert sky.centre
+    ra, dec = sky.centre
+    yield f"x and y, and their priors, are in arcsec west and north of the field's middle: RA {ra:.5f}, Dec {dec:.5f}."
     if peak > SIGNIFICANT:
-        yield f"The peak S/N is {peak:.1f}."
+        yield f"The peak S/N is {peak:.1f}, anywhere in the field."
     else:
         yield f"The peak S/N is {peak:.1f}: no halo is detected securely."
         yield f"Not checked for {sky.name}: its sign convention, which only a detection can show."
+    if len(halos) and "mass" not in halos:
+        yield f"The S/N at the main halo's place is {halos['signal_to_noise'].iloc[0]:.1f}."
 
 
 def _has_skill(method: str, halos_found: int, peak: float) -> bool | None:
@@ -97,21 +127,3 @@ def _has_skill(method: str, halos_found: int, peak: float) -> bool | None:
         return False
     # A peak shows that the galaxies hold a halo, and not that this baseline's cell is near it.
     return None if method == "gridded_signal" else True
-
-
-def _mixing_notes(skies: pd.DataFrame) -> Iterator[str]:
-    if unmixed := int(np.sum(skies["r_hat"] > MAX_R_HAT)):
-        yield f"R-hat is above {MAX_R_HAT} in {unmixed} of {len(skies)} skies, so their error radii are not reliable."
-    if unknown := skies["sky"][skies["r_hat"].isna() & (skies["n_halos"] > 0)].tolist():
-        yield f"Not checked for {some_of(unknown)}: whether the chains agree, since R-hat is not defined there."
-
-
-def _describe(halo: pd.Series) -> str:
-    text = f"Halo {halo['halo']}: RA {halo['ra']:.5f}, Dec {halo['dec']:.5f}"
-    if np.isfinite(halo["radius68"]):
-        text += f", within {halo['radius68']:.0f}″"
-        for name, label, unit in (("m200c", "M200c", " Msun/h"), ("concentration", "c", "")):
-            if np.isfinite(halo.get(name, np.nan)):
-                text += f"; {label} = {halo[name]:.3g} [{halo[f'{name}_low']:.3g}, {halo[f'{name}_high']:.3g}]{unit}"
-        text += " (68%)"
-    return text + "."

@@ -1,19 +1,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
 from ....specs.errors import InputError
 from ....store.formats.dark_worlds import for_skies, galaxies_of, plain_sky, read_counts, read_truth
 from ....store.formats.shear.catalogue import catalogue_of, open_table
 from ....store.formats.shear.settings import Settings
 from ....store.formats.table import read_table
 from ...pipeline.context import Context
+from ..clusters.field import Galaxies
 from ..maps import checked_sky, checked_square_skies
 from ..shear import lens_scales
 from ..simulator import simulate
 from ..sky import Sky
-from .stored import Reading, load_skies, save_skies, save_truths
+from .stored import Reading, load_skies, save_galaxies, save_skies, save_truths
 
 if TYPE_CHECKING:
     from ..arguments import ReadCatalogue, ReadDarkWorlds, ReadTruth, SimulateSkies
@@ -58,7 +57,7 @@ def truth(arguments: "ReadTruth[Path]", out: Path, context: Context) -> None:
 def catalogue(arguments: "ReadCatalogue[Path]", out: Path, context: Context) -> None:
     options = arguments.options
     settings = Settings.among(vars(options))
-    found = catalogue_of(open_table(arguments.file, settings), settings)
-    pd.DataFrame(found.galaxies).to_parquet(out / "catalogue.parquet")
-    Reading(found.used, found.summary).save(out)
+    found = catalogue_of(open_table(arguments.file, settings), settings, needs_redshifts=arguments.needs_redshifts)
+    save_galaxies(out / "catalogue.parquet", Galaxies.of(found))
+    Reading.of(found).save(out)
     save_skies(out, [checked_sky(arguments.name, found.galaxies, options.convention, options.halos)])

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ....store.formats.dark_worlds import Truth
+from ....store.formats.shear.catalogue import Catalogue
+from ..clusters.field import Galaxies
 from ..sky import Sky
 
 
@@ -17,6 +20,11 @@ class Reading:
 
     used: dict[str, str]  # the column of each role
     summary: str
+    distortion_scale: float | None = None
+
+    @classmethod
+    def of(cls, catalogue: Catalogue) -> "Reading":
+        return cls(catalogue.used, catalogue.summary, Galaxies.of(catalogue).distortion_scale)
 
     def save(self, folder: Path) -> None:
         (folder / "reading.json").write_text(json.dumps(asdict(self)))
@@ -32,6 +40,8 @@ class Remarks:
 
     notes: list[str]
     has_skill: bool | None
+    measurements: dict[str, float] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         (folder / "remarks.json").write_text(json.dumps(asdict(self)))
@@ -39,6 +49,15 @@ class Remarks:
     @classmethod
     def load(cls, folder: Path) -> "Remarks":
         return cls(**json.loads((folder / "remarks.json").read_bytes()))
+
+
+def save_galaxies(file: Path, galaxies: Galaxies) -> None:
+    pd.DataFrame(dict(galaxies.columns)).to_parquet(file, compression=None, use_dictionary=False)
+
+
+def load_galaxies(file: Path, reading: Reading) -> Galaxies:
+    table = pd.read_parquet(file)
+    return Galaxies({name: table[name].to_numpy() for name in table}, reading.distortion_scale)
 
 
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:

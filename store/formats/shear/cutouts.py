@@ -42,6 +42,12 @@ def read_cutouts(
     Every check is made before the first is given. Of a row that lies in no circle, only the position is checked.
     """
     source = choose_source(path, settings.label, lambda table: has_galaxies(table, settings))
+    return cut_source(source, settings, circles, needs_redshifts)
+
+
+def cut_source(
+    source: Source, settings: Settings, circles: Sequence[Circle], needs_redshifts: bool
+) -> Iterator[Cutout]:
     layout = Layout.of(source.outline, settings, needs_redshifts)
     outline = layout.labelled(source.outline)
     suspects = [column for column in layout.questioned if questions.may_matter(outline.name(column))]

@@ -45,11 +45,11 @@ def sources_in(path: Path) -> list[Source]:
         elif not is_gzipped(path):
             sources = _hdf5_sources(path) if start.startswith(HDF5) else [_parquet_source(path)]
     if sources is None:
-        return [_whole(table) for table in containers.tables_in(path)]
+        return [whole_source(table) for table in containers.tables_in(path)]
     return sources
 
 
-def _whole(table: Table) -> Source:
+def whole_source(table: Table) -> Source:
     return Source(table.only(()), lambda columns: iter([table.only(columns)]))
 
 
@@ -116,7 +116,7 @@ def _fits_pieces(path: Path, header: Any, offset: int, step: int, names: list[st
 def _parquet_source(path: Path) -> Source:
     count = pyarrow.parquet.read_metadata(path).num_rows
     if not count:
-        return _whole(containers.tables_in(path)[0])
+        return whole_source(containers.tables_in(path)[0])
     first = next(_parquet_pieces(path, FIRST_ROWS, None))
     return _source(first, count, partial(_parquet_pieces, path, PIECE_ROWS))
 

@@ -24,7 +24,8 @@ from dmreg import specs
 from dmreg.registry import load_model
 from dmreg.runners import run
 from dmreg.runners.lensing.inference.priors import with_defaults
-from dmreg.runners.lensing.kind import geometry_of, options_of, priors_of
+from dmreg.runners.lensing.kind import geometry_of, priors_of
+from dmreg.runners.lensing.kind_catalogue import options_of
 from dmreg.runners.lensing.maps import checked_sky
 from dmreg.runners.lensing.model import Model, OwnCatalogue
 from dmreg.runners.lensing.predict import predict
