@@ -47,6 +47,7 @@ class Distribution(Section):
     fixed: float | None = Field(default=None, description="One value.")
     uniform: Pair | None = Field(default=None, description="Least and greatest.")
     log_uniform: Pair | None = Field(default=None, description="Least and greatest.")
+    root_uniform: Pair | None = Field(default=None, description="Least and greatest; it is even in the square root.")
     normal: Pair | None = Field(default=None, description="Mean and standard deviation.")
     log_normal: Pair | None = Field(default=None, description="Median, and standard deviation of the natural log.")
 
@@ -54,12 +55,14 @@ class Distribution(Section):
     def _one_form(self) -> "Distribution":
         if sum(value is not None for value in vars(self).values()) != 1:
             raise ValueError(f"must have exactly one of {', '.join(vars(self))}")
-        if (ends := self.uniform or self.log_uniform) and ends[0] >= ends[1]:
+        if (ends := self.uniform or self.log_uniform or self.root_uniform) and ends[0] >= ends[1]:
             raise ValueError("must give the least value first")
         if (shape := self.normal or self.log_normal) and shape[1] <= 0:
             raise ValueError("must have a positive standard deviation")
         if (logged := self.log_uniform or self.log_normal) and logged[0] <= 0:
             raise ValueError("must be positive, to have a logarithm")
+        if self.root_uniform and self.root_uniform[0] < 0:
+            raise ValueError("must not be negative, to have a square root")
         return self
 
     @model_serializer(mode="wrap")
@@ -74,7 +77,7 @@ class Distribution(Section):
             return [self.normal[0] + sigma * self.normal[1] for sigma in sigmas]
         if self.log_normal:
             return [self.log_normal[0] * 2.72 ** min(sigma * self.log_normal[1], 100) for sigma in sigmas]
-        return self.uniform or self.log_uniform or [self.fixed or 0] * 2
+        return self.uniform or self.log_uniform or self.root_uniform or [self.fixed or 0] * 2
 
 
 class Simulated(Section):
@@ -297,7 +300,8 @@ class LensingSpec(Spec):
         unless_given(type="physical"),
     ] = Field(default=Physical(), description="How halos are found.")
     priors: Priors = Field(
-        default=Priors(), description="Each is one of `fixed`, `uniform`, `log_uniform`, `normal` and `log_normal`."
+        default=Priors(),
+        description="Each is one of `fixed`, `uniform`, `log_uniform`, `root_uniform`, `normal` and `log_normal`.",
     )
     fit: Fit = Field(default=Fit(), description="Fits priors to training skies.")
     decision: Literal["distance", "metric"] = Field(

@@ -6,11 +6,12 @@ import pandas as pd
 from ....store.formats.shear.clusters import Cluster
 from ..sky import ARCSEC, celestial
 from ..tables import LEVELS
+from .posterior import SAMPLES
 from .stack import Stack
 from .weighing import Masses, Weighed
 
 PC2_IN_MPC2 = 1e12
-KEPT = np.arange(2000)  # of the samples, which are in no order
+EVERY = np.arange(SAMPLES)
 QUANTITIES = ("m200c", "concentration", "mass", "mass_concentration")
 
 Tables = dict[str, pd.DataFrame]
@@ -51,7 +52,7 @@ def centred_tables(cluster: Cluster, weighed: Weighed, definition: str) -> Table
     halo = {"sky": cluster.name, "halo": 1, "x": place.real, "y": place.imag, "ra": float(ra), "dec": float(dec)}
     halo |= {f"radius{level}": np.percentile(abs(weighed.centres - place), level) for level in (68, 95)}
     halo |= mass_columns(weighed.masses, definition) | {"length_unit": "arcsec"}
-    samples = {"sky": cluster.name, "sample": KEPT, "halo": 1} | sample_columns(weighed.masses, KEPT, weighed.centres)
+    samples = {"sky": cluster.name, "sample": EVERY, "halo": 1} | sample_columns(weighed.masses, EVERY, weighed.centres)
     return {
         "halos": pd.DataFrame([halo]),
         "samples": pd.DataFrame(samples),
@@ -105,5 +106,5 @@ def stack_tables(stack: Stack, definition: str) -> Tables:
         "stack": pd.DataFrame(profile),
         "stack_covariance": pd.DataFrame({name: values.ravel() for name, values in covariance.items()}),
         "stack_fit": pd.DataFrame([mass_columns(stack.masses, definition)]),
-        "stack_samples": pd.DataFrame({"sample": KEPT} | sample_columns(stack.masses, KEPT)),
+        "stack_samples": pd.DataFrame({"sample": EVERY} | sample_columns(stack.masses, EVERY)),
     }

@@ -15,8 +15,9 @@ from .posterior import HaloPriors
 from .weighing import Balance
 
 FILE = "weigher.json"
-# Even in the mass. One that is even in its logarithm makes faint clusters too light, by as much as its lower edge says.
-DEFAULT_M200C = lensing.Distribution(uniform=[1e12, 1e16])
+# Shear grows about as √M, so this is nearly even in what is measured, and its edges hardly matter. At S/N 6, one that
+# is even in M makes masses 6% too high on average, and one that is even in ln M makes them 6% too low.
+DEFAULT_M200C = lensing.Distribution(root_uniform=[1e11, 1e16])
 DEFAULT_CONCENTRATION = lensing.Distribution(log_uniform=[1, 30])
 
 

@@ -18,6 +18,9 @@ def edges_met(name: str, samples: np.ndarray, prior: Distribution) -> Iterator[s
     if prior.log_uniform or prior.log_normal:
         samples = np.log(samples)
         bounds = np.log(bounds)
+    elif prior.root_uniform:
+        samples = np.sqrt(samples)
+        bounds = np.sqrt(bounds)
     for side, bound in zip(("lower", "upper"), bounds, strict=True):
         if np.mean(abs(samples - bound) <= NEAR * samples.std()) > CROWDED:
             yield f"{name} ({side})"

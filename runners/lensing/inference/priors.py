@@ -80,6 +80,8 @@ def quantiles(prior: Distribution, levels: np.ndarray = LEVELS) -> np.ndarray:
     if prior.log_uniform:
         least, greatest = prior.log_uniform
         return least * (greatest / least) ** levels
+    if prior.root_uniform:
+        return uniform_quantiles(np.sqrt(prior.root_uniform).tolist(), levels) ** 2
     sigmas = ndtri(levels).clip(-PRIOR_SIGMAS, PRIOR_SIGMAS)
     if prior.normal:
         mean, width = prior.normal
