@@ -11,7 +11,7 @@ from ...numerics.background import expansion_rate
 from ..shear import HUBBLE_LENGTH
 
 ARCSEC_IN_RADIAN = 180 * 3600 / np.pi
-LOG_STRETCH = np.linspace(0, np.log(1101), 4000)  # ln(1 + z)
+LOG_STRETCH = np.linspace(0, np.log(101), 6000)  # ln(1 + z)
 
 
 @cache

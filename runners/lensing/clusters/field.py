@@ -11,7 +11,7 @@ from ....store.formats.shear.redshifts import Distribution
 from ..sky import ARCSEC, on_plane
 from .distances import comoving_distance, efficiency, least_critical_density, mpc_per_arcsec
 
-EFFICIENCY_NODES = 5
+EFFICIENCY_NODES = 7
 DISTANCE_BINS = 200
 
 

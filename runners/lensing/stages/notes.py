@@ -52,8 +52,10 @@ def findings(tables: Tables) -> Iterator[str]:
     else:
         yield from (_describe(halo.dropna()) for _, halo in halos.iterrows())
     if "mass_error_shape" in row:
-        whose = "halo 1's" if "halo" in row and len(halos) > 1 else "the"
-        sources = {"shape": "shape noise", "lss": "large-scale structure", "centre": "the centre"}
+        has_others = "halo" in row and len(halos) > 1
+        whose = "halo 1's" if has_others else "the"
+        centre = "the centre and the other halos" if has_others else "the centre"
+        sources = {"shape": "shape noise", "lss": "large-scale structure", "centre": centre}
         errors = {label: row[f"mass_error_{name}"] for name, label in sources.items()}
         if parts := [f"{error:.2g} from {label}" for label, error in errors.items() if error > 1e-9 * row["mass"]]:
             yield f"The standard deviation of {whose} mass, in Msun/h, is {', '.join(parts)}."
@@ -145,8 +147,11 @@ def edge_notes(tables: Tables) -> Iterator[str]:
     for name, listed in edges.items():
         for edge in filter(None, listed.split(", ")):
             at_edge.setdefault(edge, []).append(name)
+    by_names: dict[str, list[str]] = {}
     for edge, whose in at_edge.items():
-        yield f"For {some_of(whose)}, the posterior of {edge} lies against its prior's edge, which shapes the result."
+        by_names.setdefault(some_of(whose), []).append(edge)
+    for whose, met in by_names.items():
+        yield f"For {whose}, the posterior lies against its prior's edge, which shapes the result: {', '.join(met)}."
 
 
 def undetected_notes(name: str, signal_to_noise: float) -> Iterator[str]:

@@ -305,9 +305,9 @@ def test_a_loaded_model_reads_a_file_or_a_frame_as_its_run_did(write):
     model, mass = load_model("mock@champion"), pd.read_parquet(result.outcomes[0].tables["halos"])["m200c"].item()
     for data in ("a", frame):
         assert model.predict(data)["m200c"].item() == mass
-    # Columns named as shear are not halved as the model's distortions were.
+    # Columns named as shear are not halved as the model's distortions were. Nor are they taken to saturate.
     shears = pd.DataFrame(read(shapes="distortion", where=["flags == 0"]).galaxies)
-    assert model.predict(shears, {"where": ""})["m200c"].item() == mass
+    assert model.predict(shears, {"where": ""})["m200c"].item() == pytest.approx(mass, rel=0.02)
     with pytest.raises(InputError, match="exactly -10"):
         model.predict(frame, {"where": ""})
     with pytest.raises(InputError, match="convention: east_north"):
