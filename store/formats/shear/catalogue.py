@@ -80,9 +80,9 @@ def catalogue_of(
     return calibrated(kept, layout, ra, dec, len(table.places))
 
 
-def kept_rows(table: Table, layout: Layout) -> Table:
+def kept_rows(table: Table, layout: Layout, may_be_empty: bool = False) -> Table:
     """Those that meet `where` and have weight. The others may hold anything."""
-    table = select(table, layout.conditions)
+    table = select(table, layout.conditions, may_be_empty)
     if "weight" not in layout.roles:
         return table
     name, weight = table.name(layout.roles["weight"]), table.values(layout.roles["weight"])

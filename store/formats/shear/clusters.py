@@ -38,11 +38,12 @@ def read_clusters(path: Path) -> list[Cluster]:
             "A table of clusters needs a header with name, ra, dec and z."
         )
     name, ra, dec, z = (table.require(*aliases) for aliases in COLUMNS.values())
-    names, centres = _names(table, name), np.transpose(table.position(ra, dec)).tolist()
+    names = _names(table, name)
+    ras, decs = table.position(ra, dec)
     redshifts = table.numbers(z)
     is_bad = (redshifts <= 0) | (redshifts > MAX_REDSHIFT)
     table.refuse(is_bad, f"{table.name(z)} is no cluster's redshift, above 0 and at most {MAX_REDSHIFT},")
-    return [Cluster(name, *centre, z) for name, centre, z in zip(names, centres, redshifts.tolist(), strict=True)]
+    return [Cluster(*row) for row in zip(names, ras.tolist(), decs.tolist(), redshifts.tolist(), strict=True)]
 
 
 def _names(table: Table, column: int) -> list[str]:

@@ -9,13 +9,17 @@ from ..table import read_pieces
 from ..tables.columns import Table
 from ..tables.pieces import Source
 from . import questions
+from .catalogue import MIN_GALAXIES, kept_rows
 from .circles import Circle, SkyIndex
 from .layout import Layout
+
+LEAST_JOINED = 2**18  # rows
 
 
 @dataclass(frozen=True)
 class Nearby:
-    table: Table  # it also has the rows whose position is faulty, since they may lie anywhere
+    table: Table  # the rows that meet `where` and have weight
+    rows: list[int]  # in each circle, kept or not
     about_angles: list[str]  # the questions of their unit, which only the whole file can raise
 
 
@@ -23,6 +27,7 @@ def gather(source: Source, layout: Layout, circles: Sequence[Circle], columns: C
     """Only `columns` are read. Angles written as h:m:s or d:m:s become degrees."""
     ra_column, dec_column = layout.roles["ra"], layout.roles["dec"]
     sexagesimal: set[int] = set()
+    rows = np.zeros(len(circles), int)
     pieces, all_ra, all_dec = [], [], []
     for piece in map(layout.labelled, read_pieces(source, columns)):
         sexagesimal |= {column for column in (ra_column, dec_column) if piece.is_sexagesimal(column)}
@@ -30,16 +35,30 @@ def gather(source: Source, layout: Layout, circles: Sequence[Circle], columns: C
             piece = piece.with_degrees(column, "hourangle" if column == ra_column else "deg")
         piece = _with_numbers(piece, layout.roles.values())
         ra, dec = (piece.converted(column, "deg") for column in (ra_column, dec_column))
-        is_wanted = ~((abs(ra) <= 360) & (abs(dec) <= 90))
+        is_wanted = ~((abs(ra) <= 360) & (abs(dec) <= 90))  # a faulty position may be anywhere
         placed = np.flatnonzero(~is_wanted)
         index = SkyIndex(ra[placed], dec[placed])
-        for circle in circles:
-            is_wanted[placed[index.within(circle)]] = True
+        for number, inside in enumerate(map(index.within, circles)):
+            is_wanted[placed[inside]] = True
+            rows[number] += len(inside)
         pieces.append(_compact(piece.rows(is_wanted), set(columns) - set(layout.roles.values())))
+        # The system takes back the memory of a few large arrays, but not that of many small ones.
+        if sum(len(later.places) for later in pieces[1:]) > max(LEAST_JOINED, len(pieces[0].places) // 8):
+            pieces = [_joined(pieces)]
         all_ra.append(ra[placed].astype(np.float32))
         all_dec.append(dec[placed].astype(np.float32))
     table = _joined(pieces)
-    return Nearby(table, _about_angles(table, layout, np.concatenate(all_ra), np.concatenate(all_dec), circles))
+    asked = _about_angles(table, layout, np.concatenate(all_ra), np.concatenate(all_dec), circles)
+    # A condition that leaves none of many rows is a mistake. Of a few, it is chance.
+    return Nearby(_kept(table, layout, may_be_empty=rows.sum() < MIN_GALAXIES), rows.tolist(), asked)
+
+
+def _kept(table: Table, layout: Layout, may_be_empty: bool) -> Table:
+    """It empties the table as it goes. A condition may read a column as text or as numbers, so it sees all pieces."""
+    weights = [column for role, column in layout.roles.items() if role == "weight"]
+    places = kept_rows(table.only([*layout.selecting, *weights]), layout, may_be_empty).places
+    rows = np.searchsorted(table.places, places)
+    return replace(table, columns=[table.columns.pop(0)[rows] for _ in range(len(table.columns))], places=places)
 
 
 def _with_numbers(piece: Table, columns: Collection[int]) -> Table:

@@ -69,11 +69,8 @@ def read_distribution(path: Path) -> Distribution:
 def _find_columns(table: Table) -> _Columns:
     """By their names, or else by their order."""
     low, middle, high = (table.find(*aliases) for aliases in (LOW, MIDDLE, HIGH))
-    others = [
-        column
-        for column in range(len(table.columns))
-        if column not in (low, middle, high) and not NO_COUNTS.fullmatch(plain_name(table.name(column)))
-    ]
+    unnamed = [column for column in range(len(table.columns)) if column not in (low, middle, high)]
+    others = [column for column in unnamed if _may_be_counts(table, column)]
     if low is None and middle is None and others:
         if len(others) > 2 and _are_edges(table.values(others[0]), table.values(others[1])):
             low, high, *others = others
@@ -87,6 +84,10 @@ def _find_columns(table: Table) -> _Columns:
             f"Save the one that describes these galaxies, or their weighted sum. {FORMS}"
         )
     return _Columns(low, middle, high, others[0])
+
+
+def _may_be_counts(table: Table, column: int) -> bool:
+    return not NO_COUNTS.fullmatch(plain_name(table.name(column))) and not np.isnan(table.values(column)).all()
 
 
 def _are_edges(low: np.ndarray, high: np.ndarray) -> bool:

@@ -45,11 +45,12 @@ def sources_in(path: Path) -> list[Source]:
         elif not is_gzipped(path):
             sources = _hdf5_sources(path) if start.startswith(HDF5) else [_parquet_source(path)]
     if sources is None:
-        return [_whole(table) for table in containers.tables_in(path)]
+        return [source_of(table) for table in containers.tables_in(path)]
     return sources
 
 
-def _whole(table: Table) -> Source:
+def source_of(table: Table) -> Source:
+    """Of a table that is in memory already."""
     return Source(table.only(()), lambda columns: iter([table.only(columns)]))
 
 
@@ -80,7 +81,7 @@ def _fits_sources(path: Path) -> list[Source] | None:
     with open_bytes(path) as file:
         extensions: Any = fits.open(file, memmap=False)
         names = [extension.name for extension in extensions]
-        found = [
+        found: list[tuple[int, Any, int]] = [
             (number, extension.header, extensions.fileinfo(number)["datLoc"])
             for number, extension in enumerate(extensions)
             if isinstance(extension, fits.BinTableHDU | fits.TableHDU)
@@ -116,7 +117,7 @@ def _fits_pieces(path: Path, header: Any, offset: int, step: int, names: list[st
 def _parquet_source(path: Path) -> Source:
     count = pyarrow.parquet.read_metadata(path).num_rows
     if not count:
-        return _whole(containers.tables_in(path)[0])
+        return source_of(containers.tables_in(path)[0])
     first = next(_parquet_pieces(path, FIRST_ROWS, None))
     return _source(first, count, partial(_parquet_pieces, path, PIECE_ROWS))
 

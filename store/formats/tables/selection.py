@@ -11,11 +11,13 @@ from .columns import NUMBER, Table
 TRUTHS = {"true": 1, "false": 0, "t": 1, "f": 0}
 
 
-def select(table: Table, conditions: Sequence[Condition]) -> Table:
+def select(table: Table, conditions: Sequence[Condition], may_be_empty: bool = False) -> Table:
     """A row whose cell is no number meets no comparison with a number."""
     for condition in conditions:
+        if may_be_empty and not len(table.places):
+            break
         kept = _meets(table, condition)
-        if not kept.any():
+        if not (kept.any() or may_be_empty):
             raise InputError(f"{table.path} has no row left that meets `{condition}`.")
         table = table.rows(kept)
     return table

@@ -15,11 +15,13 @@ from astropy.table import Table as AstropyTable
 from ruamel.yaml import YAML
 
 from dmreg.specs import InputError
+from dmreg.store.formats.shear import nearby
 from dmreg.store.formats.shear.catalogue import catalogue_of, open_table
 from dmreg.store.formats.shear.circles import Circle, SkyIndex
-from dmreg.store.formats.shear.cutouts import read_cutouts
+from dmreg.store.formats.shear.cutouts import cut_table, read_cutouts
 from dmreg.store.formats.shear.settings import Settings
 from dmreg.store.formats.tables import containers, pieces, text_pieces
+from dmreg.store.formats.tables.columns import frame_table
 from dmreg.store.formats.tables.counting import count_rows
 
 ROWS = 1500
@@ -34,6 +36,7 @@ SETTINGS = {"columns": {"z": "zb", "m": "m"}, "where": ["flags == 0", "kind == g
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
+    monkeypatch.setattr(nearby, "LEAST_JOINED", 100)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 400)
     monkeypatch.setattr(pieces, "PIECE_BYTES", 40_000)
     monkeypatch.setattr(pieces, "FIRST_CHARACTERS", 3000)
@@ -156,6 +159,23 @@ def test_every_format_gives_each_circles_own_galaxies(style, monkeypatch):
     assert count_rows(Path("a")) == pytest.approx(ROWS, rel=0 if is_exact else 0.03)
 
 
+@pytest.mark.parametrize("style", ["fits", "parquet", "hdf5", "no header"])
+def test_pieces_have_the_columns_of_the_whole(style):
+    frame = survey()
+    if style == "no header":
+        np.savetxt("a", frame[["ra", "dec", "g1", "g2", "zb"]])
+        settings = Settings(columns=["ra", "dec", "g1", "g2", "z"], where=["z > 0.5"])
+    else:
+        table = AstropyTable({"ra": frame["ra"], "dec": frame["dec"], "g": frame[["g1", "g2"]].to_numpy()})
+        table["pdf"], table["z"], table["use"] = np.ones((ROWS, 9)), frame["zb"], frame["zb"] > 0.5
+        table.write("a", format=style, **({"path": "data"} if style == "hdf5" else {}))
+        settings = Settings(columns={"z": "z"}, where=["use == true"])
+    (cutout,) = read_cutouts(Path("a"), settings, [Circle("all", 0, -1, 3)], needs_redshifts=True)
+    whole = catalogue_of(open_table(Path("a"), settings), settings, needs_redshifts=True)
+    assert whole.galaxies["g2"].tolist() == frame["g2"][frame["zb"] > 0.5].tolist()
+    np.testing.assert_equal(vars(cutout.catalogue), vars(whole))
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_circles_are_right_at_the_poles_and_where_ra_wraps(seed):
     rng = np.random.default_rng(seed)
@@ -236,6 +256,17 @@ def test_a_pile_in_one_field_is_found_among_many_galaxies():
 def test_no_centre_need_have_galaxies():
     survey().to_csv("a")
     assert [cutout.n_galaxies for cutout in cut(CIRCLES[2:3])] == [0]
+    assert [cutout.n_galaxies for cutout in cut(CIRCLES[3:], where=["zb > 5", "flags < 1"])] == [0]
+    with pytest.raises(InputError, match="no row left that meets `kind == galxy`"):
+        cut(where=["kind == galxy"])
+
+
+def test_a_table_in_memory_is_cut_as_its_file_is_and_is_left_whole():
+    survey().to_parquet("a")
+    table = frame_table(Path("a"), survey())
+    for _ in range(2):
+        first, *_ = cut_table(table, Settings(**SETTINGS), CIRCLES)
+        np.testing.assert_equal(first.catalogue.galaxies, cut()[0].catalogue.galaxies)
 
 
 def test_rows_are_counted_in_the_named_table_or_estimated_from_the_first_lines():

@@ -152,7 +152,7 @@ def test_every_form_of_a_distribution_has_its_mean_and_variance(header, columns)
 
 
 def test_a_wide_bin_is_spread_over_its_width():
-    found = read_distribution(written("z_low,z_high,n\n0,1,5\n"))
+    found = read_distribution(written("z_low,z_high,n,remark\n0,1,5,checked\n"))
     assert found.shares @ (found.redshifts > 0.4) == pytest.approx(0.6)
 
 
