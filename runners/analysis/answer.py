@@ -133,6 +133,11 @@ class Answer:
         return [arm for condition in self.conditions for arm in condition.arms]
 
     @property
+    def compares_measurements(self) -> bool:
+        """Whether several arms or conditions measured something."""
+        return sum(bool(arm.measurements) for arm in self.arms) > 1
+
+    @property
     def only_measures(self) -> bool:
         """Whether it has results of its own, and no truth by which to give a verdict."""
         has_results = bool(self.findings) or any(arm.measurements for arm in self.arms)

@@ -39,6 +39,10 @@ def judge(question: Question, score: Score, read: Callable[[Repeat], RunResults]
             of_arms += notes_on(arm, Place(condition.label, name), score)
     findings = placed_notes({place: arm.tests[0].findings for place, arm in whole.items()})
     answer = Answer(question, conditions, [], findings)
+    if answer.compares_measurements:
+        # Their table comes first, and each arm's own sentences follow it.
+        answer = replace(answer, findings=[])
+        of_tests = findings + of_tests
     of_comparisons = [] if answer.only_measures else _notes_on_comparisons(conditions)
     of_criterion = _notes_on_criterion(conditions, criterion.metric)
     notes = [*question.notes, *of_tests, *of_comparisons, *of_criterion, *of_arms]

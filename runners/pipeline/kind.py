@@ -77,7 +77,7 @@ class Kind:
     # For each dotted field that a run rounds, spec -> the value that it uses. A study tries and reports those values.
     rounded: Mapping[str, str] = field(default_factory=dict)
     no_skill_name: str = NO_SKILL_NAME  # what further verdicts call that model, such as "the prior"
-    # The label, with its unit, of each measurement that lists of runs show. A test may give others too.
+    # The label, with its unit, of each measurement that tables show. A test may give others too.
     measurements: Mapping[str, str] = field(default_factory=dict)
     measurement_legend: str = ""  # what their values and intervals are, such as "Medians, with 68% intervals."
     pages: str | None = None  # ({arm: [evaluation of each repeat]}) -> Pages or None; drawn for the answer alone

@@ -6,7 +6,7 @@ from functools import partial
 
 from ...specs.runs import DEFAULT_ARM
 from ..analysis.answer import Answer, ArmSummary, Comparison, ConditionAnswer, MetricSummary
-from .measured import decimals, measurement_label, measurement_names, measurements_legend, with_interval
+from .measured import decimals, main_measurements, measurement_label, measurements_legend, with_interval
 
 MAX_METRICS = 3  # beside the verdicts. More would push those off a screen
 
@@ -47,7 +47,7 @@ def other_metrics_table(answer: Answer) -> AnswerTable:
 
 def measurements_table(answer: Answer) -> AnswerTable:
     """What each arm measured. It has no rows if none measured anything."""
-    names = measurement_names(answer)
+    names = main_measurements(answer)
 
     def rows(condition: ConditionAnswer) -> list[list[str]]:
         arms = [arm for arm in condition.arms if arm.measurements]

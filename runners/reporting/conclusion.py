@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...specs.runs import condition_label
-from ..analysis.answer import Advice, Answer, ArmSummary, Comparison, ConditionAnswer, Limit, Verdict
-from ..analysis.places import Place, placed_notes
+from ...specs.runs import DEFAULT_ARM, condition_label
+from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
+from ..analysis.places import Place
 from ..listing import some_of
 from .answer_table import shown_arm, with_error
-from .measured import measurement_label, with_interval
+from .measured import main_measurements, measurement_label, with_interval
 
 
 def conclusion(answer: Answer) -> list[str]:
@@ -18,14 +18,7 @@ def conclusion(answer: Answer) -> list[str]:
 
 def findings(answer: Answer) -> list[str]:
     """The tests' own sentences. Where they give none, their measurements."""
-    if answer.findings:
-        return answer.findings
-    sentences = {
-        Place(condition.label, arm.name): _measured(answer, arm)
-        for condition in answer.conditions
-        for arm in condition.arms
-    }
-    return placed_notes(sentences)
+    return answer.findings or [_measured(answer, name) for name in main_measurements(answer)]
 
 
 def judgements(answer: Answer) -> list[str]:
@@ -52,9 +45,23 @@ def advice_lines(answer: Answer) -> list[str]:
     return [_advice(answer, comparison, comparison.advice) for comparison in answer.comparisons if comparison.advice]
 
 
-def _measured(answer: Answer, arm: ArmSummary) -> list[str]:
-    clauses = [f"{measurement_label(answer, name)} = {with_interval(one)}" for name, one in arm.measurements.items()]
-    return [f"{'; '.join(clauses)}."] if clauses else []
+def _measured(answer: Answer, name: str) -> str:
+    found = [
+        (Place(condition.label, arm.name), arm.measurements[name])
+        for condition in answer.conditions
+        for arm in condition.arms
+        if name in arm.measurements
+    ]
+    label = measurement_label(answer, name)
+    if len(answer.arms) == 1:
+        return f"{label} = {with_interval(found[0][1])}."
+    found.sort(key=lambda pair: pair[1].value)
+    least, greatest = (f"{with_interval(measured)} ({_named(place)})" for place, measured in (found[0], found[-1]))
+    return f"{label} = {least}." if len(found) == 1 else f"{label} runs from {least} to {greatest}."
+
+
+def _named(place: Place) -> str:
+    return place.condition if place.arm == DEFAULT_ARM and place.condition else str(place)
 
 
 def _scores(answer: Answer) -> Iterator[str]:

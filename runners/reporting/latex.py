@@ -38,7 +38,7 @@ class Source:
 def answer_tex(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
     measured = measurements_table(answer)
-    notes = [] if table.groups else answer.notes
+    notes = [] if table.groups or answer.compares_measurements else answer.notes
     caption = [*conclusion(answer), *measured.legend.splitlines(), *notes, *table.legend.splitlines()]
     return _document("answer", [measured, table, other_metrics_table(answer)], caption, answer_id)
 

@@ -13,6 +13,12 @@ def measurement_names(answer: Answer) -> list[str]:
     return list(dict.fromkeys(name for arm in answer.arms for name in arm.measurements))
 
 
+def main_measurements(answer: Answer) -> list[str]:
+    """Those that the kind names, or else all."""
+    names = measurement_names(answer)
+    return [name for name in answer.question.measurement_labels if name in names] or names
+
+
 def measurement_label(answer: Answer, name: str) -> str:
     return answer.question.measurement_labels.get(name, name)
 
@@ -50,7 +56,7 @@ def measurements_legend(answer: Answer) -> list[str]:
 def _spread(answer: Answer, arms: list[ArmSummary]) -> str:
     spreads = {
         name: max(arm.measurements[name].spread for arm in arms if name in arm.measurements)
-        for name in measurement_names(answer)
+        for name in main_measurements(answer)
     }
     if clauses := [f"{spread:.2g} in {measurement_label(answer, name)}" for name, spread in spreads.items() if spread]:
         return f"Repeats differ by at most {', '.join(clauses)}."

@@ -52,7 +52,7 @@ def print_answer(answer: "Answer", stderr: bool = False) -> None:
     say(*findings(answer))
     measured = measurements_table(answer)
     # A lone arm's sentences hold its numbers.
-    if len(answer.arms) > 1:
+    if answer.compares_measurements:
         show(measured)
     say(measured.legend)
     show(main := answer_table(answer))

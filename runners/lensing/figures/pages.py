@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure, SubFigure
 
 from ...analysis.answer import Measurement
+from ...listing import some_of
 from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName
 from ...reporting.measured import decimals
@@ -46,7 +47,9 @@ def pages(arms: Mapping[ArmName, Sequence[Evaluation]]) -> Pages | None:
             f"Mass and concentration. {CONTOURS}", partial(_start_contours, samples, fits, subscript(halos.values()))
         ),
     ]
-    return Pages("cluster_masses", _listing(halos, fits, table_of(tables, "stack_fit")), _numbers(halos), panels)
+    listed = {name for table in table_of(tables, "skies").values() for name in table["sky"]}
+    listing = _listing(halos, fits, table_of(tables, "stack_fit"), unweighed=sorted(listed - fits.keys()))
+    return Pages("cluster_masses", listing, _numbers(halos), panels)
 
 
 def _by_cluster(tables: ByArm) -> ByCluster:
@@ -93,7 +96,7 @@ def _numbers(halos: ByArm) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm) -> Listing:
+def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm, unweighed: list[str]) -> Listing:
     every = pd.concat([*halos.values(), *stacks.values()])
     quantities = _quantities(every, subscript(halos.values()))
 
@@ -109,6 +112,8 @@ def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm) -> Listing:
     )
     if _any(every, "at_prior_edge"):
         legend += " Where a posterior lies against the edge of its prior, that edge sets the interval."
+    if unweighed:
+        legend += f" Not weighed: {some_of(unweighed)}."
     entries = [entry(name, by_arm) for name, by_arm in fits.items()]
     totals = [entry(STACK, stacks)] if stacks else []
     return Listing("The clusters' masses", "cluster", [one.column for one in quantities], entries, totals, legend)

@@ -116,10 +116,12 @@ def test_the_table_gives_each_number_with_two_digits_of_its_error():
     sample = weighed(NAMES[:2])
     numbers = {"mass": 8.14e14, "mass_low": 6.92e14, "mass_high": 9.51e14, "mass_error_shape": 1.04e14}
     halos = sample.tables["halos"].assign(**numbers, at_prior_edge=["", "concentration"])
+    sample = with_table(sample, "skies", pd.DataFrame({"sky": [*NAMES[:2], "far"]}))
     found = pages(shown_arms({"default": [with_table(sample, "halos", halos)]}))
     listing = found.listing
     cells = {one.label: str(cell) for one, cell in zip(listing.columns, listing.entries[1].rows[0].cells, strict=True)}
     assert (cells["Mvir"], cells["σ shape"], cells["prior's edge"]) == ("8.1 +1.4 −1.2", "1.0", "concentration")
+    assert listing.legend.endswith("Not weighed: far.")
     assert "σ centre" not in cells
     assert "{A1703} & {$8.1^{+1.4}_{-1.2}$}" in listing_tex(listing, "t", SOURCE)
     pd.testing.assert_frame_equal(found.numbers, halos.drop(columns="halo").rename(columns={"sky": "name"}))

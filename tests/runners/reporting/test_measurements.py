@@ -65,12 +65,13 @@ def test_an_answer_opens_with_its_findings_once_however_many_repeats(capsys):
 
 def test_arms_have_a_table_of_measurements_and_no_verdicts(capsys):
     answer = answer_of(inner=[measuring(8.1)], outer=[measuring(11.5)], broken=[None])
+    assert answer.notes[:2] == ["inner: It weighs 8.1.", "outer: It weighs 11.5."]
+    assert answer.notes[2].startswith("broken is left out")
+    least, greatest = "8.1e14 [6.9e14, 9.5e14]", "1.15e15 [1.03e15, 1.29e15]"
     for text in every_text(answer, capsys).values():
-        assert text.startswith("inner: It weighs 8.1.")
         plain = text.replace("&#91;", "[").replace("&#93;", "]")
-        assert "8.1e14 [6.9e14, 9.5e14]" in plain
-        assert "1.15e15 [1.03e15, 1.29e15]" in plain
-        assert "broken is left out" in plain
+        assert plain.startswith(f"M in Msun/h runs from {least} (inner) to {greatest} (outer).")
+        assert plain.count(least) == plain.count(greatest) == 2
         assert not re.search("none|verdict|truth", plain.partition("Terms")[0])
     frame = answer_frame(answer)
     assert list(frame) == ["condition", "arm", "repeats", "mass", "mass_low", "mass_high"]
