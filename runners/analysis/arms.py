@@ -1,6 +1,7 @@
 """One arm under one condition: its metrics, its skill, and the notes on it."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from .question import Arm, Question, Repeat
 from .samples import Score, estimate_metrics, metrics_of
 from .scores import Scores
 from .skill import skill_criterion, skill_of
+
+DECIMAL = re.compile(r"(?<!\S)\d+([.,]\d+)+")  # such as 5.9 or 11,669, but not the digits of a name
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,9 @@ def notes_on(judged: JudgedArm, place: Place, score: Score) -> Iterator[str]:
         return
     runs = list(zip(arm.repeats, judged.results, strict=True))
     of_the_arm = shared_notes(judged.results)
-    for note in dict.fromkeys(note for test in judged.tests for note in test.notes if note not in of_the_arm):
-        yield f"{', '.join(repeat.name for repeat, result in runs if note in result.test.notes)}: {note}"
+    for note in _distinct_notes(judged.tests):
+        if note not in of_the_arm:
+            yield f"{', '.join(repeat.name for repeat, result in runs if note in result.test.notes)}: {note}"
     given = dict.fromkeys(name for rows in judged.rows for name in metrics_of(rows, score))
     if patchy := [name for name in given if name not in judged.summary.metrics]:
         yield f"{place} shows no {' or '.join(patchy)}, which only some of its repeats have."
@@ -105,6 +109,14 @@ def notes_on(judged: JudgedArm, place: Place, score: Score) -> Iterator[str]:
         yield f"The validation data do not show skill: {', '.join(unskilled)}."
     if unchecked := [repeat.name for repeat, result in runs if result.validation_skill is Outcome.UNCHECKED]:
         yield f"Skill on validation data could not be checked: {', '.join(unchecked)}."
+
+
+def _distinct_notes(tests: Sequence[Evaluation]) -> list[str]:
+    """The first repeat's measurements stand for all, and so does a note of its that others give with other decimals."""
+    first, *others = tests
+    told = {DECIMAL.sub("", note) for note in first.notes} if first.measurements else set()
+    further = [note for test in others for note in test.notes if DECIMAL.sub("", note) not in told]
+    return list(dict.fromkeys([*first.notes, *further]))
 
 
 def _notes_on_skill(summary: ArmSummary, place: Place) -> Iterator[str]:

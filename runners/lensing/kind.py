@@ -233,11 +233,24 @@ TERMS = {
         "The two parts of a pattern of shear. Mass makes the E mode, and cannot make the swirling B mode."
     ),
     "M200c": "The mass inside the sphere whose mean density is 200 times the universe's critical density.",
+    "M500c": "The mass inside the sphere whose mean density is 500 times the universe's critical density.",
+    "M200m": "The mass inside the sphere whose mean density is 200 times the universe's mean density of matter.",
+    "Mvir": "The virial mass: that inside the sphere whose mean density is that of a halo which has just collapsed.",
+    "shape noise": "The error that comes from the galaxies' own shapes, which are far from round without lensing.",
+    "large-scale structure, LSS": "The other matter along the line of sight. It lenses too, and so adds to the error.",
+    "ΔΣ": "The mean mass per area inside a circle, less that on the circle. It is what tangential shear measures.",
+    "stack, stacked": "The weighted mean of all the clusters' profiles, fitted as one halo.",
+    "χ², dof": (
+        "How far the data lie from the fit, in units of their errors, squared and summed. For a good fit it is near "
+        "the degrees of freedom (dof): the number of rings, less that of the fitted quantities."
+    ),
     "Msun/h": "The sun's mass (M☉) over h, the Hubble constant in units of 100 km/s/Mpc.",
     "concentration, c": "A halo's radius over that of its inner part. A higher one means a denser centre.",
     "strength": "How strongly a halo stretches galaxies, in the methods that give no mass.",
     "S/N": "The signal over the noise. A peak above 4.7 is a detection.",
     "RA, Dec": "Right ascension and declination, the coordinates on the celestial sphere, in degrees.",
+    "arcmin": "An arcminute (′), 1/60 of a degree.",
+    "Mpc": "A megaparsec, or 3.26 million light years.",
     "arcsec": "An arcsecond (″), 1/3,600 of a degree.",
 }
 
@@ -258,6 +271,7 @@ KIND = Kind(
     pages=f"{__package__}.figures.pages:pages",
     terms=TERMS,
     measurements={"mass": "mass [Msun/h]", "concentration": "concentration"},
-    measurement_legend="Posterior medians with 68% intervals, of the main halo or of a sample's stack.",
+    measurement_legend="Posterior medians with 68% intervals, of the main halo or a sample's stack, in the spec's "
+    "mass definition.",
     cite=("Observing Dark Worlds: Harvey et al., arXiv:1311.0704", "NFW shear: Wright and Brainerd 2000"),
 )

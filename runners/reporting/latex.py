@@ -101,7 +101,8 @@ def _measurements(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:
     columns = {}
     for name in names:
         if measured := arm.measurements.get(name):
-            columns |= {name: measured.value, f"{name}_low": measured.low, f"{name}_high": measured.high}
+            numbers = {name: measured.value, f"{name}_low": measured.low, f"{name}_high": measured.high}
+            columns |= {column: number for column, number in numbers.items() if number is not None}
     return columns
 
 

@@ -44,7 +44,8 @@ def pages(arms: Mapping[ArmName, Sequence[Evaluation]]) -> Pages | None:
     panels = [
         Panel(f"Reduced shear, with the fit as a line. {BARS}", partial(_start_profile, profiles, fits)),
         Panel(
-            f"Mass and concentration. {CONTOURS}", partial(_start_contours, samples, fits, subscript(halos.values()))
+            f"{CONTOURS} The numbers above have 68% intervals unless they say 95%.",
+            partial(_start_contours, samples, fits, subscript(halos.values())),
         ),
     ]
     listed = {name for table in table_of(tables, "skies").values() for name in table["sky"]}
@@ -90,6 +91,8 @@ def _numbers(halos: ByArm) -> pd.DataFrame:
     parts = []
     for arm, table in halos.items():
         part = table.drop(columns=UNLISTED, errors="ignore").rename(columns={"sky": "name"})
+        # Beside a mass of another definition, a bare "concentration" would be taken for that mass's.
+        part.columns = part.columns.str.replace("^concentration", "c200c", regex=True)
         if len(halos) > 1:
             part.insert(1, "arm", str(arm))
         parts.append(part)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ...reporting.charts import ArmName, Chart, add_legend, new_figure, plain
+from ..sky import ARCSEC, on_plane
 from .plotting import Arms
 from .regions import regions
 
@@ -26,7 +27,32 @@ def _contours(axes: Axes, samples: pd.DataFrame, colour: str) -> None:
             axes.plot(*outline.T, color=colour, linewidth=region.line_width)
 
 
+def _on_one_plane(arms: Arms) -> Arms:
+    """A catalogue's x and y start from its arm's own centre, so the halos of the others are moved to the first's."""
+    (arm, first), *others = arms.items()
+    if "ra" not in first["halos"]:
+        return arms
+    moved = {arm: first}
+    for arm, tables in others:
+        if len(first["halos"]) and len(tables["halos"]) and "ra" in tables["halos"]:
+            shift = _shift(first["halos"].iloc[0], tables["halos"].iloc[0])
+            moved[arm] = {
+                name: table.assign(x=table["x"] + shift.real, y=table["y"] + shift.imag)
+                for name, table in tables.items()
+                if name in ("halos", "samples")
+            }
+    return moved
+
+
+def _shift(known: pd.Series, other: pd.Series) -> complex:
+    """What to add to x + iy on the plane of the `other` halo, in arcsec, to reach that of the `known` one."""
+    point = {"ra": np.array([other["ra"]]), "dec": np.array([other["dec"]]), "g1": np.zeros(1), "g2": np.zeros(1)}
+    (offset,), _ = on_plane((known["ra"], known["dec"]), point, "west_north")
+    return complex(known["x"] - other["x"], known["y"] - other["y"]) + offset / ARCSEC
+
+
 def posterior_chart(arms: Arms) -> Chart:
+    arms = _on_one_plane(arms)
     first = next(iter(arms.values()))
     skies = first["galaxies"].groupby("sky", sort=False)
     is_real = "ra" in first["halos"]
@@ -63,7 +89,7 @@ def posterior_chart(arms: Arms) -> Chart:
     add_legend(figure)
     caption = (
         "Galaxies as sticks along their long axes, the reported halos, and the regions that hold 68% and 95% of each "
-        "halo's posterior."
+        "halo's posterior, where its place is not fixed."
     )
     if len(arms) > 2:
         caption += f" The regions are those of {next(iter(arms))}."

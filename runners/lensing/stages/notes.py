@@ -14,6 +14,7 @@ from ..clusters.weigher import Weigher
 from ..model import MAX_R_HAT
 
 POOR_FIT = 0.01  # the chance of so high a χ², below which it is remarked on
+LISTED_CLUSTERS = 6  # a larger sample's answer gives only the range of its masses
 MEASURED = {
     "mass": "mass",
     "concentration": "mass_concentration",
@@ -44,19 +45,28 @@ def findings(tables: Tables) -> Iterator[str]:
     row = main_row(tables)
     if "stack_fit" in tables:
         yield f"The stack of {len(halos)} of {len(tables['skies'])} clusters has {_masses(row)} (68%)."
-        lightest, heaviest = (halos.iloc[halos["mass"].argsort().iloc[end]] for end in (0, -1))
-        yield (
-            f"The clusters' own masses run from {lightest['mass']:.3g} ({lightest['sky']}) "
-            f"to {heaviest['mass']:.3g} Msun/h ({heaviest['sky']})."
-        )
+        yield from _own_masses(halos)
     else:
         yield from (_describe(halo.dropna()) for _, halo in halos.iterrows())
     if "mass_error_shape" in row:
-        whose = "halo 1's" if "halo" in row and len(halos) > 1 else "the"
+        whose = "halo 1's" if len(halos) > 1 else "the"
+        if "stack_fit" in tables:
+            whose = "the stack's"
         sources = {"shape": "shape noise", "lss": "large-scale structure", "centre": "the centre"}
         errors = {label: row[f"mass_error_{name}"] for name, label in sources.items()}
         if parts := [f"{error:.2g} from {label}" for label, error in errors.items() if error > 1e-9 * row["mass"]]:
             yield f"The standard deviation of {whose} mass, in Msun/h, is {', '.join(parts)}."
+
+
+def _own_masses(halos: pd.DataFrame) -> Iterator[str]:
+    if len(halos) <= LISTED_CLUSTERS:
+        yield from (f"{halo['sky']} has {_masses(halo)}." for _, halo in halos.iterrows())
+        return
+    lightest, heaviest = (halos.iloc[halos["mass"].argsort().iloc[end]] for end in (0, -1))
+    yield (
+        f"The clusters' own masses run from {lightest['mass']:.3g} ({lightest['sky']}) "
+        f"to {heaviest['mass']:.3g} Msun/h ({heaviest['sky']}). The report has a table of them."
+    )
 
 
 def _describe(halo: pd.Series) -> str:

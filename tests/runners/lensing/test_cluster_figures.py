@@ -81,6 +81,28 @@ def test_the_profile_shows_both_errors_the_fit_and_its_chi2():
     assert [text.get_text() for text in tangential.texts] == ["χ²/dof = 8.1/8"]
 
 
+def test_a_run_from_before_mass_definitions_is_drawn_with_its_m200c():
+    one = weighed(NAMES[:1])
+    kept = [
+        "sky",
+        "halo",
+        "ra",
+        "m200c",
+        "concentration",
+        "radius_arcsec",
+        "g_tangential",
+        "g_cross",
+        "g_model",
+        "error",
+    ]
+    old = replace(one, tables={name: table.filter(kept) for name, table in one.tables.items()})
+    charts = figures(shown_arms({"a": [old]}), {})
+    (axes,) = charts["mass"].figure.axes
+    assert "200c" in axes.get_xlabel()
+    assert axes.lines[-1].get_xdata() == pytest.approx(old.tables["halos"]["m200c"] / 1e14)
+    assert "large-scale" not in charts["profile"].caption
+
+
 def test_each_mass_stands_beside_its_own_name_though_the_arms_have_other_clusters():
     arms = {"a": [weighed(["p", "q", "r"])], "b": [weighed(["s", "r"], 1, "200m")]}
     charts = figures(shown_arms(arms), {})
@@ -93,6 +115,19 @@ def test_each_mass_stands_beside_its_own_name_though_the_arms_have_other_cluster
     assert "vir for a, 200m for b" in charts["masses"].caption
     correlation = charts["stack_correlation"].figure.axes[0].images[0].get_array()
     assert correlation[9, 8] == pytest.approx(5.4 / arms["a"][0].tables["stack"]["delta_sigma_error"][8:].prod())
+
+
+def test_arms_with_other_centres_are_drawn_on_one_plane():
+    def found_at(x, y, ra, dec):
+        halos = pd.DataFrame([{"sky": "s", "halo": 1, "x": x, "y": y, "ra": ra, "dec": dec, "radius95": 0}])
+        galaxies = pd.DataFrame({"sky": "s", "x": [-500, 500], "y": [-500, 500], "e1": 0.1, "e2": 0})
+        return [replace(weighed(["s"]), tables={"halos": halos, "galaxies": galaxies})]
+
+    arms = {"blind": found_at(200, 100, 10, 60), "centred": found_at(0, 0, 10.01, 60.01)}
+    blind, centred = figures(shown_arms(arms), {})["posterior"].figure.axes[0].lines
+    assert blind.get_xydata().tolist() == [[200, 100]]
+    # 0.01° of RA at Dec 60° is 18″ to the east.
+    assert centred.get_xydata()[0] == pytest.approx([182, 136], abs=0.05)
 
 
 def test_a_page_keeps_nothing_of_the_one_before(tmp_path):
@@ -124,7 +159,8 @@ def test_the_table_gives_each_number_with_two_digits_of_its_error():
     assert listing.legend.endswith("Not weighed: far.")
     assert "σ centre" not in cells
     assert "{A1703} & {$8.1^{+1.4}_{-1.2}$}" in listing_tex(listing, "t", SOURCE)
-    pd.testing.assert_frame_equal(found.numbers, halos.drop(columns="halo").rename(columns={"sky": "name"}))
+    assert found.numbers.to_numpy().tolist() == halos.drop(columns="halo").to_numpy().tolist()
+    assert found.numbers["c200c_low"].tolist() == halos["concentration_low"].tolist()
 
 
 @pytest.mark.long

@@ -63,6 +63,12 @@ def test_an_answer_opens_with_its_findings_once_however_many_repeats(capsys):
         assert "truth" not in text
 
 
+def test_of_the_other_repeats_notes_only_the_new_ones_are_given():
+    notes = [["χ² is 5.8.", "A1 is faint."], ["χ² is 5.9.", "A2 is faint."], ["χ² is 6.0.", "A2 is faint."]]
+    answer = answer_of(t=[measuring(8.1, notes=own) for own in notes])
+    assert answer.notes == ["t0: χ² is 5.8.", "t0: A1 is faint.", "t1, t2: A2 is faint."]
+
+
 def test_arms_have_a_table_of_measurements_and_no_verdicts(capsys):
     answer = answer_of(inner=[measuring(8.1)], outer=[measuring(11.5)], broken=[None])
     assert answer.notes[:2] == ["inner: It weighs 8.1.", "outer: It weighs 11.5."]
