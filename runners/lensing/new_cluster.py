@@ -1,8 +1,9 @@
 """A model applied to a shear catalogue. A centre and redshifts belong to one cluster, so another's are params."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ import numpy as np
 from ...specs.errors import InputError
 from ...specs.lensing import Centre
 from ...store.formats.shear.catalogue import Catalogue, catalogue_of
+from ...store.formats.shear.circles import Circle
 from ...store.formats.shear.clusters import Cluster
-from ...store.formats.shear.cutouts import cut_source
+from ...store.formats.shear.cutouts import Cutout, cut_table, read_cutouts
 from ...store.formats.shear.settings import Settings
 from ...store.formats.tables.columns import Table
-from ...store.formats.tables.pieces import Source, whole_source
 from .clusters.centred import DETECTED, Target, check_signs, circle_round, weigh_targets
 from .clusters.field import Galaxies
 from .clusters.found import Search, weighed_tables
@@ -38,15 +39,16 @@ class Request:
     """One field to predict."""
 
     name: str
-    data: Table | Source  # a file is left unread if it may be cut round centres
+    data: Table | Path  # a file is left unread if it may be cut round centres
     settings: Settings
     convention: str
     halos: int | None
     params: Mapping[str, Any]
 
-    @property
-    def source(self) -> Source:
-        return self.data if isinstance(self.data, Source) else whole_source(self.data)
+    def cutouts(self, circles: Sequence[Circle], needs_redshifts: bool) -> Iterator[Cutout]:
+        if isinstance(self.data, Path):
+            return read_cutouts(self.data, self.settings, circles, needs_redshifts)
+        return cut_table(self.data, self.settings, circles, needs_redshifts)
 
 
 def is_centred(weigher: Weigher | None, params: Mapping[str, Any]) -> bool:
@@ -142,7 +144,7 @@ def _centred(model: Model, weigher: Weigher, request: Request) -> Tables:
     if request.halos == 0 or (weigher.is_sample and request.halos not in (None, 1)):
         raise InputError(f"halos is {request.halos}, but a centre has a halo, and in a sample only one.")
     circles = [circle_round(known.cluster, weigher.weighing.radii, weigher.omega_m) for known in weigher.known]
-    cuts = cut_source(request.source, request.settings, circles, _needs_redshifts(model, params))
+    cuts = request.cutouts(circles, _needs_redshifts(model, params))
     targets = []
     own_targets = []
     catalogue = None

@@ -17,7 +17,6 @@ from ...store.formats.shear.catalogue import has_galaxies, open_table
 from ...store.formats.shear.settings import parse_settings
 from ...store.formats.table import choose_source, has_table, read_table
 from ...store.formats.tables.columns import Question, Table, frame_table
-from ...store.formats.tables.pieces import Source
 from ..listing import some_of
 from .clusters.weigher import Weigher
 from .maps import SIGNIFICANT, checked_square_skies, peak_significance
@@ -91,10 +90,9 @@ def _requests(
         used = {role: column for role, column in used.items() if role != "z"}
     convention = params.get("convention", own.options.convention)
 
-    def request(sky: str, data: Table | Source) -> Request:
-        table = data.outline if isinstance(data, Source) else data
+    def request(sky: str, table: Table) -> Request:
         settings = settings_for(table, own.settings, used, given)
-        return Request(sky, data, settings, convention, _halo_count(model, table, params), params)
+        return Request(sky, table, settings, convention, _halo_count(model, table, params), params)
 
     if isinstance(galaxies, pd.DataFrame):
         table = frame_table(INPUT, galaxies)
@@ -103,9 +101,10 @@ def _requests(
         if "table" not in given and not has_table(galaxies, opening.table):
             opening = replace(opening, table=None)
         if is_centred(weigher, params):
-            source = choose_source(galaxies, opening.label, lambda table: has_galaxies(table, opening))
-            if source.outline.find("sky") is None and source.outline.find("halos") is None:
-                return [request(name, source)]
+            outline = choose_source(galaxies, opening.label, lambda table: has_galaxies(table, opening)).outline
+            if outline.find("sky") is None and outline.find("halos") is None:
+                unread = request(name, outline)
+                return [replace(unread, data=galaxies, settings=replace(unread.settings, table=opening.table))]
         table = open_table(galaxies, opening)
     return [request(sky, rows) for sky, rows in _by_sky(table, name).items()]
 

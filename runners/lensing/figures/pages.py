@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure, SubFigure
 
 from ...analysis.answer import Measurement
+from ...listing import some_of
 from ...pipeline.evaluation import Evaluation
 from ...reporting.charts import ArmName
 from ...reporting.measured import decimals
@@ -43,10 +44,13 @@ def pages(arms: Mapping[ArmName, Sequence[Evaluation]]) -> Pages | None:
     panels = [
         Panel(f"Reduced shear, with the fit as a line. {BARS}", partial(_start_profile, profiles, fits)),
         Panel(
-            f"Mass and concentration. {CONTOURS}", partial(_start_contours, samples, fits, subscript(halos.values()))
+            f"{CONTOURS} The numbers above have 68% intervals unless they say 95%.",
+            partial(_start_contours, samples, fits, subscript(halos.values())),
         ),
     ]
-    return Pages("cluster_masses", _listing(halos, fits, table_of(tables, "stack_fit")), _numbers(halos), panels)
+    listed = {name for table in table_of(tables, "skies").values() for name in table["sky"]}
+    listing = _listing(halos, fits, table_of(tables, "stack_fit"), unweighed=sorted(listed - fits.keys()))
+    return Pages("cluster_masses", listing, _numbers(halos), panels)
 
 
 def _by_cluster(tables: ByArm) -> ByCluster:
@@ -87,13 +91,15 @@ def _numbers(halos: ByArm) -> pd.DataFrame:
     parts = []
     for arm, table in halos.items():
         part = table.drop(columns=UNLISTED, errors="ignore").rename(columns={"sky": "name"})
+        # Beside a mass of another definition, a bare "concentration" would be taken for that mass's.
+        part.columns = part.columns.str.replace("^concentration", "c200c", regex=True)
         if len(halos) > 1:
             part.insert(1, "arm", str(arm))
         parts.append(part)
     return pd.concat(parts, ignore_index=True)
 
 
-def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm) -> Listing:
+def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm, unweighed: list[str]) -> Listing:
     every = pd.concat([*halos.values(), *stacks.values()])
     quantities = _quantities(every, subscript(halos.values()))
 
@@ -109,6 +115,8 @@ def _listing(halos: ByArm, fits: ByCluster, stacks: ByArm) -> Listing:
     )
     if _any(every, "at_prior_edge"):
         legend += " Where a posterior lies against the edge of its prior, that edge sets the interval."
+    if unweighed:
+        legend += f" Not weighed: {some_of(unweighed)}."
     entries = [entry(name, by_arm) for name, by_arm in fits.items()]
     totals = [entry(STACK, stacks)] if stacks else []
     return Listing("The clusters' masses", "cluster", [one.column for one in quantities], entries, totals, legend)
