@@ -15,6 +15,10 @@ Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 HaloCount = Annotated[int, Field(ge=0, le=MAX_HALOS)]
 Redshift = Annotated[float, Field(gt=0, le=20)]
 Role = Literal["ra", "dec", "g1", "g2", "weight", "m"]
+Extension = Annotated[
+    float,
+    Field(ge=1, le=100, description="While a sky's chains disagree, its steps grow fourfold, up to this many times."),
+]
 Convention = Literal["west_north", "east_north", "north_east", "north_west"]
 
 EMPIRICAL_PRIORS = ("main_mass", "sub_mass", "main_core", "sub_core")
@@ -152,12 +156,7 @@ class Lens(Section):
 
 class Sampled(Section):
     chains: int = Field(default=4, ge=2, le=64, description="Chains, each restarted at a random point.")
-    extension: float = Field(
-        default=4,
-        ge=1,
-        le=100,
-        description="A sky whose chains disagree is sampled anew with this many times the steps.",
-    )
+    extension: Extension = 4
 
 
 class Salimans(Sampled):
@@ -176,6 +175,7 @@ class Physical(Sampled):
         default="physical", description="Reduced shear of NFW or elliptical isothermal halos, by parallel tempering."
     )
     steps: int = Field(default=20_000, ge=500, le=10**8, description="Steps at each temperature of each chain.")
+    extension: Extension = 16
 
 
 class Pires(Section):

@@ -21,6 +21,7 @@ class Priors:
 
     distributions: dict[str, Distribution] = field(default_factory=dict)  # by their names in the spec
     nfw_share: float | None = None
+    competition_share: float = 0  # the chance that a sky's shapes follow the competition's formula
 
     def updated(self, distributions: Mapping[str, Distribution]) -> "Priors":
         return replace(self, distributions={**self.distributions, **distributions})

@@ -24,9 +24,10 @@ from .shear import LENSED, LINEAR, MASS, REDUCED, lens_scales
 from .sky import Sky
 
 SAMPLES = 2000  # kept for each sky
-BETAS = np.array([1, 0.45, 0.18, 0.06])  # the inverse temperatures of parallel tempering
+BETAS = np.array([1, 0.5, 0.25])  # the inverse temperatures of parallel tempering
 COUNTS = np.arange(MAX_HALOS + 1)  # of halos in a sky
 MAX_R_HAT = 1.1
+GROWTH = 4  # of the steps, each time that a sky is sampled anew
 SECURE = 0.99  # a Bayes factor of 33 for the first halo, which noise can reach in 3% of skies at most
 
 
@@ -182,10 +183,12 @@ class Model:
             found = {n: Finding(skies[n], one, odds[n], np.empty(0)) for n, one in zip(numbers, chains, strict=True)}
             return {n: replace(one, places=least_distance(one.samples[..., :2])) for n, one in found.items()}
 
-        first = findings(range(len(skies)), effort=1)
-        extension = self._sampler.extension
-        unmixed = [n for n, finding in first.items() if extension > 1 and finding.mixing.r_hat > MAX_R_HAT]
-        return list((first | findings(unmixed, extension)).values())
+        effort = 1
+        latest = findings(range(len(skies)), effort)
+        while effort < self._sampler.extension:
+            effort = min(GROWTH * effort, self._sampler.extension)
+            latest |= findings([n for n, finding in latest.items() if finding.mixing.r_hat > MAX_R_HAT], effort)
+        return list(latest.values())
 
     def _by_point(self, sky: Sky) -> Finding:
         assert sky.halos is not None

@@ -63,6 +63,12 @@ def _nfw_table() -> np.ndarray:
 NFW_TABLE = _nfw_table()
 
 
+@register_jitable(inline="always")
+def isothermal_strength(halo: np.ndarray, scales: np.ndarray) -> float:
+    """κ times the distance, in px: half the Einstein radius."""
+    return halo[MASS] ** (2 / 3) / (4 * scales[0] * scales[1])
+
+
 @compiled
 def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.ndarray, out: np.ndarray) -> None:
     """Fills `out` (3, N) with γ1, γ2 and κ. For a cored halo, the last marks the galaxies inside the core.
@@ -72,8 +78,8 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
     f4 = np.float32
     x, y = f4(halo[X]), f4(halo[Y])
     one = f4(1)
-    radius = scales[0] * halo[MASS] ** (1 / 3)
     if profile == NFW:
+        radius = scales[0] * halo[MASS] ** (1 / 3)
         c = halo[CONCENTRATION]
         strength = f4(halo[MASS] / (2 * math.pi * (radius / c) ** 2 * (math.log1p(c) - c / (1 + c)) * scales[1]))
         per_scale = f4(c / radius)
@@ -97,7 +103,7 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
         strength = f4(halo[MASS])
         core = f4(halo[CORE])
     else:
-        strength = f4(halo[MASS] / (4 * radius * scales[1]))
+        strength = f4(isothermal_strength(halo, scales))
         core = one
     cos, sin = f4(math.cos(halo[ANGLE])), f4(math.sin(halo[ANGLE]))
     ratio = f4(halo[AXIS_RATIO])

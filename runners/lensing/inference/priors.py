@@ -10,7 +10,7 @@ from ....specs.units import MAX_HALOS, PRIOR_SIGMAS
 from ..assumptions import Priors
 from ..shear import ANGLE, AXIS_RATIO, CONCENTRATION, CORE, MASS, X, Y
 from ..sky import Sky
-from .sampler import COUNT, NFW_ODDS, NOISE, SKY, STATE_SHAPE
+from .sampler import COMPETITION_ODDS, COUNT, NFW_ODDS, NOISE, SKY, STATE_SHAPE
 
 LEVELS = np.linspace(0, 1, 513)
 COUNT_RANGE = MAX_HALOS + 0.999999  # rounded down, each count from 0 is equally likely
@@ -24,6 +24,7 @@ DESIGN = Priors(
         "axis_ratio": Distribution(uniform=[0.5, 1]),
     },
     nfw_share=0.5,
+    competition_share=0.5,
 )
 CLUSTERS = Priors(
     DESIGN.distributions
@@ -63,7 +64,7 @@ def with_defaults(given: Priors, is_physical: bool, is_real: bool) -> Priors:
     else:
         defaults = Priors({"noise": FIXED_NOISE})
     nfw_share = defaults.nfw_share if given.nfw_share is None else given.nfw_share
-    return Priors(defaults.distributions | given.distributions, nfw_share)
+    return Priors(defaults.distributions | given.distributions, nfw_share, defaults.competition_share)
 
 
 def uniform_quantiles(ends: Sequence[float], levels: np.ndarray = LEVELS) -> np.ndarray:
@@ -89,6 +90,11 @@ def quantiles(prior: Distribution, levels: np.ndarray = LEVELS) -> np.ndarray:
     return median * np.exp(width * sigmas)
 
 
+def _odds(share: float) -> np.ndarray | float:
+    """Quantiles of which this `share` is above 0."""
+    return share - LEVELS if 0 < share < 1 else share
+
+
 def quantile_tables(priors: Priors, sky: Sky) -> np.ndarray:
     """The quantiles at LEVELS of each value of a state, (*STATE_SHAPE, len(LEVELS)), with positions in px."""
     tables = np.ones((*STATE_SHAPE, len(LEVELS)))
@@ -101,7 +107,8 @@ def quantile_tables(priors: Priors, sky: Sky) -> np.ndarray:
         unit = sky.unit if is_position else 1
         tables[rows, column] = quantiles(prior) * unit
     share = priors.nfw_share or 0
-    tables[SKY, NFW_ODDS] = share - LEVELS if 0 < share < 1 else share
+    tables[SKY, NFW_ODDS] = _odds(share)
+    tables[SKY, COMPETITION_ODDS] = _odds(priors.competition_share)
     tables[SKY, COUNT] = COUNT_RANGE * LEVELS if sky.halos is None else sky.halos
     # What cannot matter is fixed, so that no step is spent on it.
     if share == 1:

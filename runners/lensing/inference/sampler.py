@@ -11,14 +11,37 @@ from typing import NamedTuple
 import numpy as np
 
 from ....specs.units import MAX_HALOS
-from ..shear import CORED, HALO_VALUES, ISOTHERMAL, MASS, NFW, X, Y, compiled, halo_shear, log_likelihood
+from ..shear import (
+    ANGLE,
+    AXIS_RATIO,
+    CONCENTRATION,
+    CORED,
+    HALO_VALUES,
+    ISOTHERMAL,
+    MASS,
+    NFW,
+    X,
+    Y,
+    compiled,
+    halo_shear,
+    isothermal_strength,
+    log_likelihood,
+)
+from .arcs import ARCS, arc_density, beside_an_arc, find_arcs
+from .competition import competition_log_likelihood, lost_share
 
 ROWS = MAX_HALOS + 1
 STATE_SHAPE = (ROWS, HALO_VALUES)
 SKY = MAX_HALOS  # the row of the sky's own values, which are
-NOISE, NFW_ODDS, COUNT = range(3)  # the profile is NFW where its value is above 0; the count is rounded down
+NOISE, NFW_ODDS, COUNT, COMPETITION_ODDS = range(4)
+# The count is rounded down. Where their odds are above 0, the profile is NFW, and the shapes are the competition's.
 MAX_SHRINKS = 60
 SCAN = 48  # cells along a side of the map that guides the smaller halos' jumps
+HISTORY = 512  # past states of the main halo that each temperature keeps, for leaps
+LEAST_HISTORY = 16
+# The shares of a physical model's steps that leap, and that try the other profile.
+LEAP_SHARE = 0.2
+SWITCH_SHARE = 0.06
 
 
 class Target(NamedTuple):
@@ -70,6 +93,11 @@ def attempt(target: Target, point: np.ndarray, values: np.ndarray, shears: np.nd
             shears[halo, side].fill(0)
     a, b, c = shears[0, sides[1, 0]], shears[1, sides[1, 1]], shears[2, sides[1, 2]]
     noise = values[1, SKY, NOISE]
+    if values[1, SKY, COMPETITION_ODDS] > 0:
+        # The galaxies crowd into what the halos leave of the field. The competition's NFW halos leave all of it.
+        lost = 0.0 if is_nfw else lost_share(values[1, : int(values[1, SKY, COUNT])], target.scales)
+        crowding = -target.galaxies.shape[1] * math.log1p(-lost)
+        return competition_log_likelihood(target.galaxies, a, b, c, noise) + crowding
     return log_likelihood(target.galaxies, target.efficiency, a, b, c, target.form, noise, target.core_variance)
 
 
@@ -127,6 +155,49 @@ def _propose(point: np.ndarray, row: int, column: int, count: int, step: float) 
 
 
 @compiled
+def _leap(point: np.ndarray, history: np.ndarray) -> None:
+    """Moves all the main halo's values along the difference of two of its past states (ter Braak and Vrugt 2008).
+
+    So the move follows the ridges on which position, mass and shape trade off, and at full length it joins two peaks.
+    """
+    start, end = int(np.random.random() * len(history)), int(np.random.random() * len(history))
+    length = 1.0 if np.random.random() < 0.15 else 0.1 ** np.random.random()
+    for column in range(HALO_VALUES):
+        difference = history[end, column] - history[start, column]
+        if column == ANGLE:
+            difference -= round(difference)
+        point[0, column] = (point[0, column] + length * difference) % 1
+
+
+@compiled
+def _nudge(point: np.ndarray, row: int) -> None:
+    """Moves a small halo and changes its mass, by a step of any size from 4 px to 130 px in a competition's sky.
+
+    A tuned step suits the plain of its posterior, and would never explore a peak.
+    """
+    size = 0.001 * 30 ** np.random.random()
+    for column in (X, Y):
+        point[row, column] = (point[row, column] + size * np.random.standard_normal()) % 1
+    point[row, MASS] = (point[row, MASS] + 20 * size * np.random.standard_normal()) % 1
+
+
+@compiled
+def _switch_profile(point: np.ndarray) -> None:
+    """Tries the other profile, with new shapes, and a mass near the present one. The move is symmetric."""
+    point[SKY, NFW_ODDS] = (point[SKY, NFW_ODDS] + 0.5) % 1
+    point[0, MASS] = (point[0, MASS] + 0.15 * np.random.standard_normal()) % 1
+    for halo in range(MAX_HALOS):
+        for column in (CONCENTRATION, AXIS_RATIO, ANGLE):
+            point[halo, column] = np.random.random()
+
+
+@compiled
+def _is_idle(column: int, is_nfw: bool) -> bool:
+    """Whether a halo's value belongs to the other profile."""
+    return column in (AXIS_RATIO, ANGLE) if is_nfw else column == CONCENTRATION
+
+
+@compiled
 def _scan(
     target: Target, point: np.ndarray, values: np.ndarray, shears: np.ndarray, sides: np.ndarray, guide: np.ndarray
 ) -> None:
@@ -155,9 +226,14 @@ def _scan(
 
 
 @compiled
+def _cell(x: float, y: float) -> int:
+    return min(int(x * SCAN), SCAN - 1) * SCAN + min(int(y * SCAN), SCAN - 1)
+
+
+@compiled
 def _jump(point: np.ndarray, row: int, guide: np.ndarray, cumulative: np.ndarray) -> float:
     """Moves a halo to a cell that `guide` draws. Returns the log of Hastings's ratio."""
-    old = min(int(point[row, X] * SCAN), SCAN - 1) * SCAN + min(int(point[row, Y] * SCAN), SCAN - 1)
+    old = _cell(point[row, X], point[row, Y])
     drawn = np.random.random()
     new, beyond = 0, len(guide) - 1
     while new < beyond:
@@ -168,6 +244,25 @@ def _jump(point: np.ndarray, row: int, guide: np.ndarray, cumulative: np.ndarray
             beyond = middle
     point[row, X], point[row, Y] = (new // SCAN + np.random.random()) / SCAN, (new % SCAN + np.random.random()) / SCAN
     return math.log(guide[old] / guide[new])
+
+
+@compiled
+def _arc_jump(
+    point: np.ndarray, row: int, guide: np.ndarray, cumulative: np.ndarray, arcs: np.ndarray, radius: float
+) -> float:
+    """As `_jump`, but half the time to the side of an arc. `radius` is the halo's Einstein radius in px."""
+    old_x, old_y = point[row, X], point[row, Y]
+    if np.random.random() < 0.5:
+        _jump(point, row, guide, cumulative)
+    else:
+        x, y = beside_an_arc(arcs, radius)
+        if not (0 <= x <= 1 and 0 <= y <= 1):
+            return 0.0
+        point[row, X], point[row, Y] = x, y
+    x, y = point[row, X], point[row, Y]
+    back = guide[_cell(old_x, old_y)] * len(guide) + arc_density(arcs, radius, old_x, old_y)
+    forth = guide[_cell(x, y)] * len(guide) + arc_density(arcs, radius, x, y)
+    return math.log(back / forth)
 
 
 @compiled
@@ -200,11 +295,18 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
     guide = np.empty(SCAN**2)
     cumulative = np.empty(SCAN**2)
     is_guided = False
+    history = np.empty((levels, HISTORY, HALO_VALUES))
+    remembered = 0
+    arcs = np.empty((2 * ARCS, 4))
+    has_arcs = target.is_physical and free[1, X] and free[1, Y]
     for step in range(steps):
         cold = replica_at[0]
         if step == 2 * burn_in // 3 and values[cold, 0, SKY, COUNT] >= 2 and not by_slices:
             _scan(target, points[cold], values[cold], shears[cold], sides[cold], guide)
             is_guided = True
+            if has_arcs:
+                main_shear = shears[cold, 0, sides[cold, 0, 0]]
+                find_arcs(target.galaxies, main_shear, target.quantiles[1, :2, :: target.quantiles.shape[2] - 1], arcs)
             total = 0.0
             for cell in range(len(guide)):
                 total = cumulative[cell] = total + guide[cell]
@@ -214,6 +316,10 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
             point = points[replica]
             count = int(values[replica, 0, SKY, COUNT])
             row, column = _choose(free, count)
+            move = np.random.random() if target.is_physical else 1.0
+            is_nfw = values[replica, 0, SKY, NFW_ODDS] > 0
+            if target.is_physical and row != SKY and _is_idle(column, is_nfw):
+                column = MASS
             threshold = likelihoods[replica] + math.log(1 - np.random.random()) / (betas[level] * cooling)
             # A slice move shrinks a box from the whole prior until it draws a point above the threshold (Neal 2003).
             is_slice = by_slices and (row != SKY or column == NOISE)
@@ -229,8 +335,19 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
                             box[axis, 1] - box[axis, 0]
                         )
                         box[axis, int(drawn > point[row, column + axis])] = drawn
+                elif move < LEAP_SHARE and remembered >= LEAST_HISTORY:
+                    _leap(trial, history[level, :remembered])
+                elif LEAP_SHARE <= move < LEAP_SHARE + SWITCH_SHARE and free[SKY, NFW_ODDS]:
+                    _switch_profile(trial)
+                elif target.is_physical and row > 0 and axes == 2 and np.random.random() < 0.25:
+                    _nudge(trial, row)
                 elif is_guided and row > 0 and axes == 2 and np.random.random() < 0.5:
-                    threshold -= _jump(trial, row, guide, cumulative) / (betas[level] * cooling)
+                    if has_arcs and not is_nfw:
+                        radius = 2 * isothermal_strength(values[replica, 0, row], target.scales)
+                        hastings = _arc_jump(trial, row, guide, cumulative, arcs, radius)
+                    else:
+                        hastings = _jump(trial, row, guide, cumulative)
+                    threshold -= hastings / (betas[level] * cooling)
                 else:
                     is_local = _propose(trial, row, column, count, step_sizes[level, row, column])
                 if step < 0.9 * burn_in:
@@ -253,6 +370,11 @@ def run_chain(target: Target, betas: np.ndarray, steps: int, by_slices: bool, se
             gain = (betas[level] - betas[level + 1]) * cooling * (likelihoods[hot] - likelihoods[cold])
             if math.log(1 - np.random.random()) < gain:
                 replica_at[level], replica_at[level + 1] = hot, cold
+        if remembered < HISTORY and (step - burn_in // 2) * HISTORY >= remembered * (steps - burn_in // 2):
+            for level in range(levels):
+                for column in range(HALO_VALUES):
+                    history[level, remembered, column] = points[replica_at[level], 0, column]
+            remembered += 1
         while kept < len(samples) and (step + 1 - burn_in) * len(samples) >= (kept + 1) * (steps - burn_in):
             _copy(values[replica_at[0], 0], samples[kept])
             kept += 1
