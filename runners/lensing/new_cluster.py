@@ -148,9 +148,11 @@ def _centred(model: Model, weigher: Weigher, request: Request) -> Tables:
     targets = []
     own_targets = []
     catalogue = None
+    cut_name = ""
     for known, cut in zip(weigher.known, cuts, strict=True):
         if cut.catalogue:
             catalogue = cut.catalogue
+            cut_name = known.cluster.name
             targets.append(Target(known.cluster, Galaxies.of(catalogue)))
             if targets[-1].fingerprint == known.fingerprint:
                 own_targets.append(targets[-1])
@@ -159,14 +161,17 @@ def _centred(model: Model, weigher: Weigher, request: Request) -> Tables:
         raise InputError(f"{request.name} has too few galaxies round {centre}.")
     # A file of one cluster may reach into its neighbours' fields.
     targets = own_targets or targets
-    _remark_on(targets[-1].cluster.name, catalogue)
+    _remark_on(f"Round {cut_name}", catalogue)
     weigher = replace(_with_sources(weigher, params, catalogue, bool(own_targets)), is_sample=len(targets) > 1)
     check_signs(request.name, targets, request.convention)
-    tables = weigh_targets(weigher, [target.cluster for target in targets], targets, request.convention)
+    tables = weigh_targets(weigher, [known.cluster for known in weigher.known], targets, request.convention)
     if request.halos not in (None, 1):
         field = weigher.field(targets[0].cluster, Galaxies.of(catalogue), request.convention)
         search = Search.of(model, weigher, field, request.halos)
         tables = weighed_tables(search.model, weigher, field, *search.model.locate([search.sky]))
+    for row in tables["skies"].to_dict("records"):
+        if row.get("not_weighed"):
+            log.warning("Not weighed, %s: %s.", row["sky"], row["not_weighed"])
     if tables.get("stack_fit", tables["halos"])["signal_to_noise"].iloc[0] <= DETECTED:
         log.warning(UNCHECKED, request.name)
     return tables

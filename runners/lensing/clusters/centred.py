@@ -23,7 +23,7 @@ from .weigher import Weigher
 from .weighing import Unweighable, require_inside, used_galaxies
 
 DETECTED = 4.0  # the S/N at a given centre, where noise has only one try
-LISTED_REASONS = 5
+LISTED_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,7 @@ class Target:
 
 def circle_round(cluster: Cluster, radii: Radii, omega_m: float) -> Circle:
     _, outer = radii.in_arcsec(mpc_per_arcsec(cluster.redshift, omega_m))
-    if outer > MAX_RADIUS * 3600:
-        raise InputError(
-            f"The outer radius of {cluster.name} is {outer / 3600:.1f}°, and dmreg takes the sky as flat only within "
-            f"{MAX_RADIUS:g}°. Give smaller `radii`."
-        )
-    return Circle(cluster.name, cluster.ra, cluster.dec, outer / 3600)
+    return Circle(cluster.name, cluster.ra, cluster.dec, min(outer / 3600, MAX_RADIUS))
 
 
 def check_signs(name: str, targets: Iterable[Target], stated: str) -> None:
@@ -83,7 +78,7 @@ def weigh_targets(
     convention: str,
     on_cluster: Callable[[int], None] = lambda done: None,
 ) -> Tables:
-    """`targets` are those of `clusters`. They come one at a time, so that a sample's galaxies never fill the memory."""
+    """`targets` are among `clusters`. They come one at a time, so that a sample's galaxies never fill the memory."""
     weighing = weigher.weighing
     stack_edges = _stack_edges(weigher, clusters)
     parts = []
@@ -112,7 +107,7 @@ def weigh_targets(
     if not parts:
         reasons = [f"{row['sky']} cannot be weighed: {row['not_weighed']}." for row in rows[:LISTED_REASONS]]
         more = [f"Nor can the other {len(rows) - LISTED_REASONS}."] if len(rows) > LISTED_REASONS else []
-        raise InputError(" ".join([*reasons, *more, "A centre is an RA and a Dec in degrees."]))
+        raise InputError(" ".join([*reasons, *more]))
     tables = {name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
     tables["skies"] = pd.DataFrame(rows)
     if layers:

@@ -12,7 +12,9 @@ from ....specs.units import PRIOR_SIGMAS
 from ....store.formats.shear.catalogue import MIN_GALAXIES
 from ..assumptions import Weighing
 from ..inference.edges import edges_met
+from ..sky import MAX_RADIUS
 from .centres import trial_centres
+from .distances import redshift_at
 from .field import Field
 from .nfw import overdensity, redefined
 from .posterior import COARSE, Fit, Grid, HaloPriors, fitted_grid, log_likelihood_ratio
@@ -77,7 +79,8 @@ class _Compressed:
 def require_inside(field: Field) -> None:
     angles = np.sort(np.angle(field.places))
     if np.diff(angles, append=angles[0] + 2 * np.pi).max() > MAX_GAP:
-        raise Unweighable("its centre lies outside the catalogue")
+        nearest = abs(field.places).min() / 60
+        raise Unweighable(f"its centre lies outside the catalogue, {nearest:.1f}′ from the nearest galaxy")
 
 
 def used_galaxies(field: Field, weighing: Weighing) -> Field:
@@ -86,11 +89,18 @@ def used_galaxies(field: Field, weighing: Weighing) -> Field:
     radii = abs(field.places)
     is_between = (inner <= radii) & (radii <= outer)
     is_used = is_between & (field.efficiencies > 0)
+    if outer > MAX_RADIUS * 3600:
+        raise Unweighable(f"its outer radius is {outer / 3600:.1f}°, and `radii` may reach only {MAX_RADIUS:g}°")
     if is_between.sum() < MIN_GALAXIES:
-        raise Unweighable(f"only {is_between.sum()} galaxies lie between the radii, and it needs {MIN_GALAXIES}")
-    if is_used.sum() < MIN_GALAXIES:
         raise Unweighable(
-            f"only {is_used.sum()} galaxies between the radii lie behind its redshift of {field.cluster.redshift:g}"
+            f"it needs {MIN_GALAXIES} galaxies within its `radii`, {inner / 60:.3g}′ to {outer / 60:.3g}′, and has "
+            f"{is_between.sum()}; the farthest is at {radii.max() / 60:.3g}′"
+        )
+    if is_used.sum() < MIN_GALAXIES:
+        highest = redshift_at(field.distances[:, field.chances > 0].max(), field.omega_m)
+        raise Unweighable(
+            f"it needs {MIN_GALAXIES} galaxies behind its redshift of {field.cluster.redshift:g}, and has "
+            f"{is_used.sum()}; their highest redshift is {highest:.3g}"
         )
     return field.only(is_used).calibrated()
 

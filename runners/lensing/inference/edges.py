@@ -21,6 +21,8 @@ def edges_met(name: str, samples: np.ndarray, prior: Distribution) -> Iterator[s
     elif prior.root_uniform:
         samples = np.sqrt(samples)
         bounds = np.sqrt(bounds)
-    for side, bound in zip(("lower", "upper"), bounds, strict=True):
-        if np.mean(abs(samples - bound) <= NEAR * samples.std()) > CROWDED:
-            yield f"{name} ({side})"
+    is_met = [np.mean(abs(samples - bound) <= NEAR * samples.std()) > CROWDED for bound in bounds]
+    if all(is_met):
+        yield f"{name} (both ends)"
+    elif any(is_met):
+        yield f"{name} ({'lower' if is_met[0] else 'upper'})"

@@ -4,10 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ....store.formats.shear.catalogue import Catalogue
+import numpy as np
+
+from ....specs.errors import InputError
+from ....store.formats.shear.catalogue import MIN_GALAXIES, Catalogue, has_galaxies, positions
 from ....store.formats.shear.clusters import Cluster, read_clusters
 from ....store.formats.shear.cutouts import read_cutouts
+from ....store.formats.shear.layout import Layout
 from ....store.formats.shear.settings import Settings
+from ....store.formats.table import choose_source, read_pieces
 from ...pipeline.context import Context
 from ..clusters.centred import Target, check_signs, circle_round
 from ..clusters.field import Galaxies
@@ -34,9 +39,26 @@ def run(arguments: "CutFields[Path]", out: Path, context: Context) -> None:
             if len(clusters) == 1:
                 checked_sky(cluster.name, catalogue.galaxies, options.convention, options.halos)
         context.report(len(cuts.cuts), {})
+    if isinstance(arguments.files, Path) and not any(cut.reading for cut in cuts.cuts):
+        raise _missed(arguments.files, Settings.among(vars(options)), clusters)
     name = clusters[0].name if len(clusters) == 1 else f"The stack of {len(clusters)} clusters"
     check_signs(name, cuts.targets(out), options.convention)
     cuts.save(out)
+
+
+def _missed(path: Path, settings: Settings, clusters: Sequence[Cluster]) -> InputError:
+    source = choose_source(path, settings.label, lambda table: has_galaxies(table, settings))
+    layout = Layout.of(source.outline, settings)
+    ends = []
+    for piece in read_pieces(source, [layout.roles["ra"], layout.roles["dec"]]):
+        ends += np.percentile(positions(layout.labelled(piece), layout), [0, 100], axis=1).tolist()
+    (west, south), (east, north) = np.percentile(ends, [0, 100], axis=0)
+    first = clusters[0]
+    others = ", or round any other cluster" if len(clusters) > 1 else ""
+    return InputError(
+        f"{path} has under {MIN_GALAXIES} galaxies with weight round {first.name} at RA {first.ra:g}, "
+        f"Dec {first.dec:g}{others}. It spans RA {west:.3f} to {east:.3f} and Dec {south:.3f} to {north:.3f}, in degrees."
+    )
 
 
 def _catalogues(arguments: "CutFields[Path]", clusters: Sequence[Cluster]) -> Iterator[Catalogue | None]:

@@ -20,6 +20,7 @@ MEASURED = {
     "concentration": "mass_concentration",
     "m200c": "m200c",
 }
+WEIGHED_PARAMETERS = ("m200c", "concentration", "centre")
 DETAILS = ("mass_error_shape", "mass_error_lss", "mass_error_centre", "signal_to_noise", "chi2", "dof")
 
 Tables = Mapping[str, pd.DataFrame]
@@ -102,9 +103,10 @@ def weighing_notes(weigher: Weigher, tables: Tables) -> Iterator[str]:
         if "m200c" in row:
             yield "Halos that may be isothermal are weighed by the sampler, with shape noise as the only error."
         return
+    whose = "The stack's S/N" if weigher.is_sample else "The S/N there"
     yield (
         f"Weighed with {row['n_galaxies']:,.0f} galaxies {_radii(weigher, row['redshift'])}. "
-        f"The S/N there is {row['signal_to_noise']:.1f}, and χ² is {row['chi2']:.1f} for {row['dof']:.0f} degrees "
+        f"{whose} is {row['signal_to_noise']:.1f}, and χ² is {row['chi2']:.1f} for {row['dof']:.0f} degrees "
         "of freedom."
     )
     if row["dof"] > 0 and chdtrc(row["dof"], row["chi2"]) < POOR_FIT:
@@ -149,19 +151,17 @@ def _overlapping(halos: pd.DataFrame, weighing: Weighing, omega_m: float) -> lis
 
 def edge_notes(tables: Tables) -> Iterator[str]:
     halos = tables["halos"]
-    names = halos["sky"] if "stack_fit" in tables else "halo " + halos["halo"].astype(str)
-    edges = dict(zip(names, halos["at_prior_edge"], strict=True))
-    if "stack_fit" in tables:
-        edges = {"the stack": tables["stack_fit"]["at_prior_edge"].item()} | edges
-    at_edge: dict[str, list[str]] = {}
+    meaning = "so the prior shapes the result"
+    if "stack_fit" not in tables:
+        edges = dict(zip("halo " + halos["halo"].astype(str), halos["at_prior_edge"], strict=True))
+    else:
+        edges = {"the stack": tables["stack_fit"]["at_prior_edge"].item()}
+        met = {name: halos["sky"][halos["at_prior_edge"].str.contains(name)].tolist() for name in WEIGHED_PARAMETERS}
+        if listed := [f"{name} for {some_of(skies)}" for name, skies in met.items() if skies]:
+            yield f"Some posteriors lie against their prior's edge, {meaning}: {'; '.join(listed)}."
     for name, listed in edges.items():
-        for edge in filter(None, listed.split(", ")):
-            at_edge.setdefault(edge, []).append(name)
-    by_names: dict[str, list[str]] = {}
-    for edge, whose in at_edge.items():
-        by_names.setdefault(some_of(whose), []).append(edge)
-    for whose, met in by_names.items():
-        yield f"For {whose}, the posterior lies against its prior's edge, which shapes the result: {', '.join(met)}."
+        if listed:
+            yield f"The posterior of {name} lies against its prior's edge, {meaning}: {listed}."
 
 
 def undetected_notes(name: str, signal_to_noise: float) -> Iterator[str]:

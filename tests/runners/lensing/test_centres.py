@@ -79,6 +79,12 @@ def test_a_position_prior_that_is_no_offset_points_to_the_centre(priors, cause):
         run(spec_of(priors=priors), quiet=True)
 
 
+def test_a_centre_that_misses_the_catalogue_is_told_where_the_galaxies_are():
+    mock(FIRST)
+    with pytest.raises(InputError, match=r"spans RA 149\.8\d+ to 150\.1\d+ and Dec 29\.8"):
+        run(spec_of({"centre": {"ra": 30, "dec": 15}}), quiet=True)
+
+
 @pytest.mark.long
 def test_a_promoted_model_weighs_another_cluster_only_with_its_own_centre_and_redshifts():
     first, second = mock(FIRST), mock(SECOND)
@@ -121,7 +127,7 @@ def test_a_sample_names_what_it_cannot_weigh_and_is_the_same_from_one_file_or_ma
     assert SECOND.mass < tables["stack_fit"]["mass"].item() < FIRST.mass
     notes = "\n".join(wide.answer.notes)
     for reason in (
-        "beyond: only 0 galaxies between the radii lie behind",
+        "beyond: it needs 20 galaxies behind",
         "away: fewer than",
         "beside: its centre lies",
     ):
