@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pyccl
-from astropy.coordinates import offset_by, position_angle
+from astropy.coordinates import angular_separation, offset_by, position_angle
 from scipy import fft, ndimage
 
 H = 0.7
@@ -242,3 +242,9 @@ def wide_catalogue(clusters, survey, rng):
 
 def cluster_table(clusters):
     return pd.DataFrame([vars(cluster) for cluster in clusters])[["name", "ra", "dec", "z"]]
+
+
+def separations(cluster, galaxies):
+    """In arcmin, from the cluster's (ra, dec)."""
+    places = np.radians(galaxies[["ra", "dec"]].to_numpy().T)
+    return angular_separation(*np.radians([cluster.ra, cluster.dec]), *places) / ARCMIN
