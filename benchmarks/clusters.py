@@ -1,6 +1,7 @@
 """The cost of weighing clusters, beside CLMM with emcee: python benchmarks/clusters.py [one] [plan] [sample]"""
 
 import json
+import logging
 import os
 import resource
 import subprocess
@@ -128,6 +129,8 @@ def one() -> None:
             runs.append(timed(lambda path=path, z=has_redshifts: run(one_cluster_spec(path, z), quiet=True)))
         model = load_model(f"runs:/{runs[0].value.outcomes[0].run_id}")
         params = {"ra": CLUSTER.ra, "dec": CLUSTER.dec, "lens_redshift": CLUSTER.z}
+        if not has_redshifts:
+            params["source_redshift"] = 1.0
         turns = [
             timed(lambda model=model, one=one, params=params: model.predict_tables(one, params)) for one in catalogues
         ]
@@ -175,10 +178,14 @@ def sample() -> None:
     _, seconds, megabytes = command([DMREG, "run", "sample.yaml"], {"OMP_NUM_THREADS": USERS_THREADS})
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"100 clusters from 5,000,000 galaxies: {Timed(None, seconds, cpu_seconds)}, {megabytes:.0f} MB")
+    from dmreg.runners import run
+
+    halos = pd.read_parquet(run("sample.yaml", quiet=True).outcomes[0].tables["halos"])  # from the cache
+    print(f"{halos['mass'].count()} clusters from 5,000,000 galaxies: {Timed(None, seconds, cpu_seconds)}, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # a model says which columns it used, each time
     parts = {part.__name__: part for part in (sample, one, plan)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["DMREG_HOME"] = str(Path(folder, "home"))

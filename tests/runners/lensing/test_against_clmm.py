@@ -43,8 +43,9 @@ def by_clmm(galaxies, profile):
         critical=COSMOLOGY.eval_sigma_crit(CLUSTER.z, galaxies["z"].to_numpy()) / (1e12 * mocks.H),
     )
     used = galaxies[(galaxies["arcsec"] / 60).between(*RADII)].sort_values("arcsec")
-    assert len(used) == profile["n_galaxies"].sum()
-    return used.assign(ring=np.repeat(np.arange(len(profile)), profile["n_galaxies"]))
+    count = profile["n_galaxies"].sum()
+    assert 0 <= len(used) - count <= 3  # dmreg's radii are on a plane, and longer by 1e-5 at the outer edge
+    return used.head(count).assign(ring=np.repeat(np.arange(len(profile)), profile["n_galaxies"]))
 
 
 def ring_means(used, values, weights):
@@ -134,10 +135,10 @@ def test_a_distribution_of_redshifts_gives_the_mass_that_each_galaxys_own_does()
 
 @pytest.mark.long
 def test_a_boost_makes_up_for_the_clusters_own_galaxies():
-    galaxies = field(mocks.Survey(density=100, structure=False, paired=True, boost=(0.6, 0.5)))
+    galaxies = field(mocks.Survey(density=100, structure=False, paired=True, boost=(1.5, 0.5)))
     masses = [
         tables_of(run_cluster(CLUSTER, galaxies, DISTORTIONS, lens | SHAPE_NOISE_ONLY))["halos"]["mass"].item()
-        for lens in ({"boost": {"amplitude": 0.6, "scale": 0.5}}, {})
+        for lens in ({"boost": {"amplitude": 1.5, "scale": 0.5}}, {})
     ]
     print(f"with and without the boost: {np.divide(masses, CLUSTER.mass)} of the truth")
     assert masses[0] == pytest.approx(CLUSTER.mass, rel=0.02)

@@ -46,6 +46,11 @@ def coverage_of(halos):
     return shares
 
 
+def pulls_of(halos):
+    """Each miss over half the width of its 68% interval."""
+    return 2 * (halos["mass"] - halos["truth"]) / (halos["mass_high"] - halos["mass_low"])
+
+
 def assert_unit_scatter(pulls, name):
     least, most = np.sqrt(np.divide(stats.chi2.interval(1 - CHANCE, pulls.size), pulls.size))
     scatter = np.sqrt(np.mean(np.square(pulls)))
@@ -86,6 +91,15 @@ def test_intervals_of_shape_noise_alone_are_too_narrow_in_a_deep_field():
     assert coverage_of(partial)[1] < 0.7
 
 
+def test_the_errors_hold_where_the_field_cuts_the_outer_rings():
+    """Structure is most of the error, and a part of a ring feels its largest scales too."""
+    rng = np.random.default_rng(6)
+    survey = replace(SURVEY, west=(-2, 16.5), north=(-3, 16.5), shape_noise=0.05)
+    (halos,) = weighed([model_for()], mocks.population(36, rng), survey, rng)
+    assert_unit_scatter(pulls_of(halos), "scatter in a cut field")
+    assert halos["chi2"].sum() / halos["dof"].sum() == pytest.approx(1, abs=0.25)
+
+
 def test_a_prior_on_the_centre_makes_up_for_missing_it():
     rng = np.random.default_rng(4)
     clusters = mocks.population(12, rng, miscentring=0.7)
@@ -93,8 +107,7 @@ def test_a_prior_on_the_centre_makes_up_for_missing_it():
     lens = {"large_scale_structure": False}
     free, fixed = weighed([model_for(lens, sigma=42), model_for(lens)], clusters, survey, rng)
     assert abs(bias_of(free)[0]) < 0.03
-    errors = (free["mass_high"] - free["mass_low"]) / 2
-    assert_unit_scatter((free["mass"] - free["truth"]) / errors, "scatter with a free centre")
+    assert_unit_scatter(pulls_of(free), "scatter with a free centre")
     assert abs(fixed["mass"] / fixed["truth"] - 1).mean() > 2 * abs(free["mass"] / free["truth"] - 1).mean()
     misses = [
         abs(complex(halo.x, halo.y) - 60 * cluster.offset)
@@ -107,7 +120,7 @@ def test_a_stacks_covariance_is_its_scatter():
     """The noise is low, so that structure is most of the covariance in the outer rings."""
     rng = np.random.default_rng(5)
     clusters = [replace(cluster, mass=6e14, concentration=4) for cluster in mocks.population(3, rng)]
-    survey, count = replace(SURVEY, density=5, shape_noise=0.06), 24
+    survey, count = replace(SURVEY, density=5, shape_noise=0.03), 24
     fields = list(mocks.fields(clusters * count, survey, rng))
     catalogues = [pd.concat(fields[start : start + 3], ignore_index=True) for start in range(0, len(fields), 3)]
     catalogues[0].to_parquet("wide.parquet")
@@ -125,4 +138,4 @@ def test_a_stacks_covariance_is_its_scatter():
     crosses = np.array([one["stack"]["delta_sigma_cross"] for one in stacks])
     assert_unit_scatter(crosses / np.sqrt(shape.diagonal()), "the scatter of its cross part")
     fits = pd.concat(one["stack_fit"] for one in stacks)
-    assert_unit_scatter(2 * (fits["mass"] - 6e14) / (fits["mass_high"] - fits["mass_low"]), "the scatter of its mass")
+    assert_unit_scatter(pulls_of(fits.assign(truth=6e14)), "the scatter of its mass")
