@@ -38,7 +38,7 @@ class Source:
 def answer_tex(answer: Answer, answer_id: str) -> str:
     table = answer_table(answer)
     measured = measurements_table(answer)
-    notes = [] if table.groups else answer.notes
+    notes = [] if table.groups or answer.compares_measurements else answer.notes
     caption = [*conclusion(answer), *measured.legend.splitlines(), *notes, *table.legend.splitlines()]
     return _document("answer", [measured, table, other_metrics_table(answer)], caption, answer_id)
 
@@ -101,7 +101,8 @@ def _measurements(arm: ArmSummary, names: list[str]) -> dict[str, float | None]:
     columns = {}
     for name in names:
         if measured := arm.measurements.get(name):
-            columns |= {name: measured.value, f"{name}_low": measured.low, f"{name}_high": measured.high}
+            numbers = {name: measured.value, f"{name}_low": measured.low, f"{name}_high": measured.high}
+            columns |= {column: number for column, number in numbers.items() if number is not None}
     return columns
 
 
