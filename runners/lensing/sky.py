@@ -113,7 +113,7 @@ def project(
     if min(np.ptp(x), np.ptp(y)) * RADIAN < ARCSEC or not np.hypot(g1, g2).any():
         raise InputError(f"{name} has no area or no shear. Check its columns.")
     places, shear = on_plane(centre, {"ra": ra, "dec": dec, "g1": g1, "g2": g2}, convention)
-    columns = np.stack([places.real, places.imag, shear.real, shear.imag, weight, efficiency])
+    columns = np.stack([np.real(places), np.imag(places), np.real(shear), np.imag(shear), weight, efficiency])
     return Sky.of(name, columns, halos, centre)
 
 

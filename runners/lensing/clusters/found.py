@@ -56,7 +56,9 @@ class Search:
 
 def sky_of(field: Field, halos: int | None, efficiencies: np.ndarray) -> Sky:
     places = field.places * ARCSEC
-    columns = np.stack([places.real, places.imag, field.shapes.real, field.shapes.imag, field.weights, efficiencies])
+    columns = np.stack(
+        [np.real(places), np.imag(places), np.real(field.shapes), np.imag(field.shapes), field.weights, efficiencies]
+    )
     return Sky.of(field.cluster.name, columns, halos, (field.cluster.ra, field.cluster.dec))
 
 

@@ -26,7 +26,7 @@ def ring_of(radii: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def rotated(offsets: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """The tangential + i × the cross component, about the origin of `offsets`."""
-    return -shapes * offsets.conj() ** 2 / (offsets.real**2 + offsets.imag**2 + 1e-30)
+    return -shapes * offsets.conj() ** 2 / (np.real(offsets) ** 2 + np.imag(offsets) ** 2 + 1e-30)
 
 
 def dilution(radii: np.ndarray, boost: Boost | None) -> np.ndarray:
@@ -64,7 +64,7 @@ class Rings:
         efficiencies = mean(field.efficiencies)
         variances = np.where(totals > 0, noise**2 * efficiencies / divisors, np.inf)
         counts = np.bincount(ring, minlength=len(totals))
-        return cls(counts, mean(radii), mean(shapes.real), mean(shapes.imag), efficiencies, variances)
+        return cls(counts, mean(radii), mean(np.real(shapes)), mean(np.imag(shapes)), efficiencies, variances)
 
     def precision(self, structure: np.ndarray) -> np.ndarray:
         """The inverse of the covariance of shape noise and `structure`. It is 0 for an empty ring."""
@@ -120,7 +120,7 @@ def _saturation(field: Field) -> float | None:
     """q = (⟨e²⟩ − ⟨e⁴⟩) / (1 − ⟨e²⟩) for one component e of the unlensed distortions, such as the cross one."""
     if field.distortion_scale is None:
         return None
-    squares = np.minimum((rotated(field.places, field.shapes).imag * field.distortion_scale) ** 2, 1)
+    squares = np.minimum((np.imag(rotated(field.places, field.shapes)) * field.distortion_scale) ** 2, 1)
     second, fourth = (np.average(moment, weights=field.lensing_weights) for moment in (squares, squares**2))
     return float((second - fourth) / (1 - second))
 
@@ -152,7 +152,8 @@ class Averager:
         if halo is not None:
             from_halo = self._field.places - halo
             radii = abs(from_halo)
-            weights = weights * rotated(offsets, rotated(from_halo.conj(), np.ones(1))).real
+            # Only a part of a shear that runs round the halo is tangential about the centre.
+            weights = weights * np.real(rotated(offsets, rotated(from_halo.conj(), np.ones(1))))
         steps = np.clip((np.log(radii + 1e-30) - self._first) / NODE_STEP, 0, self._count - 1.000001)
         node = steps.astype(int)
         above = weights * (steps - node)

@@ -60,7 +60,7 @@ def structure_covariance(field: Field, edges: np.ndarray, power: np.ndarray) -> 
     ring = cell // CELLS_IN_RING
     terms = field.lensing_weights / np.bincount(ring, field.lensing_weights)[ring] + 0j
     directions = field.places / radii
-    arguments = np.outer(cell_edges / ARCSEC_IN_RADIAN, MULTIPOLES)
+    arguments = np.outer(cell_edges / ARCSEC_IN_RADIAN, MULTIPOLES).astype(float)
     areas = np.diff(arguments**2, axis=0) / 2
     spectrum = convergence_power(power, *field.source_distances(), field.omega_m)
     measure = spectrum * MULTIPOLES**2 * np.log(MULTIPOLES[1] / MULTIPOLES[0]) / (2 * np.pi)

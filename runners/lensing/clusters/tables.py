@@ -38,7 +38,7 @@ def mass_columns(masses: Masses, definition: str) -> dict[str, float | str]:
 
 
 def sample_columns(masses: Masses, kept: np.ndarray, centres: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    columns = {} if centres is None else {"x": centres.real, "y": centres.imag}
+    columns = {} if centres is None else {"x": np.real(centres), "y": np.imag(centres)}
     columns |= {name: getattr(masses, name) for name in QUANTITIES}
     return {name: values[kept].astype(np.float32) for name, values in columns.items()}
 

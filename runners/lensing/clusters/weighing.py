@@ -150,7 +150,7 @@ class Balance:
         grid = self._grid(averager, compressed, log_weights)
         weighed = self._weighed(grid, self._ratios(averager, compressed, *grid.halos) + log_weights, centres, rng)
         prior = Distribution(normal=[0, sigma])
-        if any(any(edges_met("", axis, prior)) for axis in (weighed.centres.real, weighed.centres.imag)):
+        if any(any(edges_met("", axis, prior)) for axis in (np.real(weighed.centres), np.imag(weighed.centres))):
             weighed.masses.at_prior_edge.append("centre")
         return weighed
 

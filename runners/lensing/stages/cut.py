@@ -57,7 +57,7 @@ def _missed(path: Path, settings: Settings, clusters: Sequence[Cluster]) -> Inpu
     others = ", or round any other cluster" if len(clusters) > 1 else ""
     return InputError(
         f"{path} has under {MIN_GALAXIES} galaxies with weight round {first.name} at RA {first.ra:g}, "
-        f"Dec {first.dec:g}{others}. It spans RA {west:.3f} to {east:.3f} and Dec {south:.3f} to {north:.3f}, in degrees."
+        f"Dec {first.dec:g}{others}. It spans RA {west:.3f} to {east:.3f} and Dec {south:.3f} to {north:.3f}."
     )
 
 

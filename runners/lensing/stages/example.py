@@ -24,7 +24,7 @@ def catalogue_example(own: OwnCatalogue, galaxies: Galaxies, halos: pd.DataFrame
     if "calibration" in table:
         table["calibration"] *= scale or 1
         params["response"] = "calibration"
-    params["columns"] = ",".join(name for name in table if name != "calibration")
+    params["columns"] = ",".join(name for name in galaxies.columns if name != "calibration")
     if own.options.halos is not None:
         params["halos"] = own.options.halos
     if cluster:

@@ -15,11 +15,7 @@ from ..model import MAX_R_HAT
 
 POOR_FIT = 0.01  # the chance of so high a χ², below which it is remarked on
 LISTED_CLUSTERS = 6  # a larger sample's answer gives only the range of its masses
-MEASURED = {
-    "mass": "mass",
-    "concentration": "mass_concentration",
-    "m200c": "m200c",
-}
+MEASURED = {"mass": "mass", "concentration": "mass_concentration", "m200c": "m200c"}  # and the column of each
 WEIGHED_PARAMETERS = ("m200c", "concentration", "centre")
 DETAILS = ("mass_error_shape", "mass_error_lss", "mass_error_centre", "signal_to_noise", "chi2", "dof")
 

@@ -57,7 +57,7 @@ def save_galaxies(file: Path, galaxies: Galaxies) -> None:
 
 def load_galaxies(file: Path, reading: Reading) -> Galaxies:
     table = pd.read_parquet(file)
-    return Galaxies({name: table[name].to_numpy() for name in table}, reading.distortion_scale)
+    return Galaxies({str(name): table[name].to_numpy() for name in table}, reading.distortion_scale)
 
 
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:

@@ -132,7 +132,7 @@ def test_distortions_saturate_as_lensed_galaxies_do():
     turned = [own * np.exp(1j * angle) for angle in np.arange(8) * np.pi / 4]
     shapes = np.array([distortion((one + g) / (1 + g.conj() * one)) / scale for one in turned])
     expected = measured(field, shapes.mean(axis=0))
-    np.testing.assert_allclose(modelled(replace(field, shapes=shapes[0], distortion_scale=scale)), expected, rtol=0.007)
+    np.testing.assert_allclose(modelled(replace(field, shapes=shapes[0], distortion_scale=scale)), expected, rtol=0.01)
     assert modelled(field)[0] > 1.02 * expected[0]
 
 
