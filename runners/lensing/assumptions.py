@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ...specs.lensing import Distribution
+from ...specs.lensing import Boost, Distribution
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Priors:
 
     distributions: dict[str, Distribution] = field(default_factory=dict)  # by their names in the spec
     nfw_share: float | None = None
+    competition_share: float = 0  # the chance that a sky's shapes follow the competition's formula
 
     def updated(self, distributions: Mapping[str, Distribution]) -> "Priors":
         return replace(self, distributions={**self.distributions, **distributions})
@@ -39,3 +40,26 @@ class CatalogueOptions:
     ignore: list[str]
     convention: str
     halos: int | None
+
+
+@dataclass(frozen=True)
+class Radii:
+    """The galaxies between these distances from a halo weigh it."""
+
+    inner: float
+    outer: float
+    unit: str  # arcmin, or physical Mpc/h
+
+    def in_arcsec(self, mpc_per_arcsec: float) -> tuple[float, float]:
+        factor = 60 if self.unit == "arcmin" else 1 / mpc_per_arcsec
+        return self.inner * factor, self.outer * factor
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """How a catalogue's halos are weighed."""
+
+    radii: Radii
+    centre_sigma: float | None = None  # arcsec
+    mass_definition: str = "200c"
+    boost: Boost | None = None

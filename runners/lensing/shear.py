@@ -63,6 +63,12 @@ def _nfw_table() -> np.ndarray:
 NFW_TABLE = _nfw_table()
 
 
+@register_jitable(inline="always")
+def isothermal_strength(halo: np.ndarray, scales: np.ndarray) -> float:
+    """κ times the distance, in px: half the Einstein radius."""
+    return halo[MASS] ** (2 / 3) / (4 * scales[0] * scales[1])
+
+
 @compiled
 def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.ndarray, out: np.ndarray) -> None:
     """Fills `out` (3, N) with γ1, γ2 and κ. For a cored halo, the last marks the galaxies inside the core.
@@ -72,8 +78,8 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
     f4 = np.float32
     x, y = f4(halo[X]), f4(halo[Y])
     one = f4(1)
-    radius = scales[0] * halo[MASS] ** (1 / 3)
     if profile == NFW:
+        radius = scales[0] * halo[MASS] ** (1 / 3)
         c = halo[CONCENTRATION]
         strength = f4(halo[MASS] / (2 * math.pi * (radius / c) ** 2 * (math.log1p(c) - c / (1 + c)) * scales[1]))
         per_scale = f4(c / radius)
@@ -97,7 +103,7 @@ def halo_shear(galaxies: np.ndarray, halo: np.ndarray, profile: int, scales: np.
         strength = f4(halo[MASS])
         core = f4(halo[CORE])
     else:
-        strength = f4(halo[MASS] / (4 * radius * scales[1]))
+        strength = f4(isothermal_strength(halo, scales))
         core = one
     cos, sin = f4(math.cos(halo[ANGLE])), f4(math.sin(halo[ANGLE]))
     ratio = f4(halo[AXIS_RATIO])
@@ -122,11 +128,19 @@ def reduced(gamma1: Any, gamma2: Any, kappa: Any) -> tuple[Any, Any]:
 
 @compiled
 def log_likelihood(
-    galaxies: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, form: int, noise: float, core_variance: float
+    galaxies: np.ndarray,
+    efficiency: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    c: np.ndarray,
+    form: int,
+    noise: float,
+    core_variance: float,
 ) -> float:
     """Of the shapes, to a constant, given three halos' shears `a`, `b` and `c`, each (3, N) as `halo_shear` fills it.
 
     ln L = −Σ w |e − g|² / 2σ² − 2N ln σ, with σ the `noise` of one component. `form` says what g is.
+    The form REDUCED, that of real catalogues, scales each galaxy's γ and κ by its `efficiency`.
     """
     f4 = np.float32
     zero, one = f4(0), f4(1)
@@ -147,7 +161,9 @@ def log_likelihood(
                 in_cores += inside
         elif form == REDUCED:
             for i in rows:
-                g1, g2 = reduced(a[0, i] + b[0, i] + c[0, i], a[1, i] + b[1, i] + c[1, i], a[2, i] + b[2, i] + c[2, i])
+                gamma1 = efficiency[i] * (a[0, i] + b[0, i] + c[0, i])
+                gamma2 = efficiency[i] * (a[1, i] + b[1, i] + c[1, i])
+                g1, g2 = reduced(gamma1, gamma2, efficiency[i] * (a[2, i] + b[2, i] + c[2, i]))
                 block += ((galaxies[2, i] - g1) ** 2 + (galaxies[3, i] - g2) ** 2) * galaxies[4, i]
         else:
             # e_s = (e − g) / (1 − g* e), whose Jacobian is ((1 − |g|²) / |1 − g* e|²)².

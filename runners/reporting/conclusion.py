@@ -3,14 +3,28 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from ...specs.runs import condition_label
+from ...specs.runs import DEFAULT_ARM, condition_label
 from ..analysis.answer import Advice, Answer, Comparison, ConditionAnswer, Limit, Verdict
+from ..analysis.places import Place
 from ..listing import some_of
 from .answer_table import shown_arm, with_error
+from .measured import main_measurements, measurement_label, with_interval
 
 
 def conclusion(answer: Answer) -> list[str]:
+    """What the tests found, and then what their scores show."""
+    return [*findings(answer), *judgements(answer)]
+
+
+def findings(answer: Answer) -> list[str]:
+    """The tests' own sentences. Where they give none, their measurements."""
+    return answer.findings or [_measured(answer, name) for name in main_measurements(answer)]
+
+
+def judgements(answer: Answer) -> list[str]:
     """A sentence or more for each pair of arms, or for the lone arm's scores. None where there is no truth."""
+    if answer.only_measures:
+        return []
     if not answer.comparisons:
         return [*_scores(answer), *_against_no_skill(answer)]
     by_pair = defaultdict(list)
@@ -29,6 +43,25 @@ def arm_descriptions(answer: Answer) -> list[str]:
 def advice_lines(answer: Answer) -> list[str]:
     """For each inconclusive verdict, what limits it and what would settle it."""
     return [_advice(answer, comparison, comparison.advice) for comparison in answer.comparisons if comparison.advice]
+
+
+def _measured(answer: Answer, name: str) -> str:
+    found = [
+        (Place(condition.label, arm.name), arm.measurements[name])
+        for condition in answer.conditions
+        for arm in condition.arms
+        if name in arm.measurements
+    ]
+    label = measurement_label(answer, name)
+    if len(answer.arms) == 1:
+        return f"{label} = {with_interval(found[0][1])}."
+    found.sort(key=lambda pair: pair[1].value)
+    least, greatest = (f"{with_interval(measured)} ({_named(place)})" for place, measured in (found[0], found[-1]))
+    return f"{label} = {least}." if len(found) == 1 else f"{label} runs from {least} to {greatest}."
+
+
+def _named(place: Place) -> str:
+    return place.condition if place.arm == DEFAULT_ARM and place.condition else str(place)
 
 
 def _scores(answer: Answer) -> Iterator[str]:

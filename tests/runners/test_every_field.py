@@ -48,6 +48,11 @@ BASES = {
         *({"method": {"type": name}} for name in ("salimans", "murray", "pires", "gridded_signal", "random")),
         {"skies": SKIES},
         {"skies": {"source": "catalogue", "path": "a.csv"}},
+        {
+            "skies": {"source": "catalogue", "path": "a.csv", "centre": {"ra": 5, "dec": 5}, "radii": [1, 9]},
+            "lens": {"redshift": 0.3, "source_distribution": "b.csv", "boost": {"amplitude": 0.2, "scale": 0.3}},
+        },
+        {"skies": {"source": "catalogue", "path": "a.csv", "clusters": "b.csv"}, "lens": {"source_redshift": 1}},
     ],
 }
 # The function of a stage that reads the field. The first pattern that fits counts.
@@ -77,6 +82,9 @@ READERS = {
     },
     "lensing": {
         "skies.truth": "skies:truth",
+        "skies.(centre.(ra|dec)|clusters|radii)": "cut:run",
+        "skies.centre.sigma": "fit:run",
+        "lens.sigma_8": "power:run",
         "skies|validation|fit.skies": "skies:",
         "": "fit:run",
     },
@@ -84,7 +92,7 @@ READERS = {
 # A range of boxes only stands for their paths, and a distribution's forms are one value.
 UNTRIED = {
     ("BoxFiles", "i"),
-    *(("Distribution", form) for form in ("fixed", "uniform", "log_uniform", "normal", "log_normal")),
+    *(("Distribution", form) for form in ("fixed", "uniform", "log_uniform", "root_uniform", "normal", "log_normal")),
 }
 OTHERS = [1, 2, 0.5, 0.9, 12, 13.0, 64, 200, True, False, [77], [2.0], [0], ["ra", "dec", "g1", "g2"], {"count": 11}]
 OTHERS += [1e-3, 1e10, {"fixed": 0.5}, {"fixed": 1e14}, "d.csv", "c0", "c1.hdf5", "ch.hdf5"]

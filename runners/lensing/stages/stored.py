@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ....store.formats.dark_worlds import Truth
+from ....store.formats.shear.catalogue import Catalogue
+from ..clusters.field import Galaxies
 from ..sky import Sky
 
 
@@ -17,6 +20,11 @@ class Reading:
 
     used: dict[str, str]  # the column of each role
     summary: str
+    distortion_scale: float | None = None
+
+    @classmethod
+    def of(cls, catalogue: Catalogue) -> "Reading":
+        return cls(catalogue.used, catalogue.summary, Galaxies.of(catalogue).distortion_scale)
 
     def save(self, folder: Path) -> None:
         (folder / "reading.json").write_text(json.dumps(asdict(self)))
@@ -32,6 +40,8 @@ class Remarks:
 
     notes: list[str]
     has_skill: bool | None
+    measurements: dict[str, float] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         (folder / "remarks.json").write_text(json.dumps(asdict(self)))
@@ -41,8 +51,18 @@ class Remarks:
         return cls(**json.loads((folder / "remarks.json").read_bytes()))
 
 
+def save_galaxies(file: Path, galaxies: Galaxies) -> None:
+    pd.DataFrame(dict(galaxies.columns)).to_parquet(file, compression=None, use_dictionary=False)
+
+
+def load_galaxies(file: Path, reading: Reading) -> Galaxies:
+    table = pd.read_parquet(file)
+    return Galaxies({str(name): table[name].to_numpy() for name in table}, reading.distortion_scale)
+
+
 def save_skies(folder: Path, skies: Sequence[Sky]) -> None:
     np.save(folder / "galaxies.npy", np.hstack([sky.galaxies for sky in skies]))
+    np.save(folder / "efficiency.npy", np.concatenate([sky.efficiency for sky in skies]))
     listed = [
         {"name": sky.name, "galaxies": sky.galaxies.shape[1], "halos": sky.halos, "centre": sky.centre} for sky in skies
     ]
@@ -53,9 +73,10 @@ def load_skies(folder: Path) -> list[Sky]:
     listed = json.loads((folder / "skies.json").read_bytes())
     ends = np.cumsum([sky["galaxies"] for sky in listed])
     parts = np.split(np.load(folder / "galaxies.npy"), ends[:-1], axis=1)
+    efficiencies = np.split(np.load(folder / "efficiency.npy"), ends[:-1])
     return [
-        Sky(sky["name"], np.ascontiguousarray(galaxies), sky["halos"], sky["centre"])
-        for sky, galaxies in zip(listed, parts, strict=True)
+        Sky(sky["name"], np.ascontiguousarray(galaxies), sky["halos"], sky["centre"], efficiency=efficiency)
+        for sky, galaxies, efficiency in zip(listed, parts, efficiencies, strict=True)
     ]
 
 

@@ -13,6 +13,7 @@ from .settings import Settings
 # Of one component. Noise takes measured shapes past 1, and surveys keep them up to 2.
 MAX_SHAPE = {"shear": 5, "ellipticity": 2, "distortion": 2}
 MAX_BIAS = 2
+MAX_REDSHIFT = 8  # no shape is measured beyond it, and 9.99 and 99 mark failures
 MAX_RESPONSE = 5  # one galaxy's may be larger, but not the same one in many rows
 LEAST_SHARE = 0.002  # fewer piled or copied rows than this cannot move a mass
 SAME_PLACE = 0.5 / 3600  # degrees: two detections this close are one galaxy
@@ -83,6 +84,24 @@ def about_responses(table: Table, column: int, settings: Settings) -> Iterator[s
             yield f"{name} is exactly {value!s} in many rows. Leave them out with {line}."
 
 
+def about_redshifts(table: Table, column: int, settings: Settings) -> Iterator[str]:
+    """Piles are no fault here: redshifts come on a grid, or as one value for each bin."""
+    name, values = table.name(column), table.values(column)
+    bad = ~((values >= 0) & (values <= MAX_REDSHIFT))
+    if bad.any():
+        yield (
+            f"{name} is no redshift between 0 and {MAX_REDSHIFT} in {table.located(bad)}, where the first is "
+            f"{values[bad][0]:g}. Leave them out with {_where(settings, f'{name} >= 0', f'{name} <= {MAX_REDSHIFT}')}."
+        )
+
+
+def about_missing_redshifts(table: Table, roles: Mapping[str, int], settings: Settings) -> str:
+    return (
+        f"The galaxies have no redshifts. Name their column with {_columns(settings, table, roles, 'z', 'NAME')}, "
+        "or give `source_redshift` or `source_distribution` under `lens`."
+    )
+
+
 def piled_values(values: np.ndarray) -> list[np.number]:
     """Values that are far commoner than those beside them. Rounding makes all neighbours common, and is no pile."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -117,7 +136,7 @@ def about_angles(table: Table, roles: Mapping[str, int], ra: np.ndarray, dec: np
 
 
 def _plane(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """(galaxies, 2) in degrees, good enough to measure small separations."""
+    """(galaxies, 2) in degrees, good enough to count close pairs."""
     east = (ra - ra[0] + 180) % 360 - 180
     return np.stack([east * np.cos(np.radians(np.median(dec))), dec], axis=1)
 
@@ -175,12 +194,25 @@ def about_unused(table: Table, roles: Mapping[str, int], unused: Sequence[int], 
         yield f"To leave such columns unused, add `ignore: [{', '.join(map(quoted, [*settings.ignore, *asked]))}]`."
 
 
+def may_matter(name: str) -> bool:
+    """Whether an unused column of this name can raise a question."""
+    return _is_response(name) or any(kind.search(_words(name)) for kind in (FLAG, WEIGHT, OFFSET, BIAS))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", re.sub(r"\[.*\]|\(.*\)", "", name)).strip().lower()
+
+
+def _is_response(name: str) -> bool:
+    return bool(RESPONSE.search(_words(name))) or name.partition("[")[0] == "R"
+
+
 def _advice(table: Table, roles: Mapping[str, int], column: int, settings: Settings) -> str | None:
     name = table.name(column)
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", re.sub(r"\[.*\]|\(.*\)", "", name))
-    words = spaced.strip().lower()
+    words = _words(name)
     if FLAG.search(words):
-        counts = pd.Series(table.texts(column)).value_counts()
+        distinct, places = table.distinct(column)
+        counts = pd.Series(np.bincount(places)).groupby(np.array(distinct.texts(column)), sort=False).sum()
         if len(counts) == 1:
             return None
         return f"a flag. Keep the good rows, as with {_where(settings, f'{name} == {_good_flag(words, counts)}')}"
@@ -188,7 +220,7 @@ def _advice(table: Table, roles: Mapping[str, int], column: int, settings: Setti
         if np.ptp(table.values(column).astype(float)) == 0:
             return None
         return f"a weight. Use it with {_columns(settings, table, roles, 'weight', name)}"
-    if RESPONSE.search(words) or name.partition("[")[0] == "R":
+    if _is_response(name):
         if settings.response is not None:
             return None
         if "rms" in plain_name(name):
@@ -209,4 +241,4 @@ def _good_flag(words: str, counts: pd.Series) -> str:
     marks_good = re.search(r"\b(good|valid|ok|use|keep|selected)\b", words)
     usual = ("1", "1.0", "True") if marks_good else ("0", "0.0", "False")
     # Some masks are 1 where a row is good, and a survey keeps more than a few of its rows.
-    return next((value for value in usual if counts.get(value, 0) > 0.2 * counts.sum()), str(counts.index[0]))
+    return next((value for value in usual if counts.get(value, 0) > 0.2 * counts.sum()), str(counts.idxmax()))

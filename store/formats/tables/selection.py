@@ -11,20 +11,34 @@ from .columns import NUMBER, Table
 TRUTHS = {"true": 1, "false": 0, "t": 1, "f": 0}
 
 
-def select(table: Table, conditions: Sequence[Condition]) -> Table:
+def select(table: Table, conditions: Sequence[Condition], may_be_empty: bool = False) -> Table:
     """A row whose cell is no number meets no comparison with a number."""
     for condition in conditions:
+        if may_be_empty and not len(table.places):
+            break
         kept = _meets(table, condition)
-        if not kept.any():
+        if not (kept.any() or may_be_empty):
             raise InputError(f"{table.path} has no row left that meets `{condition}`.")
         table = table.rows(kept)
     return table
 
 
-def _meets(table: Table, condition: Condition) -> np.ndarray:
+def column_of(table: Table, condition: Condition) -> int:
     column = table.find(condition.column)
     if column is None:
         raise InputError(f"{table.path} has no column {condition.column}, which `where` names. {table.contents}.")
+    return column
+
+
+def _meets(table: Table, condition: Condition) -> np.ndarray:
+    column = column_of(table, condition)
+    if table.columns[column].dtype.kind not in "OU":
+        return _compared(table, column, condition)
+    distinct, places = table.distinct(column)  # text is slow to compare, and labels repeat
+    return _compared(distinct, column, condition)[places]
+
+
+def _compared(table: Table, column: int, condition: Condition) -> np.ndarray:
     compare, value = COMPARISONS[condition.comparison], condition.value
     values = table.values(column)
     if np.isnan(values).all():

@@ -24,7 +24,8 @@ from dmreg import specs
 from dmreg.registry import load_model
 from dmreg.runners import run
 from dmreg.runners.lensing.inference.priors import with_defaults
-from dmreg.runners.lensing.kind import geometry_of, options_of, priors_of
+from dmreg.runners.lensing.kind import geometry_of, priors_of
+from dmreg.runners.lensing.kind_catalogue import options_of
 from dmreg.runners.lensing.maps import checked_sky
 from dmreg.runners.lensing.model import Model, OwnCatalogue
 from dmreg.runners.lensing.predict import predict
@@ -224,7 +225,7 @@ def test_a_question_names_the_cause_and_its_first_line_settles_it(change, cause)
         read()
     line = re.search(r"`(\w+: .*?)`", str(asked.value))[1]
     found = pd.DataFrame(read(**YAML(typ="safe").load(line)).galaxies)
-    pd.testing.assert_frame_equal(found.drop(columns="weight"), mock(), atol=1e-6)
+    pd.testing.assert_frame_equal(found[["ra", "dec", "g1", "g2"]], mock(), atol=1e-6)
 
 
 @pytest.mark.parametrize("digits", [1, 2, 3])
@@ -304,9 +305,9 @@ def test_a_loaded_model_reads_a_file_or_a_frame_as_its_run_did(write):
     model, mass = load_model("mock@champion"), pd.read_parquet(result.outcomes[0].tables["halos"])["m200c"].item()
     for data in ("a", frame):
         assert model.predict(data)["m200c"].item() == mass
-    # Columns named as shear are not halved as the model's distortions were.
+    # Columns named as shear are not halved as the model's distortions were. Nor are they taken to saturate.
     shears = pd.DataFrame(read(shapes="distortion", where=["flags == 0"]).galaxies)
-    assert model.predict(shears, {"where": ""})["m200c"].item() == mass
+    assert model.predict(shears, {"where": ""})["m200c"].item() == pytest.approx(mass, rel=0.02)
     with pytest.raises(InputError, match="exactly -10"):
         model.predict(frame, {"where": ""})
     with pytest.raises(InputError, match="convention: east_north"):
