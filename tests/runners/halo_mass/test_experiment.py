@@ -85,7 +85,7 @@ def test_the_tables_agree_with_each_other(experiment):
 
 def test_the_report_is_one_file(experiment):
     page = Path(experiment[1]["report"]).read_text()
-    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/png;"] * 5
+    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/png;"] * 7
     assert ">worse</td>" in page
 
 
