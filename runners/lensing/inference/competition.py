@@ -15,11 +15,14 @@ from ....store.formats.dark_worlds import SIDE
 from ..shear import BLOCK, X, Y, compiled, isothermal_strength
 
 MAX_LOST_SHARE = 0.9
+# About one galaxy in twenty survives inside a critical curve, with a shape that the formula does not explain. Such a
+# stray is as probable as a galaxy with this |s|².
+STRAY = 0.5
 
 
 @register_jitable(inline="always")
 def _intrinsic(e1: Any, e2: Any, g1: Any, g2: Any) -> tuple[Any, Any]:
-    """|s|² of a galaxy seen as e, and the Jacobian of s by e. A shape that no s gives counts as the rarest, |s| = 1."""
+    """|s|² of a galaxy seen as e, and the Jacobian of s by e. A shape that no s gives counts as the rarest one."""
     f4 = np.float32
     one = f4(1)
     g_squared = g1 * g1 + g2 * g2
@@ -30,15 +33,17 @@ def _intrinsic(e1: Any, e2: Any, g1: Any, g2: Any) -> tuple[Any, Any]:
     c = gap + g_squared * (one + e2 * e2) - g2 * e2 * (one + g_squared)
     discriminant = b * b - f4(4) * a * c
     root = np.sqrt(max(discriminant, f4(1e-12)))
-    # Of the two solutions, this one holds s = 0.
-    signed_root = root if (one - g_squared) * (one - g2 * g2) > 0 else -root
+    # Inside a critical curve |m| > 1, which takes the larger solution.
+    is_inside = g_squared > one
+    signed_root = -root if is_inside else root
     ratio = f4(2) * c / max(b + signed_root, f4(1e-6))
     m1 = ratio * e1
     inverse = one / ((one - g1 * m1 - g2 * e2) ** 2 + (g1 * e2 - g2 * m1) ** 2 + f4(1e-8))
     squared = ((m1 - g1) ** 2 + (e2 - g2) ** 2) * inverse
     jacobian = min(max((gap * inverse) ** 2 * ratio / root, f4(1e-4)), f4(1e4))
-    is_possible = (discriminant > 0) & (b + signed_root > 0) & (squared < one)
-    return squared if is_possible else one, jacobian if is_possible else one
+    rarest = f4(STRAY) if is_inside else one
+    is_possible = (discriminant > 0) & (b + signed_root > 0) & (squared < rarest)
+    return squared if is_possible else rarest, jacobian if is_possible else one
 
 
 @compiled
