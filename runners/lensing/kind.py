@@ -36,7 +36,7 @@ from .assumptions import Geometry, Priors
 from .kind_catalogue import Size, reading, real_catalogue, size_of, weighing_seconds
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".fits", ".ecsv", ".vot", ".hdf5", ".h5")
-STEP_SECONDS = {"salimans": 6e-7, "murray": 3e-6, "physical": 5e-6}  # of one chain, on a sky of 500 galaxies
+STEP_SECONDS = {"salimans": 6e-7, "murray": 3e-6, "physical": 6.5e-6}  # of one chain, on a sky of 500 galaxies
 GALAXIES_IN_SKY = 500
 
 
