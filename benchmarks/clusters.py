@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -114,33 +115,35 @@ def clmm_chains(galaxies: pd.DataFrame, start: np.ndarray) -> np.ndarray:
     return np.asarray(sampler.get_chain())
 
 
-def one() -> None:
-    """Each turn has new galaxies. The first warms up."""
-    import clmm  # noqa: F401  Its import is not timed.
-
+def posterior(has_redshifts: bool) -> tuple[pd.DataFrame, Timed]:
+    """The galaxies and the tables of a loaded model's best turn. Each turn has new galaxies, and the first warms up."""
     from dmreg.registry import load_model
     from dmreg.runners import run
 
-    for has_redshifts in (True, False):
-        catalogues = [field(20_000, seed, has_redshifts) for seed in range(4)]
-        runs = []
-        for number, galaxies in enumerate(catalogues[:3]):
-            galaxies.to_parquet(path := f"{number}-{has_redshifts}.parquet")
-            runs.append(timed(lambda path=path, z=has_redshifts: run(one_cluster_spec(path, z), quiet=True)))
-        model = load_model(f"runs:/{runs[0].value.outcomes[0].run_id}")
-        params = {"ra": CLUSTER.ra, "dec": CLUSTER.dec, "lens_redshift": CLUSTER.z}
-        if not has_redshifts:
-            params["source_redshift"] = 1.0
-        turns = [
-            timed(lambda model=model, one=one, params=params: model.predict_tables(one, params)) for one in catalogues
-        ]
-        ours = min(turns[1:], key=lambda turn: turn.seconds)
-        title = "a redshift each" if has_redshifts else "one source redshift"
-        whole = min(runs[1:], key=lambda turn: turn.seconds)
-        print(f"20,000 galaxies, {title}: a loaded model {ours}; `run`, with its report and records, {whole}")
+    catalogues = [field(20_000, seed, has_redshifts) for seed in range(4)]
+    runs = []
+    for number, galaxies in enumerate(catalogues[:3]):
+        galaxies.to_parquet(path := f"{number}-{has_redshifts}.parquet")
+        runs.append(timed(partial(run, one_cluster_spec(path, has_redshifts), quiet=True)))
+    model = load_model(f"runs:/{runs[0].value.outcomes[0].run_id}")
+    params = {"ra": CLUSTER.ra, "dec": CLUSTER.dec, "lens_redshift": CLUSTER.z}
+    if not has_redshifts:
+        params["source_redshift"] = 1.0
+    turns = [(galaxies, timed(partial(model.predict_tables, galaxies, params))) for galaxies in catalogues]
+    galaxies, best = min(turns[1:], key=lambda turn: turn[1].seconds)
+    whole = min(runs[1:], key=lambda turn: turn.seconds)
+    title = "a redshift each" if has_redshifts else "one source redshift"
+    print(f"20,000 galaxies, {title}: a loaded model {best}; `run`, with its report and records, {whole}")
+    return galaxies, best
 
+
+def one() -> None:
+    import clmm  # noqa: F401  Its import is not timed.
+
+    posterior(has_redshifts=True)
+    galaxies, ours = posterior(has_redshifts=False)
     draws = np.log(ours.value["samples"][["m200c", "concentration"]].to_numpy())
-    theirs = timed(lambda: clmm_chains(catalogues[turns.index(ours)], draws[:WALKERS]))
+    theirs = timed(lambda: clmm_chains(galaxies, draws[:WALKERS]))
     counts = effective_samples(draws[:, None]), effective_samples(theirs.value)
     masses = np.exp([np.median(draws[:, 0]), np.median(theirs.value[..., 0])])
     for name, side, count, mass in zip(("dmreg", "CLMM with emcee"), (ours, theirs), counts, masses, strict=True):
@@ -181,7 +184,9 @@ def sample() -> None:
     from dmreg.runners import run
 
     halos = pd.read_parquet(run("sample.yaml", quiet=True).outcomes[0].tables["halos"])  # from the cache
-    print(f"{halos['mass'].count()} clusters from 5,000,000 galaxies: {Timed(None, seconds, cpu_seconds)}, {megabytes:.0f} MB")
+    print(
+        f"{halos['mass'].count()} clusters from 5,000,000 galaxies: {Timed(None, seconds, cpu_seconds)}, {megabytes:.0f} MB"
+    )
 
 
 if __name__ == "__main__":
