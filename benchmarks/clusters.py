@@ -184,9 +184,8 @@ def sample() -> None:
     from dmreg.runners import run
 
     halos = pd.read_parquet(run("sample.yaml", quiet=True).outcomes[0].tables["halos"])  # from the cache
-    print(
-        f"{halos['mass'].count()} clusters from 5,000,000 galaxies: {Timed(None, seconds, cpu_seconds)}, {megabytes:.0f} MB"
-    )
+    cost = Timed(None, seconds, cpu_seconds)
+    print(f"{halos['mass'].count()} clusters from 5,000,000 galaxies: {cost}, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
