@@ -13,7 +13,9 @@ from .arguments import ComputePower, CutFields, MassModel, OneCluster, ReadCatal
 from .assumptions import CatalogueOptions, Radii, Weighing
 
 USUAL_GALAXIES = 15_000  # in a file that cannot say
-FIELD_GALAXIES = 50_000  # round one centre of a wider catalogue, at most
+# How many of a catalogue's galaxies lie round the centres is known only once it is read. At most these are assumed.
+FIELD_GALAXIES = 50_000  # for each centre of a sample
+LONE_FIELD_GALAXIES = 2_000_000
 # For each galaxy:
 READ_SECONDS = 4e-6
 READ_BYTES = 600
@@ -46,7 +48,9 @@ def size_of(skies: Catalogue) -> Size:
     paths = [files] if isinstance(files, Path) else files.values()
     rows = sum(count_rows(path, skies.table) or USUAL_GALAXIES for path in paths)
     clusters = (count_rows(Path(skies.clusters)) or 1) if skies.clusters else 1
-    return Size(rows, clusters, min(rows, clusters * FIELD_GALAXIES) if skies.has_centres else rows)
+    if not skies.has_centres:
+        return Size(rows, clusters, rows)
+    return Size(rows, clusters, min(rows, max(clusters * FIELD_GALAXIES, LONE_FIELD_GALAXIES)))
 
 
 def reading(spec: LensingSpec, skies: Catalogue, size: Size, name: str) -> Stage:
@@ -65,7 +69,8 @@ def reading(spec: LensingSpec, skies: Catalogue, size: Size, name: str) -> Stage
         clusters = OneCluster(name, skies.centre.ra, skies.centre.dec, spec.lens_redshift)
     radii = weighing_of(spec, skies).radii
     arguments = CutFields(_files(skies), clusters, options, spec.has_redshift_column, radii, spec.lens.omega_m)
-    return Stage.of(title, arguments, Cost(seconds, 3e8 + CUT_BYTES * size.galaxies, disk))
+    memory = 3e8 + CUT_BYTES * size.galaxies + READ_BYTES * size.galaxies / size.clusters
+    return Stage.of(title, arguments, Cost(seconds, memory, disk))
 
 
 def real_catalogue(spec: LensingSpec, skies: Catalogue, read: Stage) -> RealCatalogue[Stage | Path]:
