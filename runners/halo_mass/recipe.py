@@ -69,6 +69,12 @@ class PreviewRecipe:
         return round(self.cells_per_particle * n_particles ** (1 / 3))
 
 
+def crop_shape(batch_size: int, widest: int) -> tuple[int, int]:
+    """The side of a crop, in voxels or particles that are learned from, and the number of crops in a step."""
+    side = max(1, min(widest, int(batch_size ** (1 / 3) + 1e-9)))
+    return side, round(batch_size / side**3)
+
+
 def preview_bytes(n_particles: int, cells: int) -> float:
     """The memory that a catalogue takes at its peak: in the preview's steps, or else in its features."""
     return 6e8 + max(160 * n_particles + 17 * cells**3, 260 * n_particles)

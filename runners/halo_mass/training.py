@@ -15,6 +15,7 @@ from ..numerics import checkpoints
 from .crops import Batch, Crops, CropShape, LabelledBox
 from .model import Model, exact_convolutions
 from .prior import in_sample
+from .recipe import crop_shape
 
 WARM_UP = 0.05  # of the steps; the learning rate then falls linearly to zero
 CURVE_POINTS = 20
@@ -67,8 +68,7 @@ def train(
     loss = model.loss
     voxels = batch_size or network.batch_size
     smallest_box = min(len(box.field) for box in boxes)
-    per_side = max(1, min(network.images_per_side, smallest_box // network.stride, int(voxels ** (1 / 3) + 1e-9)))
-    n_crops = round(voxels / per_side**3)
+    per_side, n_crops = crop_shape(voxels, min(network.images_per_side, smallest_box // network.stride))
     shape = CropShape(network.size, network.stride, per_side)
     is_vector = model.design.is_vector
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ....specs.halo_learning import IMAGE_POISSON
 from ....specs.halo_mass import HaloMassSpec
 from ..preview.training import CROP_SIDE
-from ..recipe import Part, build
+from ..recipe import Part, build, crop_shape
 
 
 def resolution(spec: HaloMassSpec, box_sizes: Iterable[float]) -> float:
@@ -23,14 +23,13 @@ def batch_size(spec: HaloMassSpec, training_box_sizes: Iterable[float]) -> int |
         return wanted
     network = build(Part(spec.model.implementation, spec.model.implementation_options()), spec.image.size, [False], 1)
     smallest_box = min(map(spec.image.voxels, training_box_sizes))
-    widest = max(1, min(network.images_per_side, smallest_box // network.stride))
-    return _settled(wanted, widest)
+    return _settled(wanted, min(network.images_per_side, smallest_box // network.stride))
 
 
 def _settled(wanted: int, widest: int) -> int:
     def used(asked: int) -> int:
-        crop = min(widest, int(asked ** (1 / 3) + 1e-9)) ** 3
-        return crop * round(asked / crop)
+        side, n_crops = crop_shape(asked, widest)
+        return n_crops * side**3
 
     # A size that was rounded up may allow a larger crop, and so be rounded again.
     while used(wanted) != wanted:

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from ..boxes.labels import Region, Targets
-from ..recipe import PREVIEW_BATCH_SIZE
+from ..recipe import PREVIEW_BATCH_SIZE, crop_shape
 from ..simulation.centres import periodic_centres
 from ..training import Schedule, Step, optimise
 from .features import EMPTY, Features, offsets_to
@@ -56,13 +56,6 @@ class Crop(NamedTuple):
     occupants: np.ndarray  # a cube, with its margins
 
 
-def crop_shape(batch_size: int | None) -> tuple[int, int]:
-    """The side of a crop without its margins, and the number of crops in a step."""
-    batch_size = batch_size or PREVIEW_BATCH_SIZE
-    side = min(CROP_SIDE, int(batch_size ** (1 / 3) + 1e-9))
-    return side, round(batch_size / side**3)
-
-
 def train(
     network: PreviewNetwork,
     boxes: Sequence[LabelledPreview],
@@ -71,7 +64,7 @@ def train(
     schedule: Schedule,
 ) -> None:
     """Validation boxes give a curve to watch, and change nothing in the fit."""
-    side, n_crops = crop_shape(batch_size)
+    side, n_crops = crop_shape(batch_size or PREVIEW_BATCH_SIZE, CROP_SIDE)
     scalars = boxes[0].features.scalars
     network.scale_to(scalars[:: max(1, len(scalars) // SCALING_ROWS)])
     watched = _draw(validation, CROP_SIDE, WATCHED_CROPS, np.random.default_rng([schedule.seed, 0]))
