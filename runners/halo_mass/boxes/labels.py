@@ -1,11 +1,11 @@
 """What each particle is labelled with, and which part of its box it counts towards."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 
 import numpy as np
 
+from ....store.arrays import SavedArrays
 from ....store.snapshot import Snapshot, pieces, take
 from ..fourier import cell_index
 
@@ -34,7 +34,7 @@ class Region(Enum):
 
 
 @dataclass(frozen=True)
-class Targets:
+class Targets(SavedArrays):
     """A halo's members share a label, so they are never split between blocks or slabs."""
 
     # One row for each particle.
@@ -47,15 +47,6 @@ class Targets:
     halo_members: np.ndarray
     halo_in_slab: np.ndarray
     halo_position: np.ndarray  # (n, 3) float32, comoving Mpc/h in [0, size), at the halos' redshift
-
-    def save(self, folder: Path) -> None:
-        for name, values in vars(self).items():
-            np.save(folder / f"{name}.npy", values)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Targets":
-        """The arrays stay on disk. Read the particles' with `take`."""
-        return cls(*(np.load(folder / f"{field.name}.npy", mmap_mode="r") for field in fields(cls)))
 
 
 def count_members(halo_of: np.ndarray, n_halos: int) -> np.ndarray:

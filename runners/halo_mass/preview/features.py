@@ -4,11 +4,11 @@ Lengths are in mean particle spacings, and speeds in that of an orbit round one 
 a halo of a hundred particles looks much the same at any cosmology and redshift.
 """
 
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
+from ....store.arrays import SavedArrays
 from ....store.snapshot import Snapshot, pieces, take, wrap
 from ...numerics.background import velocity_per_displacement
 from ...numerics.threads import parallel_map
@@ -26,7 +26,7 @@ ROWS_A_TASK = 2**14
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(SavedArrays):
     scalars: np.ndarray  # (N, N_SCALARS); no rotation or mirror changes them
     vectors: np.ndarray  # (N, N_VECTORS, 3): directions in which its halo's centre may lie
     positions: np.ndarray  # (N, 3), in the preview
@@ -36,15 +36,6 @@ class Features:
     @property
     def size(self) -> float:
         return _side(len(self.cell))
-
-    def save(self, folder: Path) -> None:
-        for name, values in vars(self).items():
-            np.save(folder / f"{name}.npy", values)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Features":
-        """The arrays stay on disk."""
-        return cls(*(np.load(folder / f"{field.name}.npy", mmap_mode="r") for field in fields(cls)))
 
 
 def in_spacings(preview: Snapshot) -> tuple[np.ndarray, float]:
