@@ -11,6 +11,7 @@ from scipy.integrate import quad
 from ...specs.units import CRITICAL_DENSITY
 from ..numerics.background import expansion_rate
 from .assumptions import Geometry
+from .clusters.nfw import projected
 from .sky import RADIAN
 
 # A halo's values. Lengths are in px, and ANGLE in radians. MASS is M200c in Msun/h, or a cored halo's strength in px.
@@ -52,11 +53,7 @@ def _nfw_table() -> np.ndarray:
     """κ and γ_t over 2 ρ_s r_s / Σ_crit (Wright and Brainerd 2000), at even steps of √x / (1 + √x)."""
     t = np.linspace(0, 1, TABLE_STEPS + 2)[:-1] * (TABLE_STEPS + 1) / TABLE_STEPS
     x = (np.clip(t, 0.01, 1 - 1e-5) / (1 - np.clip(t, 0.01, 1 - 1e-5))) ** 2
-    x = np.where(abs(x - 1) < 1e-5, 1 + 1e-5, x)
-    root = np.sqrt(abs(x**2 - 1))
-    arc = np.where(x < 1, np.arccosh(np.maximum(1 / x, 1)), np.arccos(np.minimum(1 / x, 1))) / root
-    kappa = (1 - arc) / (x**2 - 1)
-    table = np.stack([kappa, 2 * (np.log(x / 2) + arc) / x**2 - kappa], axis=1)
+    table = np.stack(projected(x), axis=1)
     return np.hstack([table, np.diff(table, axis=0, append=0)]).astype(np.float32)
 
 
