@@ -11,7 +11,7 @@ import numpy as np
 from dmreg.runners.lensing.inference.decisions import matched
 from dmreg.runners.lensing.inference.diagnostics import mixing
 from dmreg.runners.lensing.inference.priors import with_defaults
-from dmreg.runners.lensing.inference.sampler import ROWS, SKY, STATE_SHAPE, attempt, workspace
+from dmreg.runners.lensing.inference.state import ROWS, SKY, STATE_SHAPE, attempt, workspace
 from dmreg.runners.lensing.kind import geometry_of, priors_of
 from dmreg.runners.lensing.model import Model
 from dmreg.runners.lensing.simulator import simulate

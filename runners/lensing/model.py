@@ -19,7 +19,8 @@ from .inference.decisions import least_distance, least_metric, matched
 from .inference.diagnostics import UNKNOWN_MIXING, Mixing, mixing
 from .inference.point_methods import gridded_signal, pires, random_halos
 from .inference.priors import quantile_tables
-from .inference.sampler import COUNT, SKY, STATE_SHAPE, Target, run_chain
+from .inference.sampler import run_chain
+from .inference.state import COUNT, SKY, STATE_SHAPE, Target
 from .shear import LENSED, LINEAR, MASS, REDUCED, lens_scales
 from .sky import Sky
 

@@ -9,7 +9,7 @@ from ...specs.lensing import Distribution
 from ...specs.units import MAX_HALOS
 from .inference.decisions import matched
 from .inference.edges import edges_met
-from .inference.sampler import NFW_ODDS, NOISE, SKY, STATE_SHAPE
+from .inference.state import NFW_ODDS, NOISE, SKY, STATE_SHAPE
 from .maps import kaiser_squires, radial_profile, significance_at
 from .model import Finding, Model
 from .shear import AXIS_RATIO, CONCENTRATION, CORE, ISOTHERMAL, MASS, NFW, X, Y

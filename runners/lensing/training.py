@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 from ...specs.lensing import Distribution
 from ...store.formats.dark_worlds import Truth
 from .inference.priors import PLACES, quantiles
-from .inference.sampler import COUNT, SKY, STATE_SHAPE
+from .inference.state import COUNT, SKY, STATE_SHAPE
 from .model import Model
 from .sky import Sky
 

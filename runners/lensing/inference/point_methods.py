@@ -9,7 +9,7 @@ from ....specs.lensing import Pires
 from ..shear import ANGLE, AXIS_RATIO, HALO_VALUES, MASS, X, Y
 from ..sky import Sky
 from .priors import LEVELS, uniform_quantiles
-from .sampler import COUNT, ROWS, SKY, STATE_SHAPE, Target, attempt, workspace
+from .state import COUNT, ROWS, SKY, STATE_SHAPE, Target, attempt, workspace
 
 SCAN = 24  # starting points along a side
 LEAST_AXIS_RATIO = 0.6

@@ -10,7 +10,7 @@ from ....specs.units import MAX_HALOS, PRIOR_SIGMAS
 from ..assumptions import Priors
 from ..shear import ANGLE, AXIS_RATIO, CONCENTRATION, CORE, MASS, X, Y
 from ..sky import Sky
-from .sampler import COMPETITION_ODDS, COUNT, NFW_ODDS, NOISE, SKY, STATE_SHAPE
+from .state import COMPETITION_ODDS, COUNT, NFW_ODDS, NOISE, SKY, STATE_SHAPE
 
 LEVELS = np.linspace(0, 1, 513)
 COUNT_RANGE = MAX_HALOS + 0.999999  # rounded down, each count from 0 is equally likely

@@ -17,7 +17,7 @@ from dmreg.runners.lensing.assumptions import Geometry, Priors
 from dmreg.runners.lensing.inference.decisions import least_distance
 from dmreg.runners.lensing.inference.diagnostics import mixing
 from dmreg.runners.lensing.inference.priors import with_defaults
-from dmreg.runners.lensing.inference.sampler import NOISE, SKY
+from dmreg.runners.lensing.inference.state import NOISE, SKY
 from dmreg.runners.lensing.kind_catalogue import options_of
 from dmreg.runners.lensing.maps import checked_sky, kaiser_squires
 from dmreg.runners.lensing.model import Model, OwnCatalogue

@@ -11,7 +11,7 @@ from dmreg.runners.lensing.assumptions import Geometry, Priors
 from dmreg.runners.lensing.inference.arcs import ARCS, find_arcs
 from dmreg.runners.lensing.inference.competition import competition_log_likelihood, lost_share
 from dmreg.runners.lensing.inference.priors import with_defaults
-from dmreg.runners.lensing.inference.sampler import COMPETITION_ODDS, NFW_ODDS, SKY, STATE_SHAPE
+from dmreg.runners.lensing.inference.state import COMPETITION_ODDS, NFW_ODDS, SKY, STATE_SHAPE
 from dmreg.runners.lensing.model import SAMPLES, Model
 from dmreg.runners.lensing.simulator import lensed, simulate
 from dmreg.runners.lensing.sky import Sky
