@@ -109,7 +109,7 @@ class Preview(Section):
 
 
 class Training(Section):
-    steps: int = Field(default=600, ge=1, description="Steps of Adam.")
+    steps: int = Field(default=600, ge=1, description="Steps of the optimiser.")
     batch_size: int | None = Field(
         default=None,
         ge=1,
@@ -117,7 +117,17 @@ class Training(Section):
         description="Voxels in a step; by default 2048 for field_cnn, 64 for paper_cnn and 16384 for preview_cnn.",
     )
     learning_rate: float | None = Field(
-        default=None, gt=0, description="Peak learning rate; by default the network's own, 0.01 for field_cnn."
+        default=None,
+        gt=0,
+        description="Peak learning rate; by default 0.01 with muon, and the network's own with adam.",
+    )
+    optimiser: Literal["muon", "adam"] | None = Field(
+        default=None,
+        description="By default muon for field_cnn, multiscale_cnn and image_cnn, and adam for the others.",
+    )
+    precision: Literal["auto", "float32"] = Field(
+        default="auto",
+        description="With auto, field_cnn, multiscale_cnn and image_cnn train in bfloat16 if the CPU has it.",
     )
 
 

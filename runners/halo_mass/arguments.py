@@ -262,8 +262,6 @@ class Validate(Arguments, Generic[Input]):
     function: ClassVar[str] = f"{STAGES}.evaluate:validate"
 
     fit: Input
-    boxes: list[BoxInputs[Input]]
-    only_slabs: bool  # these are the training boxes, so only their held-out slabs count
 
 
 @dataclass(frozen=True)

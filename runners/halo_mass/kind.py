@@ -44,7 +44,6 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
     fit = _fit_stage(f"train {run_name}", spec, seed, sources, bins)
 
     validated = sources["validation"] or sources["train"]
-    validation = Validate(fit, _box_inputs(spec, sources, validated), only_slabs=not sources["validation"])
     tested = sources["test"]
     test = Test(
         fit,
@@ -57,15 +56,12 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         noted_checks=noted_checks,
     )
 
-    def evaluation(split: str, arguments: Validate | Test, scored: list[Source]) -> Stage:
-        boxes = [source.box for source in scored]
-        cost = evaluation_cost(spec, boxes) if spec.sees_images else preview_evaluation_cost(boxes)
-        return Stage.of(f"{split} {run_name}", arguments, cost, fit.libraries, fit.calls)
-
+    boxes = [source.box for source in tested]
+    test_cost = evaluation_cost(spec, boxes) if spec.sees_images else preview_evaluation_cost(boxes)
     return RunStages(
         fit,
-        evaluation("validation", validation, validated),
-        evaluation("test", test, tested),
+        Stage.of(f"validation {run_name}", Validate(fit)),
+        Stage.of(f"test {run_name}", test, test_cost, fit.libraries, fit.calls),
         test_data=_scored_data(tested, bins),
         validation_data=_scored_data(validated, bins),
         stochastic=_learns(spec),

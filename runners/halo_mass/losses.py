@@ -60,7 +60,8 @@ class MassBinsLoss(Loss):
 
     def log_mass(self, outputs: torch.Tensor) -> torch.Tensor:
         scored = self.bins.sample_classes
-        return (outputs[:, scored] + self.log_prior[scored]).softmax(1) @ self.class_log_mass[scored]
+        # Transposed, since torch's softmax along rows shorter than 16 is ten times slower.
+        return self.class_log_mass[scored] @ (outputs[:, scored] + self.log_prior[scored]).T.softmax(0)
 
     def probabilities(self, outputs: torch.Tensor) -> torch.Tensor:
         return (outputs + self.log_prior).softmax(1)

@@ -23,7 +23,9 @@ class Network(nn.Module):
     stride = 1
     images_per_side = 1  # n, in training
     batch_size = DEFAULT_BATCH_SIZE
-    learning_rate = 1e-3
+    learning_rate = 1e-3  # of Adam
+    optimiser = "adam"
+    tolerates_bfloat16 = False  # in training
 
     def __init__(self, size: int, is_vector: Sequence[bool]) -> None:
         super().__init__()
@@ -89,6 +91,9 @@ class FieldCnn(FieldNetwork):
     would cost far more and teach little, because neighbouring particles share their halo.
     """
 
+    optimiser = "muon"
+    tolerates_bfloat16 = True
+
     def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
         super().__init__(size, is_vector)
         layers = field_layers(size)
@@ -98,7 +103,9 @@ class FieldCnn(FieldNetwork):
         self.convolutions = nn.ModuleList(
             nn.Conv3d(widths[layer], widths[layer + 1], kernel) for layer, (kernel, _) in enumerate(layers)
         )
-        self.head = nn.Sequential(nn.Linear(widths[-1], 4 * width), nn.SiLU(), nn.Linear(4 * width, outputs))
+        self.head = nn.Sequential(
+            nn.Linear(widths[-1], 4 * width), nn.SiLU(inplace=True), nn.Linear(4 * width, outputs)
+        )
 
     def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
         ((features, _),) = deque(self.scales(crops, stride or self.stride), maxlen=1)
@@ -118,9 +125,11 @@ class FieldCnn(FieldNetwork):
                 # Velocity kernels sum to zero, so that a bulk flow cannot swamp the local signal.
                 weight = weight - weight.mean((2, 3, 4), keepdim=True) * self.vector_mask.view(-1, 1, 1, 1)
             next_spacing = min(2 * dilation, stride)
-            features = functional.conv3d(
-                features, weight, convolution.bias, stride=next_spacing // spacing, dilation=dilation // spacing
-            )
+            # In bfloat16, a fast bulk flow would leave too few digits for the first layer's differences.
+            with torch.autocast("cpu", enabled=layer > 0 and torch.is_autocast_enabled("cpu")):
+                features = functional.conv3d(
+                    features, weight, convolution.bias, stride=next_spacing // spacing, dilation=dilation // spacing
+                )
             features = functional.silu(features, inplace=not torch.is_grad_enabled())
             spacing = next_spacing
             yield features, spacing
@@ -135,8 +144,8 @@ class MultiscaleCnn(FieldCnn):
         super().__init__(size, is_vector, outputs, width)
         hidden = 8 * width
         self.head = nn.Sequential(
-            *(nn.Linear(sum(self.widths[1:]), hidden), nn.SiLU()),
-            *(nn.Linear(hidden, hidden), nn.SiLU()),
+            *(nn.Linear(sum(self.widths[1:]), hidden), nn.SiLU(inplace=True)),
+            *(nn.Linear(hidden, hidden), nn.SiLU(inplace=True)),
             nn.Linear(hidden, outputs),
         )
 
@@ -156,6 +165,8 @@ class ImageCnn(Network):
 
     batch_size = IMAGE_CNN_BATCH_SIZE
     learning_rate = 5e-3
+    optimiser = "muon"
+    tolerates_bfloat16 = True
 
     def __init__(self, size: int, is_vector: Sequence[bool], outputs: int, width: int) -> None:
         super().__init__(size, is_vector)
@@ -203,6 +214,8 @@ class WithImagePoisson(Network):
         self.component = component
         self.batch_size = inner.batch_size
         self.learning_rate = inner.learning_rate
+        self.optimiser = inner.optimiser
+        self.tolerates_bfloat16 = inner.tolerates_bfloat16
         # Empty padding keeps the image's periodic copies away. An odd side has no Nyquist mode, which would not turn.
         self.padded = (next(side for side in count(3 * self.size // 2 | 1, 2) if next_fast_len(side) == side),) * 3
         impulse = np.zeros(self.padded, np.float32)

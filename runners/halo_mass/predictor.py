@@ -34,6 +34,9 @@ class Predictor(nn.Module):
         super().__init__()
         self.coverage = coverage
 
+    def counts(self) -> dict[str, int]:
+        return {"parameters": sum(weight.numel() for weight in self.parameters())}
+
     def save(self, folder: Path) -> None:
         for name, part in ((self.design_file, self.design), (COVERAGE, self.coverage)):
             (folder / name).write_text(json.dumps(asdict(part), indent=1), encoding="utf-8")

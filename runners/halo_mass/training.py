@@ -1,4 +1,4 @@
-"""Fits a model with Adam, and resumes from a checkpoint with the numbers of an unbroken run."""
+"""Fits a model with Muon or Adam, and resumes from a checkpoint with the numbers of an unbroken run."""
 
 import math
 import time
@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..numerics import checkpoints
+from ..numerics import checkpoints, muon
+from ..numerics.precision import has_fast_bfloat16
 from .crops import Batch, Crops, CropShape, LabelledBox
 from .model import Model, exact_convolutions
 from .prior import in_sample
@@ -48,6 +49,17 @@ class Schedule:
     learning_rate: float | None = None  # at its peak; by default the network's own
     report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None
     checkpoint: Path | None = None
+    optimiser: str | None = None  # by default the network's own
+    needs_float32: bool = False
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How a network trains, where the Schedule does not say."""
+
+    optimiser: str
+    learning_rate: float  # of Adam
+    weight_decay: float = 0.01
 
 
 class Step(NamedTuple):
@@ -75,11 +87,16 @@ def train(
     crops = Crops(boxes, is_vector, shape, loss.learns_from)
     watched = _watched_batches(Crops(validation, is_vector, shape, loss.learns_from), n_crops, schedule.seed)
 
-    def step(rng: np.random.Generator) -> Step:
-        outputs, labels = _outputs(model, crops.draw(n_crops, rng), loss.learns_from)
-        return Step(loss(outputs, labels), len(labels), voxels)
+    device = network.vector_mask.device
+    in_bfloat16 = network.tolerates_bfloat16 and not schedule.needs_float32 and has_fast_bfloat16(device)
 
-    optimise(network, step, lambda: _validation_metrics(model, watched), schedule, network.learning_rate)
+    def step(rng: np.random.Generator) -> Step:
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
+            outputs, labels = _outputs(model, crops.draw(n_crops, rng), loss.learns_from)
+        return Step(loss(outputs.float(), labels), len(labels), voxels)
+
+    habits = Habits(network.optimiser, network.learning_rate)
+    optimise(network, step, lambda: _validation_metrics(model, watched), schedule, habits)
     rng = np.random.default_rng([schedule.seed, schedule.steps + 1])
     with exact_convolutions():
         _calibrate(model, Crops(boxes, is_vector, shape, np.isfinite), n_crops, rng)
@@ -90,13 +107,13 @@ def optimise(
     take_step: Callable[[np.random.Generator], Step],
     validate: Callable[[], dict[str, float]],
     schedule: Schedule,
-    own_learning_rate: float,
-    weight_decay: float = 0.01,
+    habits: Habits,
 ) -> None:
+    device = next(network.parameters()).device
     steps = schedule.steps
     checkpoint = schedule.checkpoint
-    peak_rate = schedule.learning_rate or own_learning_rate
-    optimiser = torch.optim.AdamW(network.parameters(), peak_rate, (0.9, 0.99), weight_decay=weight_decay, fused=True)
+    optimiser = _optimiser(network, schedule, habits)
+    peak_rate = optimiser.defaults["lr"]
     progress = Progress()
     if checkpoint and checkpoint.exists():
         progress = _resume(checkpoint, network, optimiser)
@@ -108,7 +125,7 @@ def optimise(
         for step in range(progress.steps_done + 1, steps + 1):
             # Each step has its own seeds, so arms see the same crops and a resumed run needs no saved state.
             rng = np.random.default_rng([schedule.seed, step])
-            torch.manual_seed(rng.integers(2**63))
+            _seed(int(rng.integers(2**63)), device)
             network.train()
             batch = take_step(rng)
             progress.summed_loss += batch.loss.item()
@@ -128,12 +145,29 @@ def optimise(
                 saved_at = time.monotonic()
 
 
+def _seed(seed: int, device: torch.device) -> None:
+    """torch.manual_seed would also queue a seed, with a stack trace, for each kind of device that is not in use."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)
+
+
+def _optimiser(network: nn.Module, schedule: Schedule, habits: Habits) -> torch.optim.Optimizer:
+    """At its peak learning rate."""
+    decay = habits.weight_decay
+    if (schedule.optimiser or habits.optimiser) == "muon":
+        muon.shrink_random_kernels(network)
+        return muon.Muon(network.parameters(), schedule.learning_rate or muon.LEARNING_RATE, decay, schedule.steps)
+    rate = schedule.learning_rate or habits.learning_rate
+    return torch.optim.AdamW(network.parameters(), rate, (0.9, 0.99), weight_decay=decay, fused=True)
+
+
 def _outputs(model: Model, batch: Batch, wanted: Callable[[np.ndarray], np.ndarray]) -> tuple[torch.Tensor, np.ndarray]:
     """The network's outputs (rows, output) and the labels (rows,), where the label is wanted."""
     device = model.network.vector_mask.device
     kept = np.flatnonzero(wanted(batch.labels))
     outputs = model.network(torch.from_numpy(batch.crops).to(device)).flatten(0, 3)
-    return outputs[torch.from_numpy(kept).to(device)], batch.labels.ravel()[kept]
+    return outputs.index_select(0, torch.from_numpy(kept).to(device)), batch.labels.ravel()[kept]
 
 
 def _watched_batches(held_out: Crops, n_crops: int, seed: int) -> list[Batch]:
@@ -168,7 +202,7 @@ def _calibrate(model: Model, crops: Crops, n_crops: int, rng: np.random.Generato
 
 
 def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
-    moments = {f"adam {number}": state for number, state in optimiser.state_dict()["state"].items()}
+    moments = {f"moments {number}": state for number, state in optimiser.state_dict()["state"].items()}
     checkpoints.save(path, asdict(progress), {"network": network.state_dict()} | moments)
 
 
@@ -179,6 +213,6 @@ def _resume(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) ->
         # The fused optimiser needs each moment laid out in memory as its weight is.
         optimiser.state[weight] = {
             name: saved.to(weight.device) if name == "step" else torch.empty_like(weight).copy_(saved)
-            for name, saved in parts.get(f"adam {number}", {}).items()
+            for name, saved in parts.get(f"moments {number}", {}).items()
         }
     return Progress(**progress)

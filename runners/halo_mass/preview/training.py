@@ -12,13 +12,12 @@ from torch.nn import functional
 from ..boxes.labels import Region, Targets
 from ..recipe import PREVIEW_BATCH_SIZE, crop_shape
 from ..simulation.centres import periodic_centres
-from ..training import Schedule, Step, optimise
+from ..training import Habits, Schedule, Step, optimise
 from .features import EMPTY, Features, offsets_to
 from .network import MARGIN, Outputs, PreviewNetwork
 
 CROP_SIDE = 16
-LEARNING_RATE = 0.01
-WEIGHT_DECAY = 0.05
+HABITS = Habits("adam", learning_rate=0.01, weight_decay=0.05)
 SIZE_WEIGHT = 3.0  # of the squared error of log mass, beside the cross-entropy of membership
 HALO_RADIUS = 0.15  # in spacings, of a halo of one particle; it grows as the cube root of the mass
 WATCHED_CROPS = 8
@@ -82,7 +81,7 @@ def train(
         loss = _loss(outputs, truth).item() / len(truth.membership)
         return {"validation_loss": loss, "watched_mse": misses.square().mean().item()}
 
-    optimise(network, step, validate, schedule, LEARNING_RATE, WEIGHT_DECAY)
+    optimise(network, step, validate, schedule, HABITS)
 
 
 def _draw(boxes: Sequence[LabelledPreview], side: int, count: int, rng: np.random.Generator) -> list[Crop]:

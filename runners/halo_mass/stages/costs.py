@@ -67,4 +67,4 @@ def _step_seconds(spec: HaloMassSpec) -> float:
     if isinstance(model, ImageNetwork):
         timed = 0.05 if IMAGE_POISSON in spec.image.channels else 0.015
         return timed * size**3 * width * batches(IMAGE_CNN_BATCH_SIZE)
-    return 0.012 * size**1.7 * width * batches(FIELD_BATCH_SIZE)
+    return 0.008 * size**1.7 * width * batches(FIELD_BATCH_SIZE)

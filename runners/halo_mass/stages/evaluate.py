@@ -1,6 +1,7 @@
 """Scores a model on the validation or the test boxes. A test also makes the tables, and an example to log."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from ..tables.examples import clumps, squeezed
 from ..tables.mass_function import deviation, hmf_by_box, hmf_fit_table, hmf_table
 from ..tables.pictures import HaloPositions, Slice, box_table, halo_power
 from .boxes import PredictedBox, StoredBox
-from .scoring import Scores
+from .scoring import VALIDATION, Scores
 
 if TYPE_CHECKING:
     from ..arguments import ShownField, Test, Validate
@@ -31,12 +32,8 @@ Tables = dict[str, pd.DataFrame]
 
 
 def validate(arguments: "Validate[Path]", out: Path, context: Context) -> None:
-    model = load_model(arguments.fit).to(context.device)
-    scores = Scores(model.coverage, Region.SLAB if arguments.only_slabs else Region.WHOLE_BOX)
-    for place, inputs in enumerate(arguments.boxes):
-        scores.add(PredictedBox.of(model, StoredBox(inputs), scores.region, place))
-        context.report(place + 1, {})
-    Evaluation(scores.rows(), scores.baseline_rows(), {}, _counts(model), []).save(out)
+    """The fit has scored its held-out boxes, which it had to predict for the errors of its counts."""
+    shutil.copytree(arguments.fit / VALIDATION, out, dirs_exist_ok=True)
 
 
 def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
@@ -70,11 +67,7 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     tables |= _figure_tables(arguments, scores, hmf, accuracy)
     notes = [note for check in arguments.noted_checks for note in json.loads((check / "notes.json").read_bytes())]
     _example(model, StoredBox(arguments.boxes[0])).save(out)
-    Evaluation(scores.rows(), scores.baseline_rows(), tables, _counts(model), notes).save(out)
-
-
-def _counts(model: Predictor) -> dict[str, int]:
-    return {"parameters": sum(weight.numel() for weight in model.parameters())}
+    Evaluation(scores.rows(), scores.baseline_rows(), tables, model.counts(), notes).save(out)
 
 
 def _true_halos(targets: Targets) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ...pipeline.context import VALID_RANGE, Context
+from ...pipeline.evaluation import Evaluation
 from ..boxes.labels import Region
 from ..boxes.validity import valid_range
 from ..coverage import CountErrors, Coverage, Span, TrainingRanges
@@ -18,6 +19,7 @@ from ..prior import Census, measure_prior
 from ..tables.mass_function import measure_count_errors
 from ..training import Schedule, train
 from .boxes import PredictedBox, StoredBox
+from .scoring import VALIDATION, Scores
 
 if TYPE_CHECKING:
     from ....specs.halo_mass import Training
@@ -77,13 +79,25 @@ def coverage_of(data: "FitData[Path]", learned: Split, scales: dict[str, Span]) 
 
 def schedule_of(training: "Training", seed: int, context: Context) -> Schedule:
     checkpoint = context.checkpoint / "training.safetensors"
-    return Schedule(training.steps, seed, training.learning_rate, context.report, checkpoint)
+    return Schedule(
+        training.steps,
+        seed,
+        training.learning_rate,
+        context.report,
+        checkpoint,
+        training.optimiser,
+        needs_float32=training.precision == "float32",
+    )
 
 
 def finish(model: Predictor, held_out: Split, out: Path) -> None:
-    """Measures the errors of its counts, and saves it."""
-    counts = [PredictedBox.of(model, box, held_out.region, place).counts for place, box in enumerate(held_out.boxes)]
-    model.coverage = replace(model.coverage, count_errors=measure_count_errors(model.coverage, counts))
+    """Scores it on the held-out boxes, measures the errors of its counts there, and saves it."""
+    scores = Scores(model.coverage, held_out.region)
+    for place, box in enumerate(held_out.boxes):
+        scores.add(PredictedBox.of(model, box, held_out.region, place))
+    (out / VALIDATION).mkdir()
+    Evaluation(scores.rows(), scores.baseline_rows(), counts=model.counts()).save(out / VALIDATION)
+    model.coverage = replace(model.coverage, count_errors=measure_count_errors(model.coverage, scores.counts))
     model.save(out)
     (out / VALID_RANGE).write_text(valid_range(model.coverage), encoding="utf-8")
 

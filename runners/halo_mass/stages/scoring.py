@@ -12,6 +12,8 @@ from ..tables.accuracy import Tally
 from ..tables.mass_function import Counts, chi2_terms, judged_bins
 from .boxes import PredictedBox
 
+VALIDATION = "validation"  # in a fit's folder: the Evaluation of its held-out boxes
+
 
 class Scores:
     def __init__(self, coverage: Coverage, region: Region) -> None:

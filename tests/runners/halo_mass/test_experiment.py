@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -107,6 +108,17 @@ def test_a_new_home_gives_the_same_numbers(experiment, write):
     assert outcome.metrics == experiment[1]["runs"][2]["metrics"]
 
 
+@pytest.mark.long
+def test_a_model_passes_the_gate_on_a_cpu_without_bfloat16(experiment, tmp_path):
+    folder, result = experiment
+    shutil.copytree(folder / "home", tmp_path / "copy")
+    older_cpu = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "DMREG_HOME": str(tmp_path / "copy")}
+    promoted = dmreg_json("promote", result["runs"][0]["run_id"], "--name", "small", **older_cpu)
+    assert {check["name"]: check["passed"] for check in promoted["checks"]}["reproduces"]
+    probe = "from dmreg.runners.numerics.precision import *; assert not has_fast_bfloat16(torch.device('cpu'))"
+    subprocess.run([sys.executable, "-c", probe], env=os.environ | older_cpu, check=True)
+
+
 def test_the_logged_model_gives_the_runs_own_predictions(experiment, initial_box):
     tracking, outcome = client(experiment[0] / "home"), experiment[1]["runs"][0]
     record = tracking.get_run(outcome["run_id"])
@@ -174,6 +186,8 @@ FIELDS = {
     "training.steps": (81, "train"),
     "training.batch_size": (512, "train"),
     "training.learning_rate": (0.1, "train"),
+    "training.optimiser": ("adam", "train"),
+    "training.precision": ("float32", "train"),
     "compare.metric": ("r2", "judge"),
     "compare.margin": (0.5, "judge"),
     "name": ("other", "judge"),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from dmreg.runners.halo_mass.networks import FieldCnn, ImageCnn, MultiscaleCnn, 
 from dmreg.runners.halo_mass.prior import Census, measure_prior
 from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
 from dmreg.runners.halo_mass.tables.accuracy import Tally
+from dmreg.runners.numerics.muon import Muon, orthogonalised
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.specs import halo_learning as sections
 from dmreg.specs.halo_mass import HaloMassSpec, Image
@@ -218,23 +220,59 @@ def test_the_cauchy_loss_is_a_normalised_density():
     assert total == pytest.approx(1, abs=1e-5)
 
 
-def test_training_resumes_from_a_checkpoint_with_the_same_numbers(tmp_path, monkeypatch):
+@pytest.mark.parametrize("optimiser", ["muon", "adam"])
+def test_training_resumes_from_a_checkpoint_with_the_same_numbers(tmp_path, monkeypatch, optimiser):
+    fit = partial(fitted, [1, 3], steps=20, optimiser=optimiser)
+
     def interrupt(step, metrics):
         if step == 12:
             raise KeyboardInterrupt
 
     unbroken_curve, resumed_curve, steps_taken = [], [], []
     monkeypatch.setattr(training, "CURVE_POINTS", 5)
-    unbroken, _ = fitted([1, 3], steps=20, report=lambda *point: unbroken_curve.append(point))
+    unbroken, _ = fit(report=lambda *point: unbroken_curve.append(point))
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
-        fitted([1, 3], steps=20, checkpoint=tmp_path / "checkpoint", report=interrupt)
-    adam_step = torch.optim.AdamW.step
-    monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: steps_taken.append(adam_step(self)))
-    resumed, _ = fitted([1, 3], steps=20, checkpoint=tmp_path / "checkpoint", report=lambda *p: resumed_curve.append(p))
+        fit(checkpoint=tmp_path / "checkpoint", report=interrupt)
+    kind = {"muon": Muon, "adam": torch.optim.AdamW}[optimiser]
+    take_step = kind.step
+    monkeypatch.setattr(kind, "step", lambda self: steps_taken.append(take_step(self)))
+    resumed, _ = fit(checkpoint=tmp_path / "checkpoint", report=lambda *p: resumed_curve.append(p))
     assert len(steps_taken) == 9
     assert resumed_curve == unbroken_curve
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(16, 108), (64, 24), (1, 64)])
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_singular_values(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    values = torch.logspace(0, -1, min(shape))
+    found = left.T @ orthogonalised(1e-4 * left * values @ right) @ right.T
+    torch.testing.assert_close(found, found.diag().diag(), rtol=0, atol=1e-4)
+    assert 0.65 < found.diag().min() <= found.diag().max() < 1.25
+
+
+def test_muon_learns_more_than_adam_in_the_same_steps():
+    muon, adam = (r2(*fitted([1, 3], steps=40, optimiser=name)) for name in ("muon", "adam"))
+    assert muon > adam + 0.02
+
+
+@pytest.mark.parametrize(
+    ("model", "step"),
+    [
+        (sections.FieldCnn(width=8), 1),
+        pytest.param(sections.MultiscaleCnn(width=8), 1, marks=pytest.mark.long),
+        pytest.param(sections.ImageCnn(width=8), 10, marks=pytest.mark.long),
+    ],
+    ids=lambda value: getattr(value, "type", ""),
+)
+def test_bfloat16_costs_no_accuracy_even_in_a_fast_bulk_flow(monkeypatch, model, step):
+    monkeypatch.setattr(training, "has_fast_bfloat16", lambda device: True)
+    coarse, exact = (r2(*fitted([1, 3], model=model, steps=80, needs_float32=flag), step) for flag in (False, True))
+    print(f"R² in bfloat16 {coarse:.4f}, and in float32 {exact:.4f}")
+    assert coarse != exact
+    assert coarse > exact - 0.005
 
 
 def test_a_diverging_fit_fails():
