@@ -11,12 +11,12 @@ simulation:
   z_ini: 100
   train: [1, 2, 3, 4, 5, 6, 7]
   validation: [8]
-  test: [9, 10, 11, 12]
+  test: [201, 202, 203, 204]
 sample: {max_log_mass: 14}
 image: {size: 15, resolution: 0.667, channels: [density, velocity]}
 model: {type: field_cnn}
 loss: {type: mass_bins}
-training: {steps: 600}
+training: {steps: 400}
 
 # The first arm is the baseline.
 arms:

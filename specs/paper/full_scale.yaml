@@ -12,7 +12,7 @@ simulation:
   steps: 200                    # the paper does not give its own
   z_ini: 100
   train: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
-  test: [11]
+  test: [201]
 # Its range is 10.5 to 14 in Msun, which is this in Msun/h, in 40 bins.
 sample: {min_log_mass: 10.326, max_log_mass: 13.826, bin_width: 0.0875}
 image: {size: 15, resolution: 0.5}

@@ -3,5 +3,5 @@ extends: laptop.yaml
 name: paper_longer_training
 description: Does the verdict hold with longer training?
 
-training: {steps: 2400}
+training: {steps: 1600}
 figures: []
