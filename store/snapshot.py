@@ -110,6 +110,8 @@ class IdIndex:
 def wrap(positions: np.ndarray, size: float) -> np.ndarray:
     """Periodic positions as float32 in [0, size)."""
     wrapped = positions.astype(np.float32)
+    if wrapped.min(initial=0) >= 0 and wrapped.max(initial=0) < np.float32(size):
+        return wrapped
     outside = ~((wrapped >= 0) & (wrapped < np.float32(size)))
     moved = (positions[outside] % size).astype(np.float32)
     # Rounding can land a value exactly on the far face.

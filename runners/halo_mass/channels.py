@@ -4,21 +4,25 @@ A channel is `channel(particles, grid)`, and gives (components, voxels³). One w
 and turns with the image.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import finufft
 import numpy as np
 import scipy.fft
 
 from ...store.snapshot import Chunk, Particles
 from ..numerics.background import velocity_per_displacement
 from ..numerics.threads import parallel_map
+from .fields.passes import ahead, batches
+from .fields.spreading import FineGrid, SortedParticles
 from .fourier import cell_index, displacement, top_hat
 from .recipe import resolve
 
 # Below this 1 + δ, ringing of the sharp cut dominates and momentum / density is noise.
 MIN_DENSITY = 0.25
+# Adding particles may sweep the whole fine grid through the cache, so a large one takes several chunks at once.
+MODES_PER_BATCHED_PARTICLE = 4
+NO_PARTICLES = Chunk(np.empty(0, np.int64), np.empty((0, 3), np.float32), np.empty((0, 3), np.float32))
 
 # Of wavenumbers in radians a voxel. The last three each have a voxel's volume.
 WINDOWS: dict[str, Callable[..., np.ndarray | float]] = {
@@ -33,6 +37,27 @@ WINDOWS: dict[str, Callable[..., np.ndarray | float]] = {
 class Grid:
     voxels: int  # a side
     window: str = "sharp_k"
+
+
+class SharingDensity:
+    """Particles that keep their density on one grid, for the channels that start from it."""
+
+    def __init__(self, particles: Particles, grid: Grid, density: np.ndarray | None = None) -> None:
+        self.box = particles.box
+        self.grid = grid
+        self.density = density
+        self._particles = particles
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._particles.chunks()
+
+
+def channel_fields(functions: Sequence[str], particles: Particles, grid: Grid) -> list[np.ndarray]:
+    """The velocity comes first, since it leaves the density behind."""
+    sharing = SharingDensity(particles, grid)
+    in_turn = sorted(functions, key=lambda function: resolve(function) is not velocity)
+    fields = {function: channel_field(function, sharing, grid) for function in in_turn}
+    return [fields[function] for function in functions]
 
 
 def channel_field(function: str, particles: Particles, grid: Grid) -> np.ndarray:
@@ -60,63 +85,57 @@ def band_limited(particles: Particles, weights: Callable[[Chunk], list[np.ndarra
     voxels = grid.voxels
     highest = (min(voxels, round(box.size / box.spacing)) - 1) // 2
     kept = np.arange(-highest, highest + 1)
-    # Early on, δ is tiny beside the lattice's own modes, whose aliases must be tinier still: single precision errs
-    # by percents in a large box. finufft's threads add their shares in no fixed order, and its own choice of grid
-    # would follow the chunk's size.
-    options = {"eps": 1e-6, "nthreads": 1, "upsampfac": 2.0 if len(kept) < 256 else 1.25}
+    fine = FineGrid(box.size, highest, len(weights(NO_PARTICLES)))
 
-    def transforms(chunk: Chunk) -> np.ndarray:
-        x, y, z = (along.astype(float) * (2 * np.pi / box.size) - np.pi / voxels for along in chunk.positions.T)
+    def sort(chunk: Chunk) -> SortedParticles:
+        return fine.sort(chunk.positions, weights(chunk))
 
-        def transform(weight: np.ndarray) -> np.ndarray:
-            return finufft.nufft3d1(x, y, z, weight.astype(complex), (len(kept),) * 3, isign=-1, **options)[
-                ..., highest:
-            ]
-
-        return np.array(parallel_map(transform, weights(chunk)))
-
-    modes = np.asarray(sum(map(transforms, _batches(particles, len(kept) ** 3)))) / box.n_particles
+    fine.add_all(ahead(map(sort, batches(particles, len(kept) ** 3 // MODES_PER_BATCHED_PARTICLE))))
+    modes = fine.modes(origin=0.5 / voxels)
     k = kept * (2 * np.pi / voxels)
-    spectrum = np.zeros((len(modes), voxels, voxels, voxels // 2 + 1), np.complex64)
-    spectrum[:, *np.ix_(kept, kept, kept[highest:])] = modes * WINDOWS[grid.window](*np.ix_(k, k, k[highest:]))
-    return scipy.fft.irfftn(spectrum, (voxels,) * 3, norm="forward")
+    window = WINDOWS[grid.window](*np.ix_(k, k, k[highest:])) / box.n_particles
 
+    def field(of_weight: np.ndarray) -> np.ndarray:
+        spectrum = np.zeros((voxels, voxels, voxels // 2 + 1), np.complex64)
+        spectrum[np.ix_(kept, kept, kept[highest:])] = of_weight * window
+        return scipy.fft.irfftn(spectrum, (voxels,) * 3, norm="forward", overwrite_x=True)
 
-def _batches(particles: Particles, least: int) -> Iterator[Chunk]:
-    """Each transform pays for the whole grid, so a fine grid takes several chunks at once."""
-    waiting: list[Chunk] = []
-    for chunk in particles.chunks():
-        waiting.append(chunk)
-        if sum(len(one.ids) for one in waiting) >= least:
-            yield Chunk(*map(np.concatenate, zip(*waiting, strict=True))) if len(waiting) > 1 else chunk
-            waiting = []
-    if waiting:
-        yield Chunk(*map(np.concatenate, zip(*waiting, strict=True)))
+    return np.array(parallel_map(field, modes))
 
 
 def binned(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], voxels: int) -> np.ndarray:
     """Σ w over the particles in each voxel, for each w of `weights`: (w, voxels³)."""
-
-    def sums(chunk: Chunk) -> np.ndarray:
+    sums = np.zeros((len(weights(NO_PARTICLES)), voxels**3))
+    for chunk in particles.chunks():
         voxel_of = cell_index(chunk.positions, particles.box.size, voxels)
-        return np.array([np.bincount(voxel_of, weight, voxels**3) for weight in weights(chunk)])
-
-    return np.asarray(sum(map(sums, particles.chunks())), np.float32).reshape(-1, voxels, voxels, voxels)
+        for total, weight in zip(sums, weights(chunk), strict=True):
+            np.add.at(total, voxel_of, weight.astype(float))
+    return sums.astype(np.float32).reshape(-1, voxels, voxels, voxels)
 
 
 def density(particles: Particles, grid: Grid) -> np.ndarray:
     """The density contrast δ = ρ / ρ̄ − 1, (1, n, n, n)."""
-    return band_limited(particles, mass, grid) - 1
+    if isinstance(particles, SharingDensity) and particles.grid == grid and particles.density is not None:
+        return particles.density.copy()
+    contrast = band_limited(particles, mass, grid) - 1
+    _share(particles, grid, contrast)
+    return contrast
+
+
+def _share(particles: Particles, grid: Grid, contrast: np.ndarray) -> None:
+    if isinstance(particles, SharingDensity) and particles.grid == grid:
+        particles.density = contrast.copy()
 
 
 def log_density(particles: Particles, grid: Grid) -> np.ndarray:
     """ln(1 + δ), which tames the peaks of a late snapshot."""
-    return np.log(np.maximum(band_limited(particles, mass, grid), MIN_DENSITY))
+    return np.log(np.maximum(1 + density(particles, grid), MIN_DENSITY))
 
 
 def velocity(particles: Particles, grid: Grid) -> np.ndarray:
     """The mass-weighted peculiar velocity Σ m v / Σ m, (3, n, n, n) in km/s."""
     fields = band_limited(particles, mass_and_momentum, grid)
+    _share(particles, grid, fields[:1] - 1)
     return fields[1:] / np.maximum(fields[0], MIN_DENSITY)
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,14 +16,15 @@ from ...specs.units import MAX_VOXELS
 from ...store.box import Box
 from ...store.formats.snapshots.particles import SnapshotFile
 from ...store.formats.table import is_table, read_numbers
-from ...store.snapshot import IdIndex, Particles, Snapshot, pieces
+from ...store.snapshot import Particles, Snapshot, pieces
 from .boxes.clean_band import is_noisy, noise_in_words, speed_in_words, unchecked_in
-from .boxes.load_noise import LoadNoise, WrongSpeed, measure_load_noise
+from .boxes.load_noise import Corner, LoadNoise, WrongSpeed, measure_load_noise
 from .boxes.new_box import POSITIONS, VELOCITIES, from_file, from_table
 from .boxes.validity import unknown_in, unlike_box, unlike_fields
-from .channels import Grid, channel_field
+from .channels import Grid, channel_fields
 from .coverage import Coverage
-from .fourier import cell_index
+from .fields.passes import Observed, ahead
+from .fields.sites import ListedSites, Rows, Sites, voxel_collector
 from .model import Design, FieldPredictor, mean_square, new_model, occupancy
 from .predictor import COVERAGE, WEIGHTS, Prediction, Predictor
 from .preview.model import FLOW, FLOW_SPACINGS, PreviewDesign, PreviewModel, flow_strength, new_preview_model
@@ -41,8 +41,7 @@ Saved = TypeVar("Saved")
 
 
 class Predicted(NamedTuple):
-    ids: np.ndarray  # in order
-    sites: np.ndarray  # where the prediction holds the values of each
+    particles: Sites
     prediction: Prediction
 
 
@@ -69,30 +68,38 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
     Or it is a snapshot's path. Then its table comes in pieces, in order of ID.
     """
     coverage = model.coverage
-    source = from_file(particles, params) if isinstance(particles, Path) else from_table(coverage, particles, params)
+    if isinstance(particles, Path):
+        source = from_file(particles, params)
+        given_order = slice(None)
+    else:
+        sorted_table = from_table(coverage, particles, params)
+        source = sorted_table.snapshot
+        given_order = sorted_table.rows
     box = source.box
     is_strict = not params.get("allow_extrapolation")
     if isinstance(model, PreviewModel):
-        # Its masses are in particles. A file's own are lighter where the baryons are particles too.
-        box = replace(box, particle_mass=coverage.particle_mass_in(box))
-        ids, sites, prediction = _from_preview(model, source, box, is_strict)
+        particle_mass = model.particle_mass(box)
+        located, prediction = _from_preview(model, source, is_strict)
     else:
         assert isinstance(model, FieldPredictor)
-        ids, sites, prediction = _from_fields(model, source, is_strict)
+        particle_mass = box.particle_mass
+        located, prediction = _from_fields(model, source, is_strict)
     if is_strict:
         _warn_of_unknowns(coverage, box, particles, params)
     catalogue = prediction.catalogue
 
-    def rows(which: slice | np.ndarray) -> pd.DataFrame:
-        at = sites[which]
-        table = pd.DataFrame({"id": ids[which], "p_halo": prediction.p_halo[at], "log_mass": prediction.log_mass[at]})
-        return table.assign(halo=catalogue.halo_of[at]) if catalogue else table
+    def rows(which: Rows) -> pd.DataFrame:
+        at = located.sites(which)
+        columns = {"id": located.ids(which), "p_halo": prediction.p_halo[at], "log_mass": prediction.log_mass[at]}
+        if catalogue:
+            columns["halo"] = catalogue.halo_of[at]
+        return pd.DataFrame(columns)
 
     if isinstance(particles, Path):
-        table = map(rows, pieces(len(ids)))
+        table = ahead(map(rows, pieces(box.n_particles)))
     else:
-        table = rows(np.searchsorted(ids, particles["id"])).set_axis(particles.index)
-    hmf = hmf_table(coverage, box.size**3, box.n_particles * box.particle_mass, prediction.halo_counts)
+        table = rows(given_order).set_axis(particles.index)
+    hmf = hmf_table(coverage, box.size**3, box.n_particles * particle_mass, prediction.halo_counts)
     tables: Tables = {"particles": table, "hmf": hmf}
     return tables | {"halos": catalogue.table()} if catalogue else tables
 
@@ -102,15 +109,24 @@ def _from_fields(model: FieldPredictor, source: Snapshot | SnapshotFile, is_stri
     grid = _grid(image, source.box)
     if is_strict:
         _refuse(unlike_box(model.coverage, source.box))
-    channels = [channel_field(channel.function, source, grid) for channel in image.channels]
+    # The fields' pass over the particles also gathers what the check and the particles' table need.
+    corner = Corner(source.box)
+    observers = [corner.add] if is_strict else []
+    voxels = voxel_collector(source, grid.voxels)
+    observed = Observed(source, [*observers, voxels.add])
+    channels = channel_fields([channel.function for channel in image.channels], observed, grid)
+    observed.finish()
     if is_strict:
-        _check_particles(model, source, channels)
-    ids, voxel_of = _voxels_in_id_order(source, grid.voxels)
-    counts = occupancy((voxel_of[piece] for piece in pieces(len(ids))), grid.voxels)
-    return Predicted(ids, voxel_of, model.predict(model.stack(channels), counts, source.box))
+        _check_particles(model, corner, channels)
+    located = voxels.in_id_order()
+    counts = occupancy(map(located.sites, pieces(source.box.n_particles)), grid.voxels)
+    field = model.stack(channels)
+    del channels  # to leave room for the network
+    return Predicted(located, model.predict(field, counts, source.box))
 
 
-def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, box: Box, is_strict: bool) -> Predicted:
+def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, is_strict: bool) -> Predicted:
+    box = source.box
     coverage = model.coverage
     recipe = model.design.recipe
     cells = recipe.mesh(box.n_particles)
@@ -119,12 +135,13 @@ def _from_preview(model: PreviewModel, source: Snapshot | SnapshotFile, box: Box
     else:
         cells = max(cells, LEAST_PREVIEW_SIDE)  # a small box, such as the logged example, under a coarse mesh
     require_runnable(box, coverage.final_redshift, cells)
-    initial = replace(source if isinstance(source, Snapshot) else source.read(), box=box)
+    initial = source if isinstance(source, Snapshot) else source.read()
     if is_strict:
         _refuse(unlike_fields(coverage, {FLOW: flow_strength(initial)}))
         _check_velocities(initial)
     preview = run_preview(initial, coverage.final_redshift, cells, recipe.steps)
-    return Predicted(initial.ids, np.arange(box.n_particles, dtype=np.int32), model.predict(initial, preview))
+    located = ListedSites(initial.ids, np.arange(box.n_particles, dtype=np.int32))
+    return Predicted(located, model.predict(initial, preview))
 
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame | Path, dict[str, Any]]:
@@ -178,17 +195,6 @@ def _check_velocities(initial: Snapshot) -> None:
         logging.getLogger(__name__).warning(
             "Not checked for this box: whether its velocities are right, since %s.", load
         )
-
-
-def _voxels_in_id_order(source: Snapshot | SnapshotFile, voxels: int) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(source, Snapshot):
-        return source.ids, cell_index(source.positions, source.box.size, voxels)
-    ids = source.sorted_ids()
-    index = IdIndex(ids)
-    voxel_of = np.empty(source.box.n_particles, np.int32)
-    for piece, positions in zip(source.ids(), source.positions(), strict=True):
-        voxel_of[index.rows(piece)] = cell_index(positions, source.box.size, voxels)
-    return ids, voxel_of
 
 
 def _warn_of_unknowns(coverage: Coverage, box: Box, particles: pd.DataFrame | Path, params: Mapping[str, Any]) -> None:

@@ -4,6 +4,7 @@ At early times δ = −∇·v / (a H f). So moving each particle back by v / (a 
 velocities account for, and what is left is the disagreement of the two: nothing on a lattice, and the glass on a glass.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -14,6 +15,7 @@ from ....store.box import Box
 from ....store.snapshot import Chunk, Particles, Snapshot, wrap
 from ...numerics.background import velocity_per_displacement
 from ..channels import Grid, band_limited, mass
+from ..fields.passes import joined
 from ..fourier import cell_index
 
 # A load is alike everywhere, so a cube of this many particle spacings stands for a larger box.
@@ -95,20 +97,33 @@ def measure_load_noise(particles: Particles, spacings: int = REGION_SPACINGS) ->
     return LoadNoise(box.size, region.box.size, is_lattice, signal.tolist(), noise.tolist())
 
 
+class Corner:
+    """Collects, from a box's chunks, the particles that `measure_load_noise` looks at. It then stands for the box."""
+
+    def __init__(self, box: Box, spacings: int = REGION_SPACINGS) -> None:
+        self.box = box
+        self.size = spacings * box.spacing if _spacings(box) > spacings else box.size
+        self._inside: list[Chunk] = []
+
+    def add(self, chunk: Chunk) -> None:
+        rows = np.flatnonzero(chunk.positions[:, 0] <= self.size)
+        for axis in (1, 2):
+            rows = rows[chunk.positions[rows, axis] <= self.size]
+        self._inside.append(Chunk(*(array[rows] for array in chunk)))
+
+    def chunks(self) -> Iterator[Chunk]:
+        return iter(self._inside)
+
+
 def _region(particles: Particles, spacings: int) -> Snapshot:
     """The whole of a small box, or a corner of a large one."""
     box = particles.box
-    size = box.size
-    if round(box.size / box.spacing) > spacings:
-        size = spacings * box.spacing
-    inside = []
+    corner = Corner(box, spacings)
     for chunk in particles.chunks():
-        rows = np.flatnonzero(chunk.positions[:, 0] <= size)
-        rows = rows[(chunk.positions[rows] <= size).all(axis=1)]
-        inside.append(Chunk(*(array[rows] for array in chunk)))
-    corner = Chunk(*map(np.concatenate, zip(*inside, strict=True)))
+        corner.add(chunk)
     # Its count is the mean one, so that its spacing and mean density stay the box's.
-    return Snapshot(replace(box, size=size, n_particles=round((size / box.spacing) ** 3)), *corner)
+    region = replace(box, size=corner.size, n_particles=round((corner.size / box.spacing) ** 3))
+    return Snapshot(region, *joined(list(corner.chunks())))
 
 
 def _is_coherent(region: Snapshot) -> bool:

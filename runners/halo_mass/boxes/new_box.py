@@ -1,7 +1,7 @@
 """The box that a user gives to `predict`: a snapshot's file, or a table of particles."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,19 @@ from ....specs.errors import InputError
 from ....store.box import Box
 from ....store.formats.snapshots.header import Units
 from ....store.formats.snapshots.particles import SnapshotFile, open_snapshot
-from ....store.snapshot import Snapshot, pieces
+from ....store.snapshot import Snapshot, pieces, wrap
+from ...numerics.threads import parallel_map
 from ..coverage import Coverage
 
 POSITIONS = ["x", "y", "z"]
 VELOCITIES = ["vx", "vy", "vz"]
 MAX_CHUNKS_IN_MEMORY = 4
+
+
+@dataclass(frozen=True)
+class SortedTable:
+    snapshot: Snapshot
+    rows: np.ndarray | slice  # where in it each row of the table went
 
 
 def from_file(path: Path, params: Mapping[str, Any]) -> Snapshot | SnapshotFile:
@@ -47,16 +54,46 @@ def _box(coverage: Coverage, n_particles: int, params: Mapping[str, Any]) -> Box
     return replace(box, particle_mass=coverage.particle_mass_in(box))
 
 
-def from_table(coverage: Coverage, particles: pd.DataFrame, params: Mapping[str, Any]) -> Snapshot:
+def from_table(coverage: Coverage, particles: pd.DataFrame, params: Mapping[str, Any]) -> SortedTable:
     box = _box(coverage, len(particles), params)
     if missing := [name for name in ("id", *POSITIONS, *VELOCITIES) if name not in particles]:
         raise InputError(f"The particles lack the columns {', '.join(missing)}.")
-    positions = particles[POSITIONS].to_numpy(float)
-    velocities = particles[VELOCITIES].to_numpy(float)
-    if not (np.isfinite(positions).all() and np.isfinite(velocities).all()):
-        raise InputError("Some of the particles' positions or velocities are NaN or infinite.")
-    if not particles["id"].is_unique:
-        raise InputError("Some particles share an ID.")
-    if np.any(abs(np.ptp(positions, axis=0) - box.size) > 3 * box.spacing):
-        raise InputError(f"The particles span {np.ptp(positions):.4g}, and do not fill a box of {box.size:g} Mpc/h.")
-    return Snapshot.from_rows(box, particles["id"].to_numpy(), positions, velocities)
+    positions = _vectors(particles, POSITIONS, lambda values: wrap(values, box.size))
+    velocities = _vectors(particles, VELOCITIES, lambda values: values)
+    snapshot = Snapshot(box, particles["id"].to_numpy(), positions, velocities)
+    table = SortedTable(snapshot, slice(None)) if _are_rising(snapshot.ids) else _sorted(snapshot)
+    if not _are_rising(table.snapshot.ids):
+        raise InputError("Some particles share an ID, or have none.")
+    lows, highs = np.array([(values.min(), values.max()) for values in _columns(particles, POSITIONS)]).T
+    if np.any(abs(highs - lows - box.size) > 3 * box.spacing):
+        span = highs.max() - lows.min()
+        raise InputError(f"The particles span {span:.4g}, and do not fill a box of {box.size:g} Mpc/h.")
+    return table
+
+
+def _columns(particles: pd.DataFrame, names: list[str]) -> Iterator[np.ndarray]:
+    return (particles[name].to_numpy(float) for name in names)
+
+
+def _vectors(particles: pd.DataFrame, names: list[str], convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Three columns as (n, 3) float32."""
+    vectors = np.empty((len(particles), 3), np.float32)
+    for rows in pieces(len(particles)):
+        for axis, values in enumerate(_columns(particles.iloc[rows], names)):
+            if not np.isfinite(values).all():
+                raise InputError("Some of the particles' positions or velocities are NaN or infinite.")
+            vectors[rows, axis] = convert(values)
+    return vectors
+
+
+def _are_rising(ids: np.ndarray) -> bool:
+    return bool(np.all(ids[1:] > ids[:-1]))
+
+
+def _sorted(unsorted: Snapshot) -> SortedTable:
+    order = np.argsort(unsorted.ids)
+    arrays = (unsorted.ids, unsorted.positions, unsorted.velocities)
+    snapshot = Snapshot(unsorted.box, *parallel_map(lambda array: array.take(order, axis=0), arrays))
+    rows = np.empty_like(order)
+    rows[order] = np.arange(len(order))
+    return SortedTable(snapshot, rows)

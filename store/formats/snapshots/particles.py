@@ -1,6 +1,6 @@
 """A user's snapshot in any format, whole or split, read a chunk at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,10 +74,14 @@ class SnapshotFile:
             ids[done : done + len(piece)] = piece
             done += len(piece)
         ids.sort()
-        if repeated := np.count_nonzero(ids[1:] == ids[:-1]):
+        self.require_distinct([ids])
+        return ids
+
+    def require_distinct(self, sorted_ids: Iterable[np.ndarray]) -> None:
+        """Each piece of `sorted_ids` starts with the last ID of the one before."""
+        if repeated := sum(np.count_nonzero(ids[1:] == ids[:-1]) for ids in sorted_ids):
             cause = "its parts are mismatched" if len(self.parts) > 1 else "it is corrupt"
             raise InputError(f"{self.name} has {repeated:,} duplicate particle IDs: {cause}.")
-        return ids
 
     def in_id_order(self) -> Iterator[tuple[str, np.ndarray]]:
         """A Snapshot's arrays, one at a time, so that only one need be in memory."""
