@@ -1,6 +1,6 @@
 """Reads, labels and predicts a 600³ snapshot, and one of a tenth the particles: python benchmarks/streaming.py
 
-It takes about 13 minutes, and 25 GB of disk in the temporary folder.
+It takes a few minutes, and 25 GB of disk in the temporary folder.
 """
 
 import json

@@ -48,6 +48,11 @@ class SharingDensity:
         self.density = density
         self._particles = particles
 
+    @classmethod
+    def of(cls, particles: Particles, grid: Grid) -> "SharingDensity":
+        """The same particles, if they keep it on this grid already."""
+        return particles if isinstance(particles, cls) and particles.grid == grid else cls(particles, grid)
+
     def chunks(self) -> Iterator[Chunk]:
         return self._particles.chunks()
 
@@ -71,8 +76,12 @@ def mass(chunk: Chunk) -> list[np.ndarray]:
     return [np.ones(len(chunk.ids), np.float32)]
 
 
+def momentum(chunk: Chunk) -> list[np.ndarray]:
+    return list(chunk.velocities.T)
+
+
 def mass_and_momentum(chunk: Chunk) -> list[np.ndarray]:
-    return [*mass(chunk), *chunk.velocities.T]
+    return [*mass(chunk), *momentum(chunk)]
 
 
 def band_limited(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], grid: Grid) -> np.ndarray:
@@ -115,16 +124,10 @@ def binned(particles: Particles, weights: Callable[[Chunk], list[np.ndarray]], v
 
 def density(particles: Particles, grid: Grid) -> np.ndarray:
     """The density contrast δ = ρ / ρ̄ − 1, (1, n, n, n)."""
-    if isinstance(particles, SharingDensity) and particles.grid == grid and particles.density is not None:
-        return particles.density.copy()
-    contrast = band_limited(particles, mass, grid) - 1
-    _share(particles, grid, contrast)
-    return contrast
-
-
-def _share(particles: Particles, grid: Grid, contrast: np.ndarray) -> None:
-    if isinstance(particles, SharingDensity) and particles.grid == grid:
-        particles.density = contrast.copy()
+    sharing = SharingDensity.of(particles, grid)
+    if sharing.density is None:
+        sharing.density = band_limited(particles, mass, grid) - 1
+    return sharing.density.copy()
 
 
 def log_density(particles: Particles, grid: Grid) -> np.ndarray:
@@ -134,9 +137,14 @@ def log_density(particles: Particles, grid: Grid) -> np.ndarray:
 
 def velocity(particles: Particles, grid: Grid) -> np.ndarray:
     """The mass-weighted peculiar velocity Σ m v / Σ m, (3, n, n, n) in km/s."""
-    fields = band_limited(particles, mass_and_momentum, grid)
-    _share(particles, grid, fields[:1] - 1)
-    return fields[1:] / np.maximum(fields[0], MIN_DENSITY)
+    sharing = SharingDensity.of(particles, grid)
+    if sharing.density is None:
+        fields = band_limited(particles, mass_and_momentum, grid)
+        sharing.density = fields[:1] - 1
+        momenta = fields[1:]
+    else:
+        momenta = band_limited(particles, momentum, grid)
+    return momenta / np.maximum(1 + sharing.density, MIN_DENSITY)
 
 
 def poisson_velocity(particles: Particles, grid: Grid) -> np.ndarray:

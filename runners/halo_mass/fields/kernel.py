@@ -10,8 +10,8 @@ WIDTH = LANES
 BEHIND = WIDTH // 2 - 1  # the cells that it reaches before the particle's own
 # Cells for each mode that is kept. Early on, δ is tiny beside the lattice's own modes, whose aliases must be tinier
 # still. With this width and this many cells, they are under a millionth.
-OVERSAMPLING = 1.7
-SHAPE = np.pi * np.sqrt((WIDTH * (1 - 0.5 / OVERSAMPLING)) ** 2 - 0.8)  # β, which puts the cut-off at the first alias
+OVERSAMPLING = 1.8
+SHAPE = np.pi * np.sqrt((WIDTH * (1 - 0.5 / OVERSAMPLING)) ** 2 - 0.4)  # β, which puts the cut-off near the first alias
 TERMS = 10
 
 

@@ -12,6 +12,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+FUSED = ["contract"]  # a product and a sum may be one instruction
 
 
 class Lanes(types.Type):
@@ -44,16 +45,23 @@ def _store(_typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), generate
 
 
-def _multiply_add(_typing: Any, factor: Any, lanes: Any, addend: Any) -> Any:
+def _multiply(_typing: Any, factor: Any, lanes: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first = builder.insert_element(VECTOR(None), values[0], ir.IntType(32)(0))
         everywhere = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        product = builder.fmul(everywhere, values[1], flags=["contract"])
-        return builder.fadd(product, values[2], flags=["contract"])
+        return builder.fmul(everywhere, values[1], flags=FUSED)
 
-    return lanes(types.float64, lanes, addend), generate
+    return lanes(types.float64, lanes), generate
+
+
+def _add(_typing: Any, lanes: Any, others: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.fadd(*values, flags=FUSED)
+
+    return lanes(lanes, others), generate
 
 
 load: Any = intrinsic(_load)  # load(array, at)
 store: Any = intrinsic(_store)  # store(array, at, lanes)
-multiply_add: Any = intrinsic(_multiply_add)  # multiply_add(number, lanes, lanes)
+multiply: Any = intrinsic(_multiply)  # multiply(number, lanes)
+add: Any = intrinsic(_add)  # add(lanes, lanes)

@@ -16,7 +16,7 @@ import scipy.fft
 from ...numerics.threads import parallel_map, thread_count
 from . import kernel
 from .kernel import TERMS, WIDTH
-from .lanes import load, multiply_add, store
+from .lanes import add, load, multiply, store
 
 # Particles are sorted into pillars along z, which are coloured by whether they are odd or even in x and in y.
 # Those of one colour reach no cell in common, so threads can spread them at once.
@@ -101,7 +101,7 @@ class FineGrid:
         sums = _folded(self._sums, 0, cells)
         del self._sums
         n_weights = sums.shape[3]
-        planes = np.empty((n_weights, cells, len(kept), highest + 1), complex)
+        planes = np.empty((n_weights, cells, len(kept), highest + 1), np.complex64)
 
         def across(start: int) -> None:
             slab = slice(start, start + SLAB_PLANES)
@@ -110,10 +110,11 @@ class FineGrid:
             planes[:, slab] = scipy.fft.fft(along_z, axis=2)[:, :, kept] * np.outer(factor, factor[highest:])
 
         def along_x(weight: np.ndarray) -> np.ndarray:
-            return (scipy.fft.fft(weight, axis=0, overwrite_x=True)[kept] * factor[:, None, None]).astype(np.complex64)
+            transformed = scipy.fft.fft(weight.astype(complex), axis=0, overwrite_x=True)
+            return (transformed[kept] * factor[:, None, None]).astype(np.complex64)
 
         parallel_map(across, range(0, cells, SLAB_PLANES))
-        sums = None
+        sums = None  # to leave room for the rest
         return np.array(parallel_map(along_x, planes))
 
 
@@ -177,15 +178,15 @@ def _spread(
             cell = math.floor(place)
             lanes = load(polynomials, 0)
             for term in range(1, TERMS):
-                lanes = multiply_add(place - cell - 0.5, lanes, load(polynomials, term * WIDTH))
+                lanes = add(multiply(place - cell - 0.5, lanes), load(polynomials, term * WIDTH))
             store(values, axis * WIDTH, lanes)
             corner = corner * side + (cell if 0 <= cell < cells else cell % cells)
         for kind in range(n_weights):
             for z in range(WIDTH):
                 line[np.uint64(z * n_weights + kind)] = values[2, z] * rows[p, 3 + kind]
-        for part in range(n_weights):
-            lanes = load(line, part * WIDTH)
-            for x in range(WIDTH):
+        for x in range(WIDTH):
+            for part in range(n_weights):
+                lanes = multiply(values[0, x], load(line, part * WIDTH))
                 for y in range(WIDTH):
                     at = (corner + (x * side + y) * side) * n_weights + part * WIDTH
-                    store(sums, at, multiply_add(values[0, x] * values[1, y], lanes, load(sums, at)))
+                    store(sums, at, add(multiply(values[1, y], lanes), load(sums, at)))

@@ -14,7 +14,7 @@ TIMED_WIDTH = 16  # of the network, whose steps were timed
 def channel_cost(channel: str, box: Box, voxels: int) -> Cost:
     components = _components(channel)
     values = components * voxels**3
-    return Cost(2e-7 * box.n_particles * components, CHUNK_BYTES + 150 * values, 4 * values)
+    return Cost(7e-8 * box.n_particles * components, CHUNK_BYTES + 80 * values, 4 * values)
 
 
 def load_cost(box: Box) -> Cost:
@@ -22,7 +22,7 @@ def load_cost(box: Box) -> Cost:
 
 
 def flows_cost(boxes: list[Box]) -> Cost:
-    return Cost(6e-7 * _particles(boxes), 1e9)
+    return Cost(3e-7 * _particles(boxes), 1e9)
 
 
 def fit_cost(spec: HaloMassSpec, boxes: list[Box]) -> Cost:

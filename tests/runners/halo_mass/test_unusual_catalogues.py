@@ -1,15 +1,19 @@
 """The preview models, away from their defaults."""
 
+import json
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from writers import write_hdf5
+from writers import write_hdf5, write_subfind
 
 from dmreg import registry
 from dmreg.runners import run
 from dmreg.runners.halo_mass import training
 from dmreg.runners.halo_mass.preview.calibration import Calibration, match_abundances
+from dmreg.runners.halo_mass.simulation import nbody
+from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 
 TINY = """
 kind: halo_mass
@@ -33,19 +37,52 @@ def test_a_mesh_that_is_coarser_than_the_particles_gives_a_catalogue(write):
     assert set(true["mass"].nlargest(3).index) & set(predicted["true_halo"])
 
 
-@pytest.mark.long
-def test_halos_weigh_the_same_where_a_share_of_the_initial_matter_is_gas(write, initial_box):
-    model = registry.load_model(run(write(TINY), quiet=True).outcomes[0].run_id)
-    _, initial = initial_box(24, 12, 3)
-    for name in ("dark", "gas"):
+def write_with_and_without_gas(initial, dark="dark", gas="gas"):
+    for name in (dark, gas):
         write_hdf5(name, initial.positions, initial.velocities, 12, 100)
-    with h5py.File("gas.hdf5", "r+") as file:
+    with h5py.File(f"{gas}.hdf5", "r+") as file:
         header = file["Header"].attrs
         mass = header["MassTable"][1]
         header["MassTable"] = [0.16 * mass, 0.84 * mass, 0, 0, 0, 0]
         for name in ("NumPart_ThisFile", "NumPart_Total"):
             header[name] = [24**3, 24**3, 0, 0, 0, 0]
         file.copy("PartType1", "PartType0")
+
+
+def write_truth(name, initial):
+    """Its groups weigh their baryons too, as a finder's do."""
+    groups, members = friends_of_friends(nbody.evolve(initial, 48, 20), 12, 0.1, 20)
+    ids = np.argsort(groups.astype(np.uint32), kind="stable")[: members.sum()]
+    write_subfind(name, members, members * initial.box.particle_mass, 12, ids=ids)
+
+
+@pytest.mark.long
+def test_a_box_is_scored_alike_whether_or_not_its_initial_conditions_have_gas(write, initial_box):
+    for seed in (1, 3):
+        _, initial = initial_box(24, 12, seed)
+        write_with_and_without_gas(initial, f"dark{seed}", f"gas{seed}")
+        write_truth(f"groups{seed}", initial)
+
+    def outcome(tested):
+        train = [{"initial": "dark1.hdf5", "halos": "groups1.hdf5"}]
+        test = [{"initial": f"{tested}3.hdf5", "halos": "groups3.hdf5"}]
+        simulation = {"source": "files", "train": train, "test": test}
+        spec = {"kind": "halo_mass", "simulation": simulation, "model": {"type": "preview_fof"}}
+        return run(write(json.dumps(spec)), quiet=True).outcomes[0]
+
+    dark, gas = map(outcome, ("dark", "gas"))
+    dark_halos, gas_halos = (pd.read_parquet(one.tables["predicted_halos"]) for one in (dark, gas))
+    assert len(dark_halos) > 5
+    np.testing.assert_allclose(gas_halos["mass"], dark_halos["mass"], rtol=1e-6)
+    for name in ("mse", "r2"):
+        assert gas.metrics[name] == pytest.approx(dark.metrics[name], rel=1e-5)
+
+
+@pytest.mark.long
+def test_halos_weigh_the_same_where_a_share_of_the_initial_matter_is_gas(write, initial_box):
+    model = registry.load_model(run(write(TINY), quiet=True).outcomes[0].run_id)
+    _, initial = initial_box(24, 12, 3)
+    write_with_and_without_gas(initial)
     dark, gas = (model.write_tables(f"{name}.hdf5", name) for name in ("dark", "gas"))
     assert len(pd.read_parquet(dark["halos"])) > 5
     for name in ("halos", "hmf"):
