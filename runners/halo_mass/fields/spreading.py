@@ -93,29 +93,34 @@ class FineGrid:
 
         `origin` is a fraction of the box along each axis. It uses up the grid.
         """
+        kept = np.arange(-self._highest, self._highest + 1)
+        k = kept * (2 * np.pi / self._cells)
+        factor = np.exp(1j * k * (kernel.BEHIND + origin * self._cells)) / kernel.transform(k)
+        planes = self._modes_of_planes(kept, factor)
+        del self._sums
+
+        def along_x(of_weight: np.ndarray) -> np.ndarray:
+            transformed = scipy.fft.fft(of_weight.astype(complex), axis=0, overwrite_x=True)
+            return (transformed[kept] * factor[:, None, None]).astype(np.complex64)
+
+        return np.array(parallel_map(along_x, planes))
+
+    def _modes_of_planes(self, kept: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """(weight, x, ky, kz). After each axis, only the modes that are `kept` go on, times their `factor`."""
         cells = self._cells
         highest = self._highest
-        kept = np.arange(-highest, highest + 1)
-        k = kept * (2 * np.pi / cells)
-        factor = np.exp(1j * k * (kernel.BEHIND + origin * cells)) / kernel.transform(k)
         sums = _folded(self._sums, 0, cells)
-        del self._sums
-        n_weights = sums.shape[3]
-        planes = np.empty((n_weights, cells, len(kept), highest + 1), np.complex64)
+        planes = np.empty((sums.shape[3], cells, len(kept), highest + 1), np.complex64)
+        factors = np.outer(factor, factor[highest:])
 
-        def across(start: int) -> None:
+        def transform(start: int) -> None:
             slab = slice(start, start + SLAB_PLANES)
             values = np.moveaxis(_folded(_folded(sums[slab], 1, cells), 2, cells), 3, 0)
             along_z = scipy.fft.rfft(values)[..., : highest + 1]
-            planes[:, slab] = scipy.fft.fft(along_z, axis=2)[:, :, kept] * np.outer(factor, factor[highest:])
+            planes[:, slab] = scipy.fft.fft(along_z, axis=2)[:, :, kept] * factors
 
-        def along_x(weight: np.ndarray) -> np.ndarray:
-            transformed = scipy.fft.fft(weight.astype(complex), axis=0, overwrite_x=True)
-            return (transformed[kept] * factor[:, None, None]).astype(np.complex64)
-
-        parallel_map(across, range(0, cells, SLAB_PLANES))
-        sums = None  # to leave room for the rest
-        return np.array(parallel_map(along_x, planes))
+        parallel_map(transform, range(0, cells, SLAB_PLANES))
+        return planes
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:

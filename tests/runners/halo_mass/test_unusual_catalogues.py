@@ -50,8 +50,8 @@ def write_with_and_without_gas(initial, dark="dark", gas="gas"):
 
 
 def write_truth(name, initial):
-    """Its groups weigh their baryons too, as a finder's do."""
-    groups, members = friends_of_friends(nbody.evolve(initial, 48, 20), 12, 0.1, 20)
+    """As Subfind's, its groups have 32 members or more, and weigh their baryons too."""
+    groups, members = friends_of_friends(nbody.evolve(initial, 48, 20), 12, 0.1, 32)
     ids = np.argsort(groups.astype(np.uint32), kind="stable")[: members.sum()]
     write_subfind(name, members, members * initial.box.particle_mass, 12, ids=ids)
 
