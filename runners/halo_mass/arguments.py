@@ -156,6 +156,7 @@ class ChannelField(Arguments, Generic[Input]):
     channel_function: str  # "module:name"
     voxels: int  # a side
     window: str
+    density: Input | None = None  # on the same grid, for a channel that starts from it
 
 
 @dataclass(frozen=True)

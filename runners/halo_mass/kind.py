@@ -29,6 +29,7 @@ from .stages.costs import channel_cost, evaluation_cost, fit_cost, flows_cost
 FIGURES_OF_FLOWS = {"ncp", "speeds"}
 OF_CATALOGUES = ("completeness", "purity", "mass_scatter")
 MOST_SHOWN_VOXELS = 128
+MADE_FROM_DENSITY = {"log_density", "velocity", "poisson_velocity", IMAGE_POISSON, "shuffled_density"}
 
 
 def plan(spec: HaloMassSpec, seed: int) -> RunStages:
@@ -151,7 +152,8 @@ def _shown_field(spec: HaloMassSpec, source: Source) -> ShownField[Stage]:
 def _channel_stage(image: ImageSection, source: Source, channel: str) -> Stage:
     function = channel_function(channel)
     voxels = image.voxels(source.box.size)
-    arguments = ChannelField(source.seen, function, voxels, image.window)
+    density = _channel_stage(image, source, "density") if channel in MADE_FROM_DENSITY else None
+    arguments = ChannelField(source.seen, function, voxels, image.window, density)
     cost = channel_cost(channel, source.box, voxels)
     return Stage.of(f"{channel} field {source.label}", arguments, cost, calls=(function,))
 

@@ -78,11 +78,9 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
     box = source.box
     is_strict = not params.get("allow_extrapolation")
     if isinstance(model, PreviewModel):
-        particle_mass = model.particle_mass(box)
         located, prediction = _from_preview(model, source, is_strict)
     else:
         assert isinstance(model, FieldPredictor)
-        particle_mass = box.particle_mass
         located, prediction = _from_fields(model, source, is_strict)
     if is_strict:
         _warn_of_unknowns(coverage, box, particles, params)
@@ -99,7 +97,7 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
         table = ahead(map(rows, pieces(box.n_particles)))
     else:
         table = rows(given_order).set_axis(particles.index)
-    hmf = hmf_table(coverage, box.size**3, box.n_particles * particle_mass, prediction.halo_counts)
+    hmf = hmf_table(coverage, box.size**3, box.n_particles * model.particle_mass(box), prediction.halo_counts)
     tables: Tables = {"particles": table, "hmf": hmf}
     return tables | {"halos": catalogue.table()} if catalogue else tables
 

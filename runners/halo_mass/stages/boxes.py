@@ -104,12 +104,13 @@ class PredictedBox:
         bins = model.coverage.bins
         targets = stored.targets
         n_particles = stored.count(region)
-        mass = n_particles * stored.box.particle_mass
+        particle_mass = model.particle_mass(stored.box)
+        mass = n_particles * particle_mass
         if isinstance(model, PreviewModel):
             features = stored.features if isinstance(model, PreviewCnn) else None
             prediction = model.predict(stored.seen, stored.preview, features)
             assert prediction.catalogue
-            comparison = Comparison(targets, prediction.catalogue, stored.box.particle_mass)
+            comparison = Comparison(targets, prediction.catalogue, particle_mass)
             return cls(prediction, lambda: stored.particles(region), comparison.counts(region, mass, bins), comparison)
         assert isinstance(model, FieldPredictor)
         chunks = _scored_particles(stored, region, model.design.recipe.scored_particles, seed=place)

@@ -5,7 +5,7 @@ import numpy as np
 
 from ....store.snapshot import Snapshot
 from ...pipeline.context import Context
-from ..channels import Grid, channel_field
+from ..channels import Grid, SharingDensity, channel_field
 
 if TYPE_CHECKING:
     from ..arguments import ChannelField
@@ -13,4 +13,7 @@ if TYPE_CHECKING:
 
 def run(arguments: "ChannelField[Path]", out: Path, context: Context) -> None:
     grid = Grid(arguments.voxels, arguments.window)
-    np.save(out / "field.npy", channel_field(arguments.channel_function, Snapshot.load(arguments.seen), grid))
+    particles = Snapshot.load(arguments.seen)
+    if arguments.density:
+        particles = SharingDensity(particles, grid, np.load(arguments.density / "field.npy"))
+    np.save(out / "field.npy", channel_field(arguments.channel_function, particles, grid))
