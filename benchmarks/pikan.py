@@ -60,7 +60,7 @@ def whole_solution() -> None:
     rng = np.random.default_rng(0)
     for name, q, tau in (
         ("1,000 × 100 grid", np.linspace(-0.5, 0.5, 1000), np.linspace(0.9, 10, 100)[:, None]),
-        ("100,000 scattered points", rng.uniform(-0.5, 0.5, 100_000), rng.uniform(0.9, 10, 100_000)),
+        ("a million scattered points", rng.uniform(-0.5, 0.5, 10**6), rng.uniform(0.9, 10, 10**6)),
     ):
         print(f"Query, {name}: {race({'': lambda q=q, tau=tau: solution(q, tau)}, rounds=1)['']:.2g} s")
 

@@ -6,6 +6,7 @@ lets Levenberg–Marquardt form its Jacobian from one backward pass.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,12 +20,18 @@ SMOOTHING = 10.0  # how much more a step is damped for the roughness of its spli
 # Rows are the powers of the place within an interval, and columns the four cubic B-splines that are alive there.
 _CUBIC = torch.tensor([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 _DERIVATIVE = torch.diag(torch.tensor([1.0, 2.0, 3.0]), 1)
-_BASES = torch.stack([_CUBIC, _DERIVATIVE @ _CUBIC, _DERIVATIVE @ _DERIVATIVE @ _CUBIC])
+BASES = torch.stack([_CUBIC, _DERIVATIVE @ _CUBIC, _DERIVATIVE @ _DERIVATIVE @ _CUBIC])
 
 
 def chain(value: Tensor, slope: Tensor, curvature: Tensor, rate: Tensor, rate_change: Tensor) -> Tensor:
     """The jet of f(x), from f, f′ and f″ and the derivatives of x."""
     return torch.stack([value, slope * rate, torch.addcmul(slope * rate_change, curvature, rate * rate)])
+
+
+def silu_derivatives(x: Any, gate: Any) -> tuple[Any, Any, Any]:
+    """f, f′ and f″, for tensors or arrays. `gate` is the sigmoid of x."""
+    bell = gate * (1 - gate)
+    return x * gate, gate + x * bell, bell * (2 + x * (1 - 2 * gate))
 
 
 class Layer(nn.Module):
@@ -63,7 +70,7 @@ class SplineLayer(Layer):
         squared = within * within
         powers = torch.stack([torch.ones_like(within), within, squared, squared * within])
         # Only four splines are alive at a point. They lead the shape here, so that the long axes are innermost.
-        bases = (_BASES.mT.reshape(12, 4).to(jet.dtype) @ powers.view(4, -1)).view(3, 4, points, inputs)
+        bases = (BASES.mT.reshape(12, 4).to(jet.dtype) @ powers.view(4, -1)).view(3, 4, points, inputs)
         alive = chain(*bases.unbind(), rate, rate_change)  # pyright: ignore[reportCallIssue]
         columns = self.offsets + (first + torch.arange(4)[:, None, None]) % self.sizes
         values = torch.cat([self._base(jet), *alive.unbind(1)], dim=2)
@@ -74,9 +81,7 @@ class SplineLayer(Layer):
         if self.base == "linear":
             return jet
         x, rate, rate_change = jet.unbind()
-        gate = x.sigmoid()
-        bell = gate * (1 - gate)
-        return chain(x * gate, gate + x * bell, bell * (2 + x * (1 - 2 * gate)), rate, rate_change)
+        return chain(*silu_derivatives(x, x.sigmoid()), rate, rate_change)
 
     def damping(self) -> Tensor:
         blocks = [torch.zeros(len(self.sizes), len(self.sizes))]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ...specs.errors import InputError
@@ -30,7 +31,21 @@ def is_table(path: Path) -> bool:
 
 def read_table(path: Path, *needed: str) -> Table:
     """Of a file with several tables, the only one that has one of the `needed` columns."""
-    tables = read_tables(path)
+    return _having(path, read_tables(path), needed)
+
+
+def read_columns(path: Path, *names: str) -> dict[str, np.ndarray]:
+    """These columns as finite pure numbers, from the table that has the first. No more of a long file is held."""
+    with _reading(path):
+        sources = sources_in(path)
+    outline = _having(path, _some(path, [source.outline for source in sources]), names[:1])
+    columns = [outline.require(name) for name in names]
+    source = next(source for source in sources if source.outline is outline)
+    pieces = [[piece.numbers(column) for column in columns] for piece in read_pieces(source, columns)]
+    return dict(zip(names, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
+
+
+def _having(path: Path, tables: list[Table], needed: Collection[str]) -> Table:
     fitting = [table for table in tables if table.find(*needed) is not None] if len(tables) > 1 else []
     tables = fitting or tables
     if len(tables) > 1:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.interpolate import BSpline
 
-from dmreg.runners.pikan import gravity, sheets, training
+from dmreg.runners.pikan import frozen, gravity, sheets, training
+from dmreg.runners.pikan import model as solutions
 from dmreg.runners.pikan.model import Chunk, Design, Solution
 from dmreg.runners.pikan.networks import SplineLayer, build_network
 from dmreg.runners.pikan.optimisers import Adam, Lbfgs, LevenbergMarquardt
@@ -87,6 +90,49 @@ def test_velocity_and_acceleration_are_derivatives_of_zeta(model, odd):
     chunk.network.double()
     below, at, above = (chunk.advance(np.stack([q, -q]), q, np.full(50, 1.37 + k * step)) for k in (-1, 0, 1))
     np.testing.assert_allclose((above - below)[:2] / (2 * step), at[1:], atol=1e-6)
+
+
+def random_solution(model, odd=True, exact=True, edges=(1, 1.4, 2, 3)):
+    design = Design(model, list(edges), Background(0.3, 10), odd, exact, [0.0, 0.3])
+    solution = Solution(design, zeldovich([sections.Mode(k=1, amplitude=1, phase=0 if odd else 1)], Background(), 1))
+    generator = torch.Generator().manual_seed(0)
+    for _ in edges[1:]:
+        weights = build_network(model).state_dict().items()
+        solution.add_chunk({name: one + 0.3 * torch.randn(one.shape, generator=generator) for name, one in weights})
+    return solution
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("odd", "exact"), [(True, True), (False, True), (True, False)])
+@pytest.mark.parametrize("edges", [(1, 1.4, 2, 3), (3, 2, 1.4, 1)])
+def test_a_query_gives_what_the_networks_of_training_give(model, odd, exact, edges, monkeypatch):
+    monkeypatch.setattr(solutions, "POINTS_PER_BLOCK", 150)
+    monkeypatch.setattr(frozen, "VALUES_PER_PASS", 128)
+    solution, rng = random_solution(model, odd, exact, edges), np.random.default_rng(0)
+    q = rng.choice(np.linspace(*solution.design.q_range, 120)[1:], 200)
+    tau = np.r_[edges, rng.uniform(0.8, 3.3, 196)]
+    each = [chunk.advance(state, q, tau) for chunk, state in zip(solution.chunks, solution.states(q), strict=False)]
+    passed = sum((tau - edge) * (edges[-1] - edges[0]) > 0 for edge in edges[1:-1])
+    expected = np.choose(passed, each)
+    errors = abs(solution(q, tau, extrapolate=True) - expected).max(axis=1)
+    assert np.all(errors < 1e-11 * abs(expected).max(axis=1))
+
+
+def test_a_longer_query_needs_memory_only_for_its_answer(monkeypatch):
+    monkeypatch.setattr(solutions, "POINTS_PER_BLOCK", 4096)
+    solution, rng = random_solution(KAN), np.random.default_rng(0)
+    q, tau = rng.uniform(-0.5, 0.5, 200_000), rng.uniform(1, 3, 200_000)
+    assert solution(q[:0], tau[:0]).shape == (3, 0)
+
+    def peak(count):
+        tracemalloc.start()
+        try:
+            solution(q[:count], tau[:count])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(200_000) - peak(20_000) < 1.2 * 180_000 * 3 * 8
 
 
 @pytest.mark.parametrize("model", MODELS)
