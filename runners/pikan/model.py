@@ -108,7 +108,7 @@ class Chunk:
         jet = np.zeros((3, len(q), 2))
         jet[0] = np.stack([self.design.stretched(q), self._time(tau)], axis=1)
         jet[1, :, 1] = self._pace
-        return torch.from_numpy(jet).to(self.network.layers[0].weight.dtype)
+        return torch.from_numpy(jet).to(self.network.layers[0].weight)
 
     def envelope(self, q: np.ndarray, tau: np.ndarray) -> np.ndarray:
         """(3, 3, points): the product rule, which turns the network's jet into its part of ζ's."""
@@ -171,7 +171,7 @@ class Chunk:
         if not len(q):
             return np.zeros((3, 0))
         outputs = torch.cat([self.network(part) for part in self.inputs(q, tau).split(POINTS_PER_PASS, 1)], dim=1)
-        return np.einsum("ijn,jn->in", self.envelope(q, tau), outputs.numpy())
+        return np.einsum("ijn,jn->in", self.envelope(q, tau), outputs.cpu().numpy())
 
 
 @dataclass

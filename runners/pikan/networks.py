@@ -5,6 +5,7 @@ lets Levenberg–Marquardt form its Jacobian from one backward pass.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -42,21 +43,29 @@ class Layer(nn.Module):
 
     def damping(self) -> Tensor:
         """(features, features): the cost of a step in one output's weights."""
-        return torch.eye(len(self.weight))
+        return torch.eye(len(self.weight), device=self.weight.device)
 
 
 class SplineLayer(Layer):
     """Each edge is a multiple of a base function, x or SiLU, plus a cubic B-spline."""
 
+    intervals: Tensor  # this and the next three have a value for each input
+    sizes: Tensor
+    scale: Tensor
+    offsets: Tensor
+    bases: Tensor
+
     def __init__(self, intervals: Sequence[int], outputs: int, hidden: bool, base: str) -> None:
         super().__init__()
         self.base = base
         self.hidden = hidden
-        self.intervals = torch.tensor(intervals)
-        self.sizes = self.intervals + (0 if hidden else 3)
-        self.scale = self.intervals / (2 * (HIDDEN_RANGE if hidden else 1))
+        constant = partial(self.register_buffer, persistent=False)
+        constant("intervals", torch.tensor(intervals))
+        constant("sizes", self.intervals + (0 if hidden else 3))
+        constant("scale", self.intervals / (2 * (HIDDEN_RANGE if hidden else 1)))
+        constant("bases", BASES.mT.reshape(12, 4))
         # The first features are the base functions, and each input's spline coefficients follow.
-        self.offsets = len(intervals) + self.sizes.cumsum(0) - self.sizes
+        constant("offsets", len(intervals) + self.sizes.cumsum(0) - self.sizes)
         self.weight = nn.Parameter(torch.zeros(len(intervals) + int(self.sizes.sum()), outputs))
 
     def features(self, jet: Tensor) -> Tensor:
@@ -70,11 +79,11 @@ class SplineLayer(Layer):
         squared = within * within
         powers = torch.stack([torch.ones_like(within), within, squared, squared * within])
         # Only four splines are alive at a point. They lead the shape here, so that the long axes are innermost.
-        bases = (BASES.mT.reshape(12, 4).to(jet.dtype) @ powers.view(4, -1)).view(3, 4, points, inputs)
+        bases = (self.bases.to(jet.dtype) @ powers.view(4, -1)).view(3, 4, points, inputs)
         alive = chain(*bases.unbind(), rate, rate_change)  # pyright: ignore[reportCallIssue]
-        columns = self.offsets + (first + torch.arange(4)[:, None, None]) % self.sizes
+        columns = self.offsets + (first + torch.arange(4, device=jet.device)[:, None, None]) % self.sizes
         values = torch.cat([self._base(jet), *alive.unbind(1)], dim=2)
-        columns = torch.cat([torch.arange(inputs).expand(points, -1), *columns], dim=1)
+        columns = torch.cat([torch.arange(inputs, device=jet.device).expand(points, -1), *columns], dim=1)
         return jet.new_zeros(3, points, len(self.weight)).scatter_(2, columns.expand(3, -1, -1), values)
 
     def _base(self, jet: Tensor) -> Tensor:
@@ -88,7 +97,7 @@ class SplineLayer(Layer):
         for size in self.sizes.tolist():
             second_differences = torch.eye(size).diff(2, dim=0)
             blocks.append(second_differences.T @ second_differences)
-        return super().damping() + SMOOTHING * torch.block_diag(*blocks)
+        return super().damping() + SMOOTHING * torch.block_diag(*blocks).to(self.weight.device)
 
 
 class DenseLayer(Layer):
@@ -133,9 +142,12 @@ class Network(nn.Module):
 
 
 class KanNetwork(Network):
+    drifts: Tensor
+
     def __init__(self, layers: Sequence[SplineLayer]) -> None:
         super().__init__(layers)
-        self.drifts = DRIFT / layers[1].scale[0] * torch.linspace(-1, 1, layers[0].weight.shape[1])
+        drifts = DRIFT / layers[1].scale[0] * torch.linspace(-1, 1, layers[0].weight.shape[1])
+        self.register_buffer("drifts", drifts, persistent=False)
         self.first_of_tau = int(layers[0].offsets[1])
 
     @torch.no_grad()

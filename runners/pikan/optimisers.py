@@ -40,11 +40,14 @@ class Optimiser:
 class LevenbergMarquardt(Optimiser):
     def __init__(self, network: Network, problem: LeastSquares) -> None:
         super().__init__(network, problem)
-        self.shapes = [torch.kron(layer.damping(), torch.eye(layer.weight.shape[1])) for layer in network.layers]
+        self.shapes = [
+            torch.kron(layer.damping(), torch.eye(layer.weight.shape[1], device=layer.weight.device))
+            for layer in network.layers
+        ]
         self.trace: list[tuple[Tensor, Tensor]] = []
 
     def first_state(self) -> dict[str, Tensor]:
-        return {"damping": torch.tensor(FIRST_DAMPING)}
+        return {"damping": self.weights[0].new_tensor(FIRST_DAMPING)}
 
     def step(self, number: int) -> float:
         self.trace = self.trace or self.network.trace(self.problem.features)
@@ -97,7 +100,7 @@ class Adam(Optimiser):
 
     def first_state(self) -> dict[str, Tensor]:
         return {
-            f"{name} {layer}": torch.zeros(() if name == "steps" else weight.shape)
+            f"{name} {layer}": weight.new_zeros(() if name == "steps" else weight.shape)
             for name in ("mean", "square", "steps")
             for layer, weight in enumerate(self.weights)
         }

@@ -81,20 +81,23 @@ class LeastSquares:
         magnified = np.gradient(design.stretched(q), q)
         self.emphasis = (magnified / magnified.min()) ** CORE_EMPHASIS
         self.features = chunk.network.layers[0].features(chunk.inputs(*points))
-        self.factors = torch.from_numpy(self.emphasis * np.einsum("itq,ijtq->jtq", operator, envelope)).float()
-        self.projection = torch.from_numpy(projection).float()
+        self.factors = self._tensor(self.emphasis * np.einsum("itq,ijtq->jtq", operator, envelope))
+        self.projection = self._tensor(projection)
         self.constant = product(projection, unlearned)
         self.force_scales = np.append(np.ones(times), scales[:2])[:, None]
         self.coasting = coasting[0, : times + 1]
         self.envelope = envelope[0, 0, : times + 1]
         self.offset = torch.zeros(())
 
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).float().to(self.features.device)
+
     def update_force(self, outputs: Tensor) -> None:
         """Recomputes M from the network's outputs (3, points, 1). It carries no gradient."""
-        values = outputs.detach()[0].view(self.factors.shape[1:])[: len(self.envelope)].numpy()
+        values = outputs.detach()[0].view(self.factors.shape[1:])[: len(self.envelope)].cpu().numpy()
         offset = self.constant.copy()
         offset[: len(self.force_scales)] -= self.force_scales * self.impulse(self.coasting + self.envelope * values)
-        self.offset = torch.from_numpy(self.emphasis * offset).float()
+        self.offset = self._tensor(self.emphasis * offset)
 
     def pointwise(self, outputs: Tensor) -> Tensor:
         """The network's part, (lines, q). Each value depends on one point's outputs alone."""

@@ -37,13 +37,14 @@ def train(
     acceleration: Callable[[np.ndarray], np.ndarray] | None = None,
     report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None,
     checkpoint: Path | None = None,
+    device: str = "cpu",
 ) -> None:
     """Adds every chunk to `solution`. `acceleration` gives ζ″(q) at the first time, where that is known."""
     design = solution.design
     steps = optimiser.steps
     report_every = min(math.ceil(steps / CURVE_POINTS), 1000)
     # One network serves every chunk: starting from the last chunk's weights halves the error.
-    network = build_network(design.architecture, seed)
+    network = build_network(design.architecture, seed).to(device)
     done = 0  # steps, over all chunks
     curve = []
     remembered = {}  # the optimiser's state at a checkpoint
@@ -51,7 +52,7 @@ def train(
         (done, curve), parts = checkpoints.load(checkpoint)
         solution.add_chunks(parts["chunks"])
         network.load_state_dict(parts["network"])
-        remembered = parts["optimiser"]
+        remembered = {name: saved.to(device) for name, saved in parts["optimiser"].items()}
     for point in curve:
         report(*point)
     saved_at = time.monotonic()

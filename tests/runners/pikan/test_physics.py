@@ -123,6 +123,7 @@ def test_a_longer_query_needs_memory_only_for_its_answer(monkeypatch):
     solution, rng = random_solution(KAN), np.random.default_rng(0)
     q, tau = rng.uniform(-0.5, 0.5, 200_000), rng.uniform(1, 3, 200_000)
     assert solution(q[:0], tau[:0]).shape == (3, 0)
+    solution(q[:100], tau[:100])  # makes its tables
 
     def peak(count):
         tracemalloc.start()
