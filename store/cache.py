@@ -12,6 +12,7 @@ from .files import digest, sha256, sync
 from .home import Home
 
 MANIFEST = "entry.json"
+UNREADABLE = (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class Cache:
     def has(self, key: str) -> bool:
         """Whether the entry's files are there at their sizes. Unlike `get`, it reads none of them."""
         return self._read(key, checksums=False) is not None
+
+    def about(self, key: str) -> dict[str, Any]:
+        """How the entry says that it was made, unchecked. Empty if it says nothing."""
+        try:
+            return dict(json.loads((self.folder(key) / MANIFEST).read_bytes())["about"])
+        except UNREADABLE:
+            return {}
 
     def get(self, key: str) -> Entry | None:
         """The entry, or None if it is missing or damaged. Checksums are verified on first use."""
@@ -81,7 +89,7 @@ class Cache:
                 and (not checksums or sha256(folder / name) == file["sha256"])
                 for name, file in manifest["files"].items()
             )
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+        except UNREADABLE:
             return None
         return Entry(folder, manifest["about"]) if intact else None
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run
@@ -198,7 +199,7 @@ class Provenance:
     code: dict[str, str]  # the hash of each stage function's source
     input_sha256: dict[str, str]  # by the path of each input file
     project: str  # the folder that held the home
-    stages: list[dict[str, str]]  # the name and key of each
+    stages: list[dict[str, Any]]  # the name and key of each, and its threads where those are known
     platform: str
     fit_seconds: float
     device: str

@@ -1,5 +1,7 @@
 """Commands that use the home: run, study and plan."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,21 +33,27 @@ def run(
     from ..workflows import run as workflow
 
     try:
-        result = workflow.run(
-            spec,
-            overrides or (),
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            cluster=cluster,
-            on_answer=partial(_print_answer, stderr=as_json),
-        )
+        with _only_json_on_stdout(as_json):
+            result = workflow.run(
+                spec,
+                overrides or (),
+                device=device,
+                workers=workers,
+                scheduler=scheduler,
+                cluster=cluster,
+                on_answer=partial(_print_answer, stderr=as_json),
+            )
     except workflow.RunFailed as failure:
         if as_json:
             print_json(failure.result.as_json())
         raise
     if as_json:
         print_json(result.as_json())
+
+
+def _only_json_on_stdout(as_json: bool) -> AbstractContextManager[object]:
+    """A plug-in may print."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
 
 
 def _print_answer(report: "Report", stderr: bool) -> None:
@@ -70,9 +78,10 @@ def study(
     """Run or resume the spec's search. Optuna proposes the trials, and the best one is then tested."""
     from ..workflows.study import study
 
-    result = study(
-        spec, overrides or (), trials=trials, device=device, workers=workers, scheduler=scheduler, cluster=cluster
-    )
+    with _only_json_on_stdout(as_json):
+        result = study(
+            spec, overrides or (), trials=trials, device=device, workers=workers, scheduler=scheduler, cluster=cluster
+        )
     if as_json:
         print_json(result.as_json())
         return

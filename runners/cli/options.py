@@ -15,7 +15,9 @@ Overrides = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Device = Annotated[str, typer.Option(help="auto (CUDA where there is one), cpu, cuda or cuda:N.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")]
-Workers = Annotated[int | None, typer.Option(min=1, max=1024, metavar="N", help="Run on N workers of this machine.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=1024, metavar="N", help="Run N stages at a time. By default the plan decides.")
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of a Dask scheduler.")]
 Cluster = Annotated[Path | None, typer.Option(metavar="FILE", help="Run on Slurm jobs, as this file describes them.")]
 Overwrite = Annotated[

@@ -1,1 +1,1 @@
-"""Computing stages, in this process or on Dask workers: resources, jobs and progress."""
+"""Computing stages, in this process or on workers: resources, jobs and progress."""

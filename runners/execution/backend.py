@@ -1,4 +1,4 @@
-"""Computes the stages that the cache lacks, in this process. cluster.py does the same on Dask workers."""
+"""Computes the stages that the cache lacks, in this process. tasks.py does the same on workers."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -8,6 +8,7 @@ from ...store.cache import Cache, Entry
 from ...store.home import Home
 from ...store.machine import memory_limit
 from ..pipeline.graph import Graph
+from ..pipeline.plan import Plan
 from ..pipeline.stage import Stage
 from .job import Job, StepListener, resolve_device
 from .progress import Progress
@@ -30,9 +31,19 @@ class Backend:
         """The most that a stage may need, in bytes."""
         return memory_limit()
 
-    def executor(self, graph: Graph) -> "Executor":
+    def adopt(self, plan: Plan, missing: Mapping[str, Stage]) -> None:
+        """Hears of a plan before any of its stages runs, and of those that the cache lacks."""
+
+    def threads(self, key: str, stage: Stage) -> int | None:
+        """None leaves them to the process that computes it."""
+        return None
+
+    def require_device(self) -> None:
         if self.device != "auto":
             resolve_device(self.device)
+
+    def executor(self, graph: Graph) -> "Executor":
+        self.require_device()
         return Executor(graph, self)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
@@ -74,7 +85,7 @@ class Executor:
             self.ensure(needed)
 
         def hear(step: int, metrics: Mapping[str, float]) -> None:
-            self.progress.advance(step)
+            self.progress.advance(key, step)
             if metrics and listener:
                 listener(step, metrics)
 
@@ -85,6 +96,8 @@ class Executor:
         except Exception as error:
             self._failures[key] = error
             raise
+        finally:
+            self.progress.drop(key)
         if is_new:
             self.backend.computed.add(key)
         self.progress.end(key, stage, time.perf_counter() - started)
@@ -100,5 +113,6 @@ class Executor:
             files={path: graph.files.seen(path) for path in stage.files},
             code=graph.sources.digest(stage.function, *stage.calls),
             device=self.backend.device,
+            threads=self.backend.threads(graph.key(stage), stage),
             cache=self.cache,
         )

@@ -10,6 +10,7 @@ from ...specs.slurm import load_slurm
 from ...store.home import Home
 from .backend import Backend
 from .connecting import WorkerOptions
+from .local.backend import LocalBackend
 from .progress import Progress
 
 
@@ -24,30 +25,27 @@ def open_backend(
     cluster: str | os.PathLike[str] | None = None,
 ) -> Iterator[Backend]:
     """While it is open, `cache gc` removes nothing."""
-    progress = Progress(quiet)
-    options = _worker_options(workers, scheduler, cluster)
-    backend = Backend(home, progress, device) if options is None else _dask_backend(home, progress, device, options)
-    with home.cache_folder.in_use(), closing(backend):
-        yield backend
-
-
-def _worker_options(
-    workers: int | None, scheduler: str | None, cluster: str | os.PathLike[str] | None
-) -> WorkerOptions | None:
     given = [option for option in (workers, scheduler, cluster) if option is not None]
-    if not given:
-        return None
     if len(given) > 1 or (workers is not None and workers < 1):
         raise InputError("Give only one of --workers (1 or more), --scheduler and --cluster.")
+    progress = Progress(quiet)
     if cluster is not None:
-        slurm = load_slurm(Path(cluster))
-        return WorkerOptions(slurm.jobs, slurm=slurm)
-    return WorkerOptions(workers or 0, scheduler)
+        backend = _dask_backend(home, progress, device, WorkerOptions(slurm=load_slurm(Path(cluster))))
+    elif scheduler is not None:
+        backend = _dask_backend(home, progress, device, WorkerOptions(scheduler=scheduler))
+    elif workers == 1:
+        backend = Backend(home, progress, device)
+    else:
+        backend = LocalBackend(home, progress, device, workers)
+    with home.cache_folder.in_use(), closing(backend):
+        yield backend
 
 
 def _dask_backend(home: Home, progress: Progress, device: str, options: WorkerOptions) -> Backend:
     try:
         from .cluster import DaskBackend
     except ModuleNotFoundError as error:
-        raise InputError(f"Workers need {error.name}. Install dmreg with its extra: dmreg[cluster].") from None
+        raise InputError(
+            f"Workers on other machines need {error.name}. Install dmreg with its extra: dmreg[cluster]."
+        ) from None
     return DaskBackend(home, progress, device, options)

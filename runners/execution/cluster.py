@@ -1,12 +1,9 @@
 """Computes stages on Dask workers, side by side."""
 
 import math
-import pickle
 import shutil
-import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,29 +13,17 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
-from ...specs.errors import InputError, RunError, Stopped
-from ...specs.plugins import plug_in_files
-from ...store.cache import Entry
+from ...specs.errors import InputError, RunError
 from ...store.home import Home
-from ...store.machine import memory_limit
-from ..pipeline.graph import Graph
 from ..pipeline.source import PROJECT
 from ..pipeline.stage import Stage
 from . import worker
-from .backend import Backend, Executor, Item, Result
 from .connecting import WorkerOptions, connect
-from .job import StepListener
+from .job import Job
+from .orders import Order
 from .progress import Progress
 from .resources import NoMemory
-
-Step = tuple[int, Mapping[str, float]]
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    future: Future
-    steps: list[Step]  # those heard so far
+from .tasks import Outcome, Step, Task, TaskBackend
 
 
 @dataclass(frozen=True)
@@ -47,40 +32,27 @@ class Capacity:
     has_gpu: bool
 
 
-class DaskBackend(Backend):
-    """Its workers start with the first stage that is not cached."""
-
+class DaskBackend(TaskBackend):
     def __init__(self, home: Home, progress: Progress, device: str, options: WorkerOptions) -> None:
         super().__init__(home, progress, device)
         self.options = options
         self.id = uuid.uuid4().hex  # names this command's events and its private folder
         self.folder = home.root / "drafts" / self.id
-        self.tasks: dict[str, Task] = {}  # by the key of each stage
-        self.submitting = threading.RLock()
-        self.news = threading.Condition()  # notified of each step, of each task's end, and of the command's
-        self.is_closing = False
         self._steps: dict[str, list[Step]] = {}  # by the name of each task
         self._capacities: dict[str, Capacity] = {}  # by the address of each worker
         self._client: Client | None = None
         self._resources = ExitStack()
 
     def memory(self) -> float:
-        """Workers elsewhere are asked once they have started."""
-        return memory_limit() / self.options.count if self.options.is_local else math.inf
+        """Workers are asked once they have started."""
+        return math.inf
 
-    def executor(self, graph: Graph) -> Executor:
-        return DaskExecutor(graph, self)
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        with ThreadPoolExecutor(max(4, 2 * self.options.count, 2 * len(self._capacities))) as pool:
-            try:
-                yield from pool.map(function, items)
-            except BaseException:
-                self._begin_closing()
-                raise
+    @property
+    def worker_count(self) -> int:
+        return max(self.options.slurm.jobs if self.options.slurm else 0, len(self._capacities))
 
     def close(self) -> None:
-        self._begin_closing()
+        self.begin_closing()
         self._resources.close()
         super().close()
 
@@ -92,28 +64,40 @@ class DaskBackend(Backend):
             for mark in marks:
                 mark.mkdir(parents=True, exist_ok=True)
                 self._resources.callback(shutil.rmtree, mark, ignore_errors=True)
-            client = self._resources.enter_context(connect(self.options, self.device, self.folder, self.progress.say))
+            client = self._resources.enter_context(connect(self.options, self.folder, self.progress.say))
             self._capacities = _checked_capacities(client, marks)
             client.subscribe_topic(self.id, self._hear)
             self._client = client
         return self._client
 
-    def submit(self, stage: Stage, job: bytes, after: list[Task]) -> Task:
+    def submit(self, job: Job, after: list[Task]) -> Task:
         client = self.client
-        name = f"stage-{uuid.uuid4().hex}"
-        self._steps[name] = []
-        order = worker.Order(name, self.id, plug_in_files(), job, self.folder / name)
+        order = Order.of(job)
+        self._steps[order.name] = []
         # Earlier stages first, so that runs finish one after another and not all at the end.
         future = client.submit(
             worker.work,
             order,
+            self.folder,
             *(task.future for task in after),
-            key=name,
+            key=order.name,
             priority=-len(self.tasks),
-            **self._restrictions(stage),
+            **self._restrictions(job.stage),
         )
-        future.add_done_callback(lambda _: self._notify())
-        return Task(name, future, self._steps[name])
+        future.add_done_callback(lambda _: self.notify())
+        future.add_done_callback(partial(self._show, job.key, job.stage))
+        return Task(order.name, future, self._steps[order.name])
+
+    def stop(self, task: Task) -> None:
+        self.client.run(worker.stop, task.name, on_error="ignore")
+
+    def outcome(self, task: Task, stage: Stage) -> Outcome:
+        try:
+            return task.future.result()
+        except KilledWorker:
+            raise RunError(f"Workers keep dying before {stage.name!r} is done. They may lack memory.") from None
+        except CancelledError:
+            raise RunError("The cluster went away. The same command goes on from here.") from None
 
     def _restrictions(self, stage: Stage) -> dict[str, Any]:
         """The workers that can take a stage. GPUs count only where some worker offers the resource GPU."""
@@ -131,15 +115,14 @@ class DaskBackend(Backend):
     def _hear(self, event: tuple[float, Any]) -> None:
         _, (name, step, metrics) = event
         self._steps[name].append((step, metrics))
-        self._notify()
+        self.notify()
 
-    def _begin_closing(self) -> None:
-        self.is_closing = True
-        self._notify()
-
-    def _notify(self) -> None:
-        with self.news:
-            self.news.notify_all()
+    def _show(self, key: str, stage: Stage, future: Future) -> None:
+        with suppress(Exception, CancelledError):
+            if future.status == "finished" and not self.is_closing:
+                entry, _ = future.result()
+                self.progress.begin(key, stage)
+                self.progress.end(key, stage, entry.about["seconds"])
 
 
 def _checked_capacities(client: Client, marks: list[Path]) -> dict[str, Capacity]:
@@ -161,75 +144,3 @@ def _checked_capacities(client: Client, marks: list[Path]) -> dict[str, Capacity
         memory = min(about.memory, listed[address]["memory_limit"] or math.inf)
         capacities[address] = Capacity(memory, has_gpu="GPU" in listed[address]["resources"])
     return capacities
-
-
-class DaskExecutor(Executor):
-    backend: DaskBackend
-
-    def begin(self, stages: Iterable[Stage]) -> None:
-        for stage in stages:
-            self._task(stage)
-
-    def ensure(self, stage: Stage, listener: StepListener | None = None) -> Entry:
-        key = self.graph.key(stage)
-        while task := self._task(stage):
-            try:
-                self._follow(task, listener)
-                entry, is_new = task.future.result()
-            except Stopped:
-                self.backend.client.run(worker.stop, task.name, on_error="ignore")
-                self._forget(key, task)
-                raise
-            except worker.WasStopped:  # by another trial that shares this fit
-                self._forget(key, task)
-            except KilledWorker:
-                raise RunError(f"Workers keep dying before {stage.name!r} is done. They may lack memory.") from None
-            except CancelledError:
-                raise RunError("The cluster went away. The same command goes on from here.") from None
-            else:
-                if is_new:
-                    self.backend.computed.add(key)
-                if self.cache.has(key):
-                    return entry
-                self._forget(key, task)  # deleted since
-        return self.cache.get(key) or self.ensure(stage, listener)
-
-    def _task(self, stage: Stage) -> Task | None:
-        """Submitted if it was not yet. None if the stage is cached."""
-        backend, key = self.backend, self.graph.key(stage)
-        with backend.submitting:
-            if key not in backend.tasks and not self.cache.get(key):
-                after = [task for needed in stage.needs if (task := self._task(needed))]
-                backend.tasks[key] = backend.submit(stage, pickle.dumps(self.job(stage)), after)
-                backend.tasks[key].future.add_done_callback(partial(self._show, key, stage))
-            return backend.tasks.get(key)
-
-    def _show(self, key: str, stage: Stage, future: Future) -> None:
-        with suppress(Exception, CancelledError):
-            if future.status == "finished" and not self.backend.is_closing:
-                entry, _ = future.result()
-                self.progress.begin(key, stage)
-                self.progress.end(key, stage, entry.about["seconds"])
-
-    def _forget(self, key: str, task: Task) -> None:
-        with self.backend.submitting:
-            if self.backend.tasks.get(key) is task:
-                del self.backend.tasks[key]
-
-    def _follow(self, task: Task, listener: StepListener | None) -> None:
-        """Passes on the stage's steps until it ends."""
-        backend = self.backend
-        heard = 0
-
-        def has_news() -> bool:
-            return backend.is_closing or task.future.done() or len(task.steps) > heard
-
-        while not task.future.done():
-            with backend.news:
-                backend.news.wait_for(has_news, timeout=1)  # a client that loses its scheduler calls nothing back
-            if backend.is_closing:
-                raise KeyboardInterrupt
-            for step, metrics in task.steps[heard:]:
-                heard += 1
-                if listener:
-                    listener(step, metrics)

@@ -1,7 +1,6 @@
-"""Starts or finds Dask workers: on this machine, at a scheduler's address, or in Slurm jobs."""
+"""Starts or finds Dask workers: at a scheduler's address, or in Slurm jobs."""
 
 import logging
-import os
 import signal
 import socket
 import subprocess
@@ -14,9 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...specs.errors import RunError
 from ...specs.slurm import Slurm
-from ...store.process_state import kept_variables, using_log_level, using_variables
-from ..numerics.threads import thread_count
-from .job import resolve_device
+from ...store.process_state import using_log_level
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -25,7 +22,6 @@ LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-SET_BY_DASK = ("PYTHONHASHSEED", "__DASK_PARENT_PID")  # whenever it starts a worker
 # A stage holds its worker's thread for long, and dmreg itself sees that it fits in memory.
 SETTINGS = {
     "distributed.scheduler.worker-ttl": None,
@@ -40,40 +36,33 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class WorkerOptions:
-    count: int = 0  # unknown at a scheduler's address
+    """One of the two."""
+
     scheduler: str | None = None
     slurm: Slurm | None = None
 
-    @property
-    def is_local(self) -> bool:
-        return not (self.scheduler or self.slurm)
-
 
 @contextmanager
-def connect(options: WorkerOptions, device: str, folder: Path, say: Say) -> Iterator["Client"]:
+def connect(options: WorkerOptions, folder: Path, say: Say) -> Iterator["Client"]:
     """Once there is a worker. `folder` is private, and lasts as long as the command."""
     import dask.config
     from distributed import Client
 
-    with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL), kept_variables(*SET_BY_DASK):
-        if options.scheduler:
+    with dask.config.set(SETTINGS), using_log_level("distributed", logging.CRITICAL):
+        if options.slurm is None:
             try:
                 client = Client(options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise RunError(f"There is no Dask scheduler at {options.scheduler}: {error}") from None
             with client:
-                _wait(client, 1, f"The scheduler at {options.scheduler} has no workers.", _for(WORKER_SECONDS))
+                _wait(client, f"The scheduler at {options.scheduler} has no workers.", _for(WORKER_SECONDS))
                 yield client
-        elif options.slurm:
+        else:
             with _slurm(options.slurm, folder) as jobs, Client(jobs, set_as_default=False) as client:
                 logs = jobs.worker_spec[next(iter(jobs.worker_spec))]["options"]["log_directory"]
                 say(f"Waiting for Slurm to start a worker. Its logs are in {logs}")
-                _wait(client, 1, f"Slurm's jobs ended before a worker started. See {logs}", lambda: _are_queued(jobs))
+                _wait(client, f"Slurm's jobs ended before a worker started. See {logs}", lambda: _are_queued(jobs))
                 jobs.adapt(minimum_jobs=options.slurm.jobs, maximum_jobs=options.slurm.jobs)  # replaces those that end
-                yield client
-        else:
-            with _local(options.count, device, folder) as local, Client(local, set_as_default=False) as client:
-                _wait(client, options.count, "The workers did not start.", _for(WORKER_SECONDS))
                 yield client
 
 
@@ -82,50 +71,12 @@ def _for(seconds: float) -> Callable[[], bool]:
     return lambda: time.monotonic() < deadline
 
 
-def _wait(client: "Client", count: int, failure: str, has_hope: Callable[[], bool]) -> None:
+def _wait(client: "Client", failure: str, has_hope: Callable[[], bool]) -> None:
     pause = 0.1
-    while len(client.scheduler_info(n_workers=-1)["workers"]) < count:
+    while not client.scheduler_info(n_workers=-1)["workers"]:
         if not has_hope():
             raise RunError(failure)
         time.sleep(pause := min(1.3 * pause, 15))
-
-
-def _local(count: int, device: str, folder: Path) -> Any:
-    """The workers share the cores evenly, unless OMP_NUM_THREADS is set. Each GPU goes to one of them.
-
-    Other users of the machine can reach loopback, so all traffic is under TLS, with keys made here.
-    """
-    from distributed import Nanny, Security, SpecCluster
-
-    from .without_http import SchedulerWithoutHttp, WorkerWithoutHttp
-
-    threads = thread_count() if "OMP_NUM_THREADS" in os.environ else max(1, thread_count() // count)
-    security = Security.temporary()
-    private = {"host": LOOPBACK, "protocol": "tls", "security": security}
-    private |= {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-    gpus, workers = _gpus(device), {}
-    for number in range(count):
-        has_gpu = number < len(gpus)
-        environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
-        environment |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if has_gpu and gpus[number] else {}
-        options = {"nthreads": 1, "memory_limit": 0, "local_directory": str(folder), "silence_logs": logging.CRITICAL}
-        options |= {"env": environment, "resources": {"GPU": 1} if has_gpu else {}, "worker_class": WorkerWithoutHttp}
-        workers[number] = {"cls": Nanny, "options": private | options}
-    # numpy sizes its threads as it is imported, before a worker applies its own `env`.
-    with using_variables(dict.fromkeys(THREAD_VARIABLES, str(threads))):
-        return SpecCluster(workers, {"cls": SchedulerWithoutHttp, "options": private | {"port": 0}}, security=security)
-
-
-def _gpus(device: str) -> list[str]:
-    """What CUDA_VISIBLE_DEVICES must be for each GPU to use. A device that was named keeps its number."""
-    if device == "auto" and not Path("/dev/nvidiactl").exists():
-        return []  # spares importing torch
-    if resolve_device(device) != "cuda":
-        return [] if device in ("auto", "cpu") else [""]
-    import torch
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(number) for number in range(torch.cuda.device_count())]
 
 
 @contextmanager

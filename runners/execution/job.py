@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from ..numerics.threads import thread_count
 from ..pipeline.context import Context
 from ..pipeline.source import PROJECT_PACKAGES, Sources
 from ..pipeline.stage import Stage
+from .thread_limits import using_threads
 
 StepListener = Callable[[int, Mapping[str, float]], None]
 
@@ -57,6 +58,12 @@ def _project_digest() -> str:
     return digest([sha256(path) for folder in folders for path in sorted(folder.rglob("*.py")) if path.is_file()])
 
 
+@lru_cache(1)
+def _project_digest_for(_sources: Sources) -> str:
+    """Once for a plan, whose stages refuse to run if their source has changed since."""
+    return _project_digest()
+
+
 @contextmanager
 def _numba_cache(folder: Path) -> Iterator[None]:
     """Functions that are defined meanwhile keep their compiled code in `folder`. It does not import Numba."""
@@ -81,6 +88,7 @@ class Job:
     files: dict[Path, Seen]
     code: str  # the digest of its source
     device: str
+    threads: int | None  # None leaves them as they are
     cache: Cache
 
     @property
@@ -124,8 +132,15 @@ class Job:
         self.checkpoint.mkdir(parents=True, exist_ok=True)
         compiled = compiled_folder(self.cache.home, self._kernels_digest(sources))
         # torch sets that variable when it first makes an optimiser.
-        with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
-            self._import(sources)(*self.arguments, out, Context(report, self.checkpoint, device))
+        with (
+            using_threads(self.threads) as limit_threads,
+            _numba_cache(compiled),
+            kept_random_state(),
+            kept_variables("TORCHINDUCTOR_CACHE_DIR"),
+        ):
+            function = self._import(sources)
+            limit_threads()
+            function(*self.arguments, out, Context(report, self.checkpoint, device))
         interrupts.check()
         for path, seen in self.files.items():
             require_unchanged(path, seen)
@@ -137,7 +152,7 @@ class Job:
             "history": history,
             "seconds": round(time.perf_counter() - started, 3),
             "device": device,
-            "threads": thread_count(),
+            "threads": self.threads or thread_count(),
             "python": platform.python_version(),
             "packages": package_versions(),
         }
@@ -146,7 +161,7 @@ class Job:
         """dmreg's own stages share their compiled code. One that runs a plug-in has its own."""
         if sources.plug_ins(self.stage.function, *self.stage.calls).packages:
             return self.code
-        return _project_digest()
+        return _project_digest_for(sources)
 
     def _import(self, sources: Sources) -> Callable[..., None]:
         functions = (self.stage.function, *self.stage.calls)

@@ -11,6 +11,7 @@ from ...store.cache import Entry
 from .. import interrupts
 from ..analysis.scores import Scores
 from ..pipeline.plan import Plan, PlannedRun
+from ..pipeline.stage import Stage
 from ..pipeline.tables import table_files
 from .backend import Backend, Executor
 from .job import StepListener
@@ -60,15 +61,26 @@ class RunOutcome:
 
 def prepare(plan: Plan, backend: Backend) -> Executor:
     """An executor for the plan, once it is known that the plan fits and that its data files are sound."""
-    executor = backend.executor(plan.graph)
     wanted = [*plan.checks, *plan.results]
     require_memory(wanted, plan.graph, backend.cache, backend.memory())
-    require_disk(plan.graph.ancestry(wanted, skip=backend.cache.has).values(), backend.home.cache_folder.root)
+    missing = plan.graph.ancestry(wanted, skip=backend.cache.has)
+    require_disk(missing.values(), backend.home.cache_folder.root)
+    backend.adopt(plan, missing)
+    executor = backend.executor(plan.graph)
     executor.expect(wanted if plan.tested else plan.checks)
     executor.begin(plan.checks)
     for check in plan.checks:
         executor.ensure(check)
     return executor
+
+
+def begin_runs(plan: Plan, executor: Executor) -> None:
+    """Sets workers going before it is known which runs are recorded, in an order that ends one run after another."""
+
+    def wanted(run: PlannedRun) -> list[Stage]:
+        return run.results if executor.is_cached(run.results) else run.products
+
+    executor.begin(stage for run in plan.runs for stage in wanted(run))
 
 
 def execute_runs(plan: Plan, executor: Executor, listener: RunListener) -> dict[PlannedRun, RunOutcome]:

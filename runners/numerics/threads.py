@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """OMP_NUM_THREADS if set, or else the cores that this process may use."""
+    """OMP_NUM_THREADS if set, or else the cores that this process may use. While a stage runs, its threads."""
     requested = os.environ.get("OMP_NUM_THREADS", "")
     if requested.isdigit() and int(requested) > 0:
         return int(requested)
@@ -19,10 +19,13 @@ def thread_count() -> int:
 
 
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
+def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
     # One pool a process: a forked child inherits none of its parent's threads.
-    return ThreadPoolExecutor(thread_count())
+    return ThreadPoolExecutor(threads)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    return list(_pool(os.getpid()).map(function, items))
+    threads = thread_count()
+    if threads == 1:
+        return list(map(function, items))
+    return list(_pool(os.getpid(), threads).map(function, items))

@@ -21,6 +21,7 @@ from ..analysis.agreement import numbers_agree, table_agreement
 from ..analysis.checks import Check
 from ..analysis.scores import Scores
 from ..execution.backend import Backend
+from ..execution.local.backend import FixedThreads, LocalBackend
 from ..execution.progress import Progress
 from ..execution.runs import prepare
 from ..pipeline.plan import Plan
@@ -78,10 +79,11 @@ def reproduce(
         spec = specs.load(files.spec, overrides)
         place = reader.store.home
     spec = type(spec).model_validate(_moved(spec.model_dump(), Path(logged.provenance.project), place.root.parent))
+    threads = _logged_threads(logged.provenance)
     with (
         place.cache_folder.in_use(),
         _scratch(place) as empty,
-        closing(Backend(Home(empty, own_cache=True), Progress(quiet), device)) as backend,
+        closing(LocalBackend(Home(empty, own_cache=True), Progress(quiet), device, fixed=threads)) as backend,
     ):
         found = _recompute(Plan(spec, backend.home, run.is_tested), backend)
     metrics = {
@@ -93,6 +95,12 @@ def reproduce(
         table_agreement(name, table.replace(renames), found.tables.get(name)) for name, table in logged.tables.items()
     ]
     return Reproduction(run.id, metrics, tables, _changes(logged.provenance, found.provenance))
+
+
+def _logged_threads(provenance: Provenance) -> FixedThreads:
+    """They decide the last digits. A stage whose own are not known gets the fit's."""
+    by_key = {stage["key"]: stage["threads"] for stage in provenance.stages if stage.get("threads")}
+    return FixedThreads(provenance.threads, by_key)
 
 
 def _recompute(plan: Plan, backend: Backend) -> _Computation:

@@ -16,7 +16,7 @@ from ...store.home import Home
 from ..analysis.answer import Answer
 from ..execution.backend import Backend, Executor
 from ..execution.choosing import open_backend
-from ..execution.runs import RunOutcome, execute_runs, prepare
+from ..execution.runs import RunOutcome, begin_runs, execute_runs, prepare
 from ..pipeline.plan import Plan, PlannedRun
 from ..pipeline.tables import table_files
 from ..reporting.arguments import Section
@@ -91,7 +91,8 @@ def run_on(
             on_answer(shown := early)
 
     # Execute. The recorder listens, so each run is in MLflow from its start.
-    executor.begin(plan.results)
+    begin_runs(plan, executor)
+    executor.begin(summary.stages)
     recorder = _open_recorder(plan, backend)
     outcomes = execute_runs(plan, executor, recorder)
 

@@ -10,7 +10,7 @@ from ....registry.tracking.records import Judging, Provenance, RunLabels
 from ....specs.loading.layers import dotted, leaves
 from ....specs.loading.reading import dump
 from ....specs.runs import EXPERIMENT_FIELDS, condition_label, value_label
-from ....store.cache import Entry, entry_files
+from ....store.cache import Cache, Entry, entry_files
 from ...analysis.scores import Scores
 from ...execution.job import package_versions
 from ...execution.runs import RunProducts
@@ -86,8 +86,14 @@ def contents_of(plan: Plan, run: PlannedRun, products: RunProducts, source: Carr
     )
 
 
+def _threads(cache: Cache, key: str) -> int | None:
+    """None if the entry is gone, as an input's may be."""
+    return cache.about(key).get("threads")
+
+
 def provenance_of(plan: Plan, run: PlannedRun, fit: Entry, source: CarriedSource) -> Provenance:
     graph = plan.graph
+    cache = Cache(plan.home)
     stages = graph.ancestry(run.products)
     files = sorted({path for stage in stages.values() for path in stage.files})
     return Provenance(
@@ -95,7 +101,7 @@ def provenance_of(plan: Plan, run: PlannedRun, fit: Entry, source: CarriedSource
         code={stage.function: graph.sources.digest(stage.function, *stage.calls) for stage in stages.values()},
         input_sha256={str(path): graph.files.sha256(path) for path in files},
         project=str(plan.home.root.parent),
-        stages=[{"name": stage.name, "key": key} for key, stage in stages.items()],
+        stages=[{"name": stage.name, "key": key, "threads": _threads(cache, key)} for key, stage in stages.items()],
         platform=platform.platform(),
         fit_seconds=fit.about["seconds"],
         device=fit.about["device"],
