@@ -47,6 +47,6 @@ nav:
   - index.md
   - tutorial.md
   - Notebook: examples/notebook.md
-  - Using it: [specs.md, results.md, answers.md, mlflow.md, your-data.md, searches.md, models.md, clusters.md, reliability.md]
+  - Using it: [specs.md, results.md, answers.md, mlflow.md, your-data.md, searches.md, models.md, clusters.md, gpu.md, reliability.md]
   - Kinds: [halo-mass.md, catalogues.md, simulation.md, halo-figures.md, findings.md, pikan.md, lensing.md, cluster-masses.md, shear-catalogues.md, validation.md]
   - Reference: [spec-reference.md, {Commands: commands.md}, api.md, extending.md, architecture.md, benchmarks.md]

@@ -13,7 +13,7 @@ Overrides = Annotated[
     typer.Option("--set", metavar="FIELD=VALUE", help="Change a field, as in --set image.size=11. May be repeated."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
-Device = Annotated[str, typer.Option(help="auto (CUDA where there is one), cpu, cuda or cuda:N.")]
+Device = Annotated[str, typer.Option(help="auto (a GPU if one works and has room), cpu, cuda or cuda:N.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its ID, the start of that, or its name.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Run N stages at a time. By default the plan decides.")

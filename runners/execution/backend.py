@@ -10,7 +10,8 @@ from ...store.machine import memory_limit
 from ..pipeline.graph import Graph
 from ..pipeline.plan import Plan
 from ..pipeline.stage import Stage
-from .job import Job, StepListener, resolve_device
+from .devices import Devices, Placement
+from .job import Job, StepListener
 from .progress import Progress
 
 Item = TypeVar("Item")
@@ -24,7 +25,7 @@ class Backend:
         self.home = home
         self.cache = Cache(home)
         self.progress = progress
-        self.device = device
+        self.devices = Devices(device, progress.say)
         self.computed: set[str] = set()  # the keys that this command did not find in the cache
 
     def memory(self) -> float:
@@ -38,12 +39,12 @@ class Backend:
         """None leaves them to the process that computes it."""
         return None
 
-    def require_device(self) -> None:
-        if self.device != "auto":
-            resolve_device(self.device)
+    def placement(self, stage: Stage) -> Placement | str:
+        """For a stage that can use a GPU."""
+        return self.devices.place(stage.cost.gpu_memory)
 
     def executor(self, graph: Graph) -> "Executor":
-        self.require_device()
+        self.devices.check()
         return Executor(graph, self)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
@@ -112,7 +113,7 @@ class Executor:
             input_keys=graph.identify(dict(stage.inputs)),
             files={path: graph.files.seen(path) for path in stage.files},
             code=graph.sources.digest(stage.function, *stage.calls),
-            device=self.backend.device,
+            placement=self.backend.placement(stage) if stage.cost.gpu else Placement(),
             threads=self.backend.threads(graph.key(stage), stage),
             cache=self.cache,
         )

@@ -47,6 +47,9 @@ class DaskBackend(TaskBackend):
         """Workers are asked once they have started."""
         return math.inf
 
+    def placement(self, stage: Stage) -> str:
+        return self.devices.request
+
     @property
     def worker_count(self) -> int:
         return max(self.options.slurm.jobs if self.options.slurm else 0, len(self._capacities))
@@ -106,7 +109,7 @@ class DaskBackend(TaskBackend):
             raise NoMemory(
                 f"The stage {stage.name!r} needs about {stage.cost.memory / 1e9:.3g} GB, and no worker has that."
             )
-        wants_gpu = stage.cost.gpu and self.device != "cpu" and any(one.has_gpu for one in roomy.values())
+        wants_gpu = stage.cost.gpu and self.devices.request != "cpu" and any(one.has_gpu for one in roomy.values())
         return {
             "resources": {"GPU": 1} if wants_gpu else None,
             "workers": list(roomy) if len(roomy) < len(self._capacities) else None,

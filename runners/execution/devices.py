@@ -3,23 +3,24 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from ...specs.errors import InputError, RunError
 
-# One of these exists wherever a driver is loaded: NVIDIA's, on WSL, on a Jetson, and AMD's, which torch also calls cuda.
+# One exists wherever a driver is loaded: NVIDIA's, on WSL, on a Jetson, and AMD's, which torch also calls cuda.
 DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap", "/dev/kfd")
 TRIAL = (sys.executable, "-P", str(Path(__file__).with_name("card_trial.py")))
 TRIAL_SECONDS = 180  # importing torch from a cluster's file system can take a minute
 WORKSPACE = 5e8  # bytes that cuDNN, cuFFT and torch's allocator take beside a stage's tensors
+ANY_ROOM = -WORKSPACE  # a need that every working card meets
 # cuBLAS, cuDNN and cuFFT report a full card in their own words.
 OUT_OF_MEMORY = re.compile(r"(CUDA|HIP)( error:)? out of memory|CU(BLAS|DNN|FFT)_\w*ALLOC(ATION)?_FAILED")
 
@@ -109,9 +110,9 @@ class Devices:
         if self.request == "cpu":
             return Placement()
         if self.request != "auto":
-            card = self._card(int(self.request.partition(":")[2] or 0))
+            card = self._named_card()
             # The need is only an estimate, which the user may know to be too high.
-            if objection := card.objection(-WORKSPACE):
+            if objection := card.objection(ANY_ROOM):
                 raise InputError(f"--device is {self.request}, but {objection}.")
             return Placement(card.device, is_forced=True)
         cards = []
@@ -126,6 +127,24 @@ class Devices:
             self._say(f"Using the CPU{' for the larger stages' if some_work else ''}: {objections}.")
         return Placement()
 
+    def for_workers(self, needs: Iterable[float]) -> list[Card]:
+        """The cards that may share these stages: all of one model, so that it does not matter which takes which."""
+        self.check()
+        if self.request == "cpu":
+            return []
+        if self.request.startswith("cuda:"):
+            return [self._named_card()]
+        cards = list(self.cards())
+        if self.request == "cuda":
+            needs = [*needs, ANY_ROOM]
+        for need in sorted(set(needs), reverse=True):
+            if roomy := [card for card in cards if not card.objection(need)]:
+                return [card for card in roomy if card.model == roomy[0].model]
+        return []
+
+    def _named_card(self) -> Card:
+        return self._card(int(self.request.partition(":")[2] or 0))
+
     def cards(self) -> Iterator[Card]:
         """In order. Each is tried only when it is reached."""
         first = self._card(0)
@@ -139,40 +158,48 @@ class Devices:
             return self._cards[number]
 
 
-@dataclass(frozen=True)
-class Used:
-    device: str
-    note: str = ""  # why it is not the device that the stage was placed on
+def _tell(message: str) -> None:
+    """A stage has no progress bar of its own. A worker of this machine passes its stderr on."""
+    print(message, file=sys.stderr, flush=True)
 
 
-def run_placed(placement: Placement, checkpoint: Path, work: Callable[[str, Path], None]) -> Used:
+@cache
+def workers_own(request: str) -> Devices:
+    """For a worker on another machine, whose cards the command cannot try."""
+    return Devices(request, _tell)
+
+
+def run_placed(name: str, placement: Placement, checkpoint: Path, work: Callable[[str, Path], None]) -> str:
     """Calls work(device, its checkpoint's folder), and again on the CPU if the card's memory runs out.
 
-    A card keeps its checkpoints apart from the CPU's, so a stage's numbers all come from one of the two.
+    A card keeps its checkpoints apart from the CPU's, so a stage's numbers all come from one of the two. Returns which.
     """
     checkpoint.mkdir(parents=True, exist_ok=True)
-    device = placement.device
-    if device == "cpu":
-        work(device, checkpoint)
-        return Used(device)
-    on_card = checkpoint / "cuda"
-    note = "it began there"
-    if placement.is_forced or all(path == on_card for path in checkpoint.iterdir()):
-        on_card.mkdir(exist_ok=True)
-        try:
-            work(device, on_card)
-            return Used(device)
-        except RuntimeError as error:
-            if not OUT_OF_MEMORY.search(str(error)):
-                raise
-            note = f"{device} ran out of memory"
-            if placement.is_forced:
-                raise RunError(f"{note}. Free some of it, or run again with --device auto or cpu.") from error
-        finally:
-            _give_memory_back()
-        shutil.rmtree(on_card)
+    if placement.device != "cpu":
+        on_card = checkpoint / "cuda"
+        if not placement.is_forced and any(path != on_card for path in checkpoint.iterdir()):
+            _tell(f"{name!r} goes on with the CPU, on which it began.")
+        elif _fits_on_card(placement.device, on_card, work):
+            return "cuda"
+        elif placement.is_forced:
+            raise RunError(f"The GPU ran out of memory in {name!r}. Free some, or use --device auto or cpu.")
+        else:
+            _tell(f"The GPU ran out of memory in {name!r}, which starts again on the CPU.")
     work("cpu", checkpoint)
-    return Used("cpu", note)
+    return "cpu"
+
+
+def _fits_on_card(device: str, checkpoint: Path, work: Callable[[str, Path], None]) -> bool:
+    checkpoint.mkdir(exist_ok=True)
+    try:
+        work(device, checkpoint)
+    except RuntimeError as error:
+        if not OUT_OF_MEMORY.search(str(error)):
+            raise
+        return False
+    finally:
+        _give_memory_back()
+    return True
 
 
 def _give_memory_back() -> None:

@@ -26,6 +26,7 @@ from ..numerics.threads import thread_count
 from ..pipeline.context import Context
 from ..pipeline.source import PROJECT_PACKAGES, Sources
 from ..pipeline.stage import Stage
+from .devices import Placement, run_placed, workers_own
 from .thread_limits import using_threads
 
 StepListener = Callable[[int, Mapping[str, float]], None]
@@ -35,21 +36,6 @@ StepListener = Callable[[int, Mapping[str, float]], None]
 def package_versions() -> dict[str, str]:
     found = (distribution.metadata for distribution in distributions())
     return dict(sorted((metadata["Name"].lower(), metadata["Version"]) for metadata in found if "Name" in metadata))
-
-
-def resolve_device(device: str) -> str:
-    if device == "cpu":
-        return device
-    import torch
-
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = device.partition(":")
-    if kind != "cuda" or not (number or "0").isdecimal():
-        raise InputError(f"--device is {device!r}. Choose from auto, cpu, cuda, cuda:N.")
-    if int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
-    return device
 
 
 def _project_digest() -> str:
@@ -87,7 +73,7 @@ class Job:
     input_keys: dict[str, str]
     files: dict[Path, Seen]
     code: str  # the digest of its source
-    device: str
+    placement: Placement | str  # or the value of --device, for a worker on another machine to choose by
     threads: int | None  # None leaves them as they are
     cache: Cache
 
@@ -127,9 +113,17 @@ class Job:
                 history.append({"step": int(step), "metrics": finite})
             listener(int(step), finite)
 
-        device = resolve_device(self.device) if stage.cost.gpu else "cpu"
+        def attempt(device: str, checkpoint: Path) -> None:
+            if device != placement.device:  # nothing of the card's attempt may stay
+                history.clear()
+                shutil.rmtree(out)
+                out.mkdir()
+            function(*self.arguments, out, Context(report, checkpoint, device))
+
+        placement = self.placement
+        if isinstance(placement, str):
+            placement = workers_own(placement).place(stage.cost.gpu_memory)
         started = time.perf_counter()
-        self.checkpoint.mkdir(parents=True, exist_ok=True)
         compiled = compiled_folder(self.cache.home, self._kernels_digest(sources))
         # torch sets that variable when it first makes an optimiser.
         with (
@@ -140,7 +134,7 @@ class Job:
         ):
             function = self._import(sources)
             limit_threads()
-            function(*self.arguments, out, Context(report, self.checkpoint, device))
+            device = run_placed(stage.name, placement, self.checkpoint, attempt)
         interrupts.check()
         for path, seen in self.files.items():
             require_unchanged(path, seen)

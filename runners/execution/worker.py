@@ -62,7 +62,8 @@ def work(order: Order, folder: Path, *_after: object) -> tuple[Entry, bool]:
 def _count_start(job: Job, counter: Path) -> None:
     """Without a checkpoint, a stage that outlasts a worker's wall time would start again for ever."""
     starts = int(counter.read_bytes()) if counter.exists() else 0
-    if starts >= MAX_STARTS and not any(job.checkpoint.glob("*")) and not job.cache.has(job.key):
+    has_checkpoint = any(path.is_file() for path in job.checkpoint.rglob("*"))
+    if starts >= MAX_STARTS and not has_checkpoint and not job.cache.has(job.key):
         raise RunError(
             f"The stage {job.stage.name!r} lost its worker {starts} times. Give workers more time or memory."
         )

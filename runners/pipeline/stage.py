@@ -21,6 +21,7 @@ class Cost:
     disk: float = 0  # bytes
     gpu: bool = False  # whether it uses one where there is one
     steps: int | None = None  # the last step that it will report
+    gpu_memory: float = 0  # bytes of its tensors, if it runs on a GPU
 
 
 class Arguments:

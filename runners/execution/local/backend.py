@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ....store.home import Home
@@ -10,6 +10,7 @@ from ...pipeline.graph import Graph
 from ...pipeline.plan import Plan
 from ...pipeline.stage import Stage
 from ..backend import Backend, Executor, Item, Result
+from ..devices import Placement
 from ..job import Job
 from ..orders import Order
 from ..progress import Progress
@@ -67,7 +68,7 @@ class LocalBackend(TaskBackend):
         return self._shares.threads(key, stage) if self._shares else None
 
     def executor(self, graph: Graph) -> Executor:
-        self.require_device()
+        self.devices.check()
         return TaskExecutor(graph, self) if self._uses_workers else Executor(graph, self)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
@@ -78,6 +79,11 @@ class LocalBackend(TaskBackend):
         return self._workers or self._cores
 
     def submit(self, job: Job, after: list[Task]) -> Task:
+        assert isinstance(job.placement, Placement)
+        if job.placement.device == "cpu":  # it need not wait for a card
+            job = replace(job, stage=replace(job.stage, cost=replace(job.stage.cost, gpu=False)))
+        elif self._machine.gpus:  # its worker sees just one card
+            job = replace(job, placement=replace(job.placement, device="cuda"))
         self._pool = self._pool or Pool(self._machine, self.progress, self.notify)
         return self._pool.submit(job.key, job.stage, job.threads or self._cores, Order.of(job), after)
 
@@ -93,8 +99,8 @@ class LocalBackend(TaskBackend):
 
     @cached_property
     def _machine(self) -> Machine:
-        has_gpu_work = any(stage.cost.gpu for stage in self._work.stages.values())
-        return Machine(self._cores, workers_memory(), usable_gpus(self.device) if has_gpu_work else ())
+        needs = [stage.cost.gpu_memory for stage in self._work.stages.values() if stage.cost.gpu]
+        return Machine(self._cores, workers_memory(), usable_gpus(self.devices, needs))
 
     @cached_property
     def _work(self) -> Work:

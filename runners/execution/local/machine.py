@@ -1,23 +1,22 @@
 """What one command may use of this machine."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ....store.machine import core_limit, memory_limit
 from ...numerics.threads import thread_count
-from ..job import resolve_device
+from ..devices import Devices
 
 PROCESS_BYTES = 4e8  # the libraries that the command, or one worker, has imported
 MEMORY_SHARE = 0.85  # costs are rough, and the system needs some memory too
-GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, WSL's and AMD's
 
 
 @dataclass(frozen=True)
 class Machine:
     cores: int
     memory: float  # in bytes, for the workers and their stages together
-    gpus: tuple[str, ...] = ()  # CUDA_VISIBLE_DEVICES for each, or "" to leave it as it is
+    gpus: tuple[str, ...] = ()  # CUDA_VISIBLE_DEVICES for each
 
 
 def usable_cores() -> int:
@@ -29,17 +28,8 @@ def workers_memory() -> float:
     return MEMORY_SHARE * memory_limit() - PROCESS_BYTES
 
 
-def usable_gpus(device: str) -> tuple[str, ...]:
-    """A device that was named keeps its number."""
-    if device == "auto" and not any(Path(driver).exists() for driver in GPU_DRIVERS):
-        return ()  # spares importing torch
-    resolved = resolve_device(device)
-    if resolved == "cpu":
-        return ()
-    if resolved != "cuda":
-        return ("",)
-    import torch
-
-    numbers = [str(number) for number in range(torch.cuda.device_count())]
+def usable_gpus(devices: Devices, needs: Sequence[float]) -> tuple[str, ...]:
+    """For stages that need so many bytes on a card."""
+    numbers = [card.number for card in devices.for_workers(needs)] if needs else []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return tuple(visible.split(",")[: len(numbers)] if visible else numbers)
+    return tuple(visible.split(",")[number] if visible else str(number) for number in numbers)

@@ -152,6 +152,7 @@ def _simulate_stage(simulation: BuiltinSimulation, label: str, initial: Stage, r
         disk=(SNAPSHOT_BYTES if redshift else POSITION_BYTES) * count,
         gpu=force.has_gpu_path,
         steps=steps,
+        gpu_memory=220 * count + 48 * mesh**3,
     )
     name = f"simulate {label}, to z={redshift:g}" if redshift else f"simulate {label}"
     return Stage.of(name, Simulate(initial, simulation.force, mesh, steps, redshift), cost)

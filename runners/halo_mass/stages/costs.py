@@ -30,7 +30,7 @@ def fit_cost(spec: HaloMassSpec, boxes: list[Box]) -> Cost:
     components = sum(map(_components, spec.image.channels))
     seconds = 1 + 2e-8 * _particles(boxes) + spec.training.steps * _step_seconds(spec)
     memory = 2 * CHUNK_BYTES + voxels * (8 * components + 16)
-    return Cost(seconds, memory, 1e6, gpu=True, steps=spec.training.steps)
+    return Cost(seconds, memory, 1e6, gpu=True, steps=spec.training.steps, gpu_memory=_training_bytes(spec))
 
 
 def evaluation_cost(spec: HaloMassSpec, boxes: list[Box]) -> Cost:
@@ -40,7 +40,34 @@ def evaluation_cost(spec: HaloMassSpec, boxes: list[Box]) -> Cost:
     passes = model.scored_particles / 150 if isinstance(model, ImageNetwork) else voxels / 15_000
     seconds = symmetries * passes * (_step_seconds(spec) or 0.02) * len(boxes)
     memory = 2 * CHUNK_BYTES + voxels * (80 if symmetries == 1 else 400)
-    return Cost(seconds + 1e-7 * _particles(boxes), memory, gpu=True, steps=len(boxes))
+    return Cost(
+        seconds + 1e-7 * _particles(boxes), memory, gpu=True, steps=len(boxes), gpu_memory=_inference_bytes(spec, boxes)
+    )
+
+
+def _training_bytes(spec: HaloMassSpec) -> float:
+    """Of a step's tensors."""
+    model = spec.model
+    size = spec.image.size
+    width = getattr(model, "width", TIMED_WIDTH)
+    if isinstance(model, PaperCnn):
+        return size**3 * (1e4 + 800 * (spec.training.batch_size or DEFAULT_BATCH_SIZE))
+    if isinstance(model, ImageNetwork):
+        return size**3 * (4 * width + 200) * (spec.training.batch_size or IMAGE_CNN_BATCH_SIZE)
+    crops = (spec.training.batch_size or FIELD_BATCH_SIZE) / 512
+    return crops * (size + 28) ** 3 * (4 * width + 50)
+
+
+def _inference_bytes(spec: HaloMassSpec, boxes: list[Box]) -> float:
+    """Of one pass's tensors, and of the outputs that symmetries are summed in."""
+    model = spec.model
+    size = spec.image.size
+    if isinstance(model, ImageNetwork) or not isinstance(model, Network):
+        return _training_bytes(spec)
+    side = max(spec.image.voxels(box.size) for box in boxes)
+    slab = max(2 * size * (side + 2 * size) * (side + size), 2**18)
+    summed = 0 if model.symmetries == 1 else 400 * side**3
+    return 64 * getattr(model, "width", TIMED_WIDTH) * slab + summed
 
 
 def _particles(boxes: list[Box]) -> int:

@@ -3,10 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from helpers import REPOSITORY, dmreg, dmreg_json
-
-from dmreg.runners.execution.job import resolve_device
 
 
 def test_init_writes_valid_specs_and_overwrites_nothing(write):
@@ -56,9 +53,3 @@ def test_validate_imports_nothing_heavy():
     )
     spec = Path(REPOSITORY, "specs", "vel_vs_density.yaml")
     assert subprocess.check_output([sys.executable, "-c", script, spec], text=True).endswith("set()\n")
-
-
-@pytest.mark.parametrize(("available", "expected"), [(True, "cuda"), (False, "cpu")])
-def test_auto_takes_cuda_where_there_is_one(monkeypatch, available, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
-    assert resolve_device("auto") == expected

@@ -1,14 +1,21 @@
 """The choice of a device, with mocks in place of cards."""
 
+import json
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
+import toy_kind
 
+from dmreg.runners import run
 from dmreg.runners.execution import card_trial, devices
-from dmreg.runners.execution.devices import Card, Devices, Placement, Used, run_placed
+from dmreg.runners.execution.devices import Card, Devices, Placement, run_placed
+from dmreg.runners.execution.local.machine import usable_gpus
+from dmreg.runners.execution.local.pool import Pool
+from dmreg.runners.pipeline.stage import Cost
 from dmreg.specs.errors import InputError, RunError
 
 UNSUPPORTED = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be…"
@@ -135,6 +142,17 @@ def test_a_card_that_is_asked_for_must_work_but_may_seem_too_small(monkeypatch):
     assert Devices("cuda:1").place(9e9) == Placement("cuda:1", is_forced=True)
 
 
+def test_workers_share_the_cards_of_one_model_that_have_room(monkeypatch):
+    kinds = [("A", 2e9), ("A", 8e9), ("B", 8e9), ("A", 8e9)]
+    monkeypatch.setattr(devices, "try_card", lambda number: Card(number, len(kinds), *kinds[number]))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,5,3,1")
+    assert usable_gpus(Devices("auto"), [1e9]) == ("7", "5", "1")
+    assert usable_gpus(Devices("auto"), [1e9, 5e9, 9e9]) == ("5", "1")
+    assert usable_gpus(Devices("auto"), [9e9]) == usable_gpus(Devices("cpu"), [0]) == ()
+    assert usable_gpus(Devices("cuda"), [9e9]) == ("7", "5", "1")
+    assert usable_gpus(Devices("cuda:2"), [9e9]) == ("3",)
+
+
 @pytest.mark.parametrize("request_", ["gpu", "cuda:", "cuda:-1", "cuda:x", "CUDA", ""])
 def test_an_unknown_device_is_refused(request_):
     with pytest.raises(InputError, match="Choose from"):
@@ -162,17 +180,18 @@ def stage(calls, on_card=None, on_cpu=None):
         RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
     ],
 )
-def test_a_stage_that_fills_the_card_starts_afresh_on_the_cpu(tmp_path, error):
+def test_a_stage_that_fills_the_card_starts_afresh_on_the_cpu(tmp_path, error, capsys):
     calls = []
-    assert run_placed(Placement("cuda:0"), tmp_path, stage(calls, error)) == Used("cpu", "cuda:0 ran out of memory")
+    assert run_placed("fit", Placement("cuda:0"), tmp_path, stage(calls, error)) == "cpu"
     assert calls == [("cuda:0", False), ("cpu", False)]
-    with pytest.raises(RunError, match="cuda:0 ran out of memory"):
-        run_placed(Placement("cuda:0", is_forced=True), tmp_path, stage(calls, error))
+    assert "starts again on the CPU" in capsys.readouterr().err
+    with pytest.raises(RunError, match="ran out of memory in 'fit'"):
+        run_placed("fit", Placement("cuda:0", is_forced=True), tmp_path, stage(calls, error))
 
 
 def test_another_error_on_the_card_is_not_hidden(tmp_path):
     with pytest.raises(RuntimeError, match="a bug"):
-        run_placed(Placement("cuda:0"), tmp_path, stage([], RuntimeError("a bug")))
+        run_placed("fit", Placement("cuda:0"), tmp_path, stage([], RuntimeError("a bug")))
 
 
 @pytest.mark.parametrize(
@@ -187,6 +206,46 @@ def test_another_error_on_the_card_is_not_hidden(tmp_path):
 def test_a_killed_stage_never_mixes_the_numbers_of_two_devices(tmp_path, first, then, resumed):
     calls = []
     with pytest.raises(KeyboardInterrupt):
-        run_placed(Placement(first), tmp_path, stage(calls, KeyboardInterrupt(), KeyboardInterrupt()))
-    assert run_placed(then, tmp_path, stage(calls)).device == resumed[0]
+        run_placed("fit", Placement(first), tmp_path, stage(calls, KeyboardInterrupt(), KeyboardInterrupt()))
+    assert run_placed("fit", then, tmp_path, stage(calls)) == resumed[0].removesuffix(":0")
     assert calls == [(first, False), resumed]
+
+
+@pytest.fixture
+def fits_on_a_card(monkeypatch):
+    """The toy kind's fit then asks for 4 GB of a GPU."""
+    monkeypatch.setattr(toy_kind, "Cost", lambda **fields: replace(Cost(**fields), gpu=True, gpu_memory=4e9))
+
+
+def fits_in(home):
+    abouts = [json.loads(path.read_bytes())["about"] for path in home.glob("cache/*/entry.json")]
+    return [about for about in abouts if about["name"] == "fit"]
+
+
+def test_a_run_keeps_nothing_of_an_attempt_that_filled_the_card(fits_on_a_card, monkeypatch, tmp_path):
+    def fit(params, inputs, out, context, real=toy_kind.fit):
+        assert not any(out.iterdir())
+        real(params, inputs, out, context)
+        if context.device != "cpu":
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    machine(monkeypatch, 8e9)
+    monkeypatch.setattr(toy_kind, "fit", fit)
+    with pytest.raises(RunError, match="ran out of memory"):
+        run({"kind": "toy"}, home=tmp_path, quiet=True, device="cuda")
+    run({"kind": "toy"}, home=tmp_path, quiet=True)
+    (about,) = fits_in(tmp_path)
+    assert (about["device"], [point["step"] for point in about["history"]]) == ("cpu", [1, 2, 3])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("free", "device"), [(8e9, "cuda"), (2e9, "cpu")])
+def test_workers_run_where_the_command_placed_them(fits_on_a_card, monkeypatch, tmp_path, capsys, free, device):
+    tried, submitted = machine(monkeypatch, "broken", free), []
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(Pool, "submit", lambda *given, real=Pool.submit: submitted.append(given[2]) or real(*given))
+    run({"kind": "toy", "repeats": 2}, home=tmp_path, workers=2)
+    assert [about["device"] for about in fits_in(tmp_path)] == [device] * 2
+    assert [stage.cost.gpu for stage in submitted if stage.name == "fit"] == [device == "cuda"] * 2
+    assert tried == [0, 1]
+    assert capsys.readouterr().err.count("Using the CPU") == (device == "cpu")

@@ -11,6 +11,7 @@ from ...recipe import PREVIEW_BATCH_SIZE, PreviewRecipe, preview_bytes
 CELLS_PER_PARTICLE = 2
 FEATURE_BYTES = 112  # on disk, for each particle
 WORKING_BYTES = 200  # in memory, for each particle of the box at hand
+PASS_BYTES = 3e4  # of the network's tensors, for each particle in a plane of the lattice
 
 
 def preview_recipe(spec: HaloMassSpec, first_training_box: Box) -> PreviewRecipe:
@@ -46,10 +47,19 @@ def preview_fit(
         return Stage.of(name, FitPreview(recipe, None, 0, min_members, data), Cost(2 * work.seconds, work.memory))
     training = spec.training
     step_seconds = 0.025 * (recipe.width / 16) ** 1.5 * (training.batch_size or PREVIEW_BATCH_SIZE) / PREVIEW_BATCH_SIZE
-    cost = Cost(2 * work.seconds + training.steps * step_seconds, work.memory, 1e6, gpu=True, steps=training.steps)
+    cost = Cost(
+        2 * work.seconds + training.steps * step_seconds,
+        work.memory,
+        1e6,
+        gpu=True,
+        steps=training.steps,
+        gpu_memory=work.gpu_memory,
+    )
     return Stage.of(name, FitPreview(recipe, training, seed, min_members, data), cost, ("torch",))
 
 
 def preview_evaluation_cost(boxes: list[Box]) -> Cost:
     counts = [box.n_particles for box in boxes]
-    return Cost(1.2e-6 * sum(counts), 8e8 + WORKING_BYTES * max(counts), gpu=True, steps=len(boxes))
+    memory = 8e8 + WORKING_BYTES * max(counts)
+    on_card = PASS_BYTES * max(counts) ** (2 / 3)
+    return Cost(1.2e-6 * sum(counts), memory, gpu=True, steps=len(boxes), gpu_memory=on_card)
