@@ -120,9 +120,7 @@ class Job:
                 out.mkdir()
             function(*self.arguments, out, Context(report, checkpoint, device))
 
-        placement = self.placement
-        if isinstance(placement, str):
-            placement = workers_own(placement).place(stage.cost.gpu_memory)
+        placement = self._placement()
         started = time.perf_counter()
         compiled = compiled_folder(self.cache.home, self._kernels_digest(sources))
         # torch sets that variable when it first makes an optimiser.
@@ -150,6 +148,11 @@ class Job:
             "python": platform.python_version(),
             "packages": package_versions(),
         }
+
+    def _placement(self) -> Placement:
+        if isinstance(self.placement, Placement):
+            return self.placement
+        return workers_own(self.placement).place(self.stage.cost.gpu_memory)
 
     def _kernels_digest(self, sources: Sources) -> str:
         """dmreg's own stages share their compiled code. One that runs a plug-in has its own."""

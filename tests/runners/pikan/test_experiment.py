@@ -163,3 +163,15 @@ def test_planning_imports_nothing_heavy():
         "plan(specs.load(sys.argv[1]), 0); print('numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, example("pikan_backward")], text=True) == "False\n"
+
+
+def test_a_long_input_is_read_whole_and_its_bad_line_is_named(tmp_path):
+    points = pd.DataFrame(np.random.default_rng(0).random((30_000, 3)), columns=["Q", "other", "tau"])
+    points.to_csv(tmp_path / "long.csv", index=False, sep=";", decimal=",")
+    points.to_parquet(tmp_path / "long.parquet")
+    for name in ("long.csv", "long.parquet"):
+        np.testing.assert_array_equal(predict.read_input(tmp_path / name, tmp_path)[0], points[["tau", "Q"]])
+    with (tmp_path / "long.csv").open("a") as file:
+        file.write("0,1;0,2;late\n")
+    with pytest.raises(specs.InputError, match="tau is not a finite number in line 30002"):
+        predict.read_input(tmp_path / "long.csv", tmp_path)
