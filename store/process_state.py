@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
@@ -78,6 +79,20 @@ def using_log_level(name: str, level: int | str) -> Iterator[None]:
         # A library that was first imported meanwhile has set its own level.
         if logger.level == used:
             logger.setLevel(before)
+
+
+@contextmanager
+def without_own_warnings() -> Iterator[None]:
+    """Hides those of this thread. Another thread may be passing on a stage's."""
+    own = threading.get_ident()
+    show = warnings.showwarning
+
+    def show_others(*arguments: Any, **options: Any) -> None:
+        if threading.get_ident() != own:
+            show(*arguments, **options)
+
+    with using_attribute(warnings, "showwarning", show_others):
+        yield
 
 
 @contextmanager

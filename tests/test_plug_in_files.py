@@ -54,7 +54,7 @@ def test_a_loss_and_a_channel_are_keyed_by_their_files(write, plug_ins):
 
 @pytest.mark.long
 def test_they_run_on_workers_and_travel_with_the_model(write, plug_ins):
-    (outcome,) = dmreg_json("run", write(json.dumps(HALOS)), "--workers", 1, *plug_ins)["runs"]
+    (outcome,) = dmreg_json("run", write(json.dumps(HALOS)), "--workers", 2, *plug_ins)["runs"]
     shutil.rmtree("mine")
     gates = dmreg_json("promote", outcome["run_id"], "--name", "m", "--force")["gates"]
     assert (gates[1]["name"], gates[1]["passed"]) == ("reproduces", True)
@@ -63,7 +63,7 @@ def test_they_run_on_workers_and_travel_with_the_model(write, plug_ins):
 @pytest.mark.long
 def test_a_whole_kind_in_one_file(write):
     plug_in = ["--plugin", shutil.copy(EXAMPLES / "rotation" / "dmreg_rotation.py", write("", "mine/notes").parent)]
-    result = dmreg_json("run", EXAMPLES / "rotation" / "rotation.yaml", "--workers", 1, *plug_in)
+    result = dmreg_json("run", EXAMPLES / "rotation" / "rotation.yaml", "--workers", 2, *plug_in)
     assert [comparison["verdict"] for comparison in result["comparisons"]] == ["worse"]
     run_id = result["runs"][0]["run_id"]
     assert "--plugin" in dmreg("export", run_id, "--out", "out").stderr

@@ -3,7 +3,6 @@
 import re
 import shutil
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +19,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ...store.process_state import without_own_warnings
 from ..inventory import fetch, write_inventory
 
 LOADER = Path(__file__).with_name("model_loader.py")
@@ -123,7 +123,7 @@ def _log(client: MlflowClient, run_id: str, save: Callable[[str], Path]) -> None
 def _save(run_id: str, logged_id: str, files: ModelFiles, folder: Path) -> Path:
     params = [ParamSpec(name, PARAM_TYPES[kind], None) for name, kind in files.params.items()]
     # MLflow would advise, for every run, an input schema and an example, which here would be a whole box.
-    with warnings.catch_warnings(record=True):
+    with without_own_warnings():
         (folder / "source.zip").write_bytes(files.source)
         shutil.copytree(files.fit, folder / "fit")
         mlflow.pyfunc.save_model(

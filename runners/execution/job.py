@@ -1,9 +1,10 @@
 """One stage to compute, in this process or in a worker."""
 
-import importlib
+import importlib.util
 import math
 import pkgutil
 import platform
+import re
 import shutil
 import sys
 import time
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,14 @@ StepListener = Callable[[int, Mapping[str, float]], None]
 
 @cache
 def package_versions() -> dict[str, str]:
-    found = (distribution.metadata for distribution in distributions())
-    return dict(sorted((metadata["Name"].lower(), metadata["Version"]) for metadata in found if "Name" in metadata))
+    found = (re.findall(r"(?m)^(Name|Version): *(\S+)", _headers(distribution)) for distribution in distributions())
+    return dict(sorted((one["Name"].lower(), one["Version"]) for one in map(dict, found) if len(one) == 2))
+
+
+def _headers(distribution: Distribution) -> str:
+    """Parsing every package's whole metadata would take each process a good part of a second."""
+    text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or distribution.read_text("")
+    return (text or "").partition("\n\n")[0]
 
 
 def resolve_device(device: str) -> str:
@@ -54,7 +61,8 @@ def resolve_device(device: str) -> str:
 
 def _project_digest() -> str:
     """Of all of dmreg's source, as it is on the disk now."""
-    folders = [Path(folder) for name in PROJECT_PACKAGES for folder in importlib.import_module(name).__path__]
+    found = map(importlib.util.find_spec, PROJECT_PACKAGES)  # importing the registry would import MLflow
+    folders = [Path(folder) for spec in found if spec for folder in spec.submodule_search_locations or ()]
     return digest([sha256(path) for folder in folders for path in sorted(folder.rglob("*.py")) if path.is_file()])
 
 

@@ -110,6 +110,7 @@ class TaskExecutor(Executor):
         with backend.submitting:
             if key not in backend.tasks and not self.cache.get(key):
                 after = [task for needed in stage.needs if (task := self._task(needed))]
+                self.progress.expect({key: stage})
                 backend.tasks[key] = backend.submit(self._current_job(stage), after)
             return backend.tasks.get(key)
 

@@ -140,7 +140,8 @@ def _apart(field: str, seen: Source, test: Source) -> Stage:
 def _cost(spec: LensingSpec, skies: float, steps: int) -> Cost:
     method = spec.method
     each = method.chains * method.steps * STEP_SECONDS[method.type] if isinstance(method, SampledMethod) else 0.01
-    return Cost(1 + 1.5 * skies * each, memory=3e8 + 5e5 * skies, disk=3e4 * skies, steps=steps)
+    scales = isinstance(method, SampledMethod)
+    return Cost(1 + 1.5 * skies * each, memory=3e8 + 5e5 * skies, disk=3e4 * skies, steps=steps, scales=scales)
 
 
 def _catalogue_cost(spec: LensingSpec, size: Size) -> Cost:

@@ -14,13 +14,14 @@ Input = TypeVar("Input", covariant=True)
 
 @dataclass(frozen=True)
 class Cost:
-    """Rough figures for two cores, for `dmreg plan` and the progress bars."""
+    """Rough figures for two cores, for `dmreg plan`, the progress bars, and the sharing of cores and memory."""
 
     seconds: float = 0.1
     memory: float = 0  # bytes
     disk: float = 0  # bytes
     gpu: bool = False  # whether it uses one where there is one
     steps: int | None = None  # the last step that it will report
+    scales: bool = False  # whether twice the threads take about half the time
 
 
 class Arguments:

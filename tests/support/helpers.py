@@ -21,11 +21,13 @@ NBODY_DATA = SHARED_DATA / "nbody"
 DMREG = str(Path(sys.executable).with_name("dmreg"))
 
 
-def start(*arguments, **environment):
+def start(*arguments, own_group=False, **environment):
     shared = {"PYTHONPATH": str(SUPPORT), "NUMBA_CACHE_DIR": compiled.USERS_NUMBA_CACHE}
     environment = os.environ | shared | environment
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([DMREG, *map(str, arguments)], env=environment, text=True, **pipes)
+    return subprocess.Popen(
+        [DMREG, *map(str, arguments)], env=environment, text=True, start_new_session=own_group, **pipes
+    )
 
 
 def finish(process):

@@ -7,7 +7,6 @@ import signal
 import sys
 from pathlib import Path
 
-import distributed  # noqa: F401
 import matplotlib
 import mlflow
 import numba
@@ -58,7 +57,7 @@ def toy_uses():
     yield "promote"
     load_model("m").predict(pd.DataFrame({"x": [1.0]}))
     yield "predict"
-    run("search.yaml", ["seed=5", "repeats=3"], workers=1, quiet=True)
+    run("search.yaml", ["seed=5", "repeats=3"], workers=2, quiet=True)
     yield "workers"
 
 

@@ -69,6 +69,7 @@ class SentError:
             error,
             _Uninitialised(type(error), error.args, vars(error)),
             _Uninitialised(type(error), (str(error),), notes),
+            _Uninitialised(builtin, error.args, notes),
             _Uninitialised(builtin, (str(error),), notes),
         ]
         pickles = []

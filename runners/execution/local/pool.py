@@ -42,7 +42,7 @@ class Pool:
         self._by_item: dict[Item, Assignment] = {}
         self._workers: dict[WorkerProcess, Assignment | None] = {}
         self._dismissed: list[WorkerProcess] = []
-        self._shown_warnings: dict[Any, Any] = {}
+        self._warned: dict[Any, Any] = {}
         self._is_closed = False
 
     def submit(self, key: str, stage: Stage, threads: int, order: Order, after: list[Task]) -> Task:
@@ -130,7 +130,7 @@ class Pool:
         if not isinstance(warning, Warning):
             warning = UserWarning(message.warning.words)
         try:
-            warnings.warn_explicit(warning, type(warning), message.filename, message.line, None, self._shown_warnings)
+            warnings.warn_explicit(warning, type(warning), message.filename, message.line, registry=self._warned)
         except Warning as error:
             assignment.errors.append(error)
 

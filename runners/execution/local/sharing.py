@@ -4,6 +4,7 @@ The last digits of a result depend on its threads. So they follow from the whole
 what is cached or running.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from .machine import PROCESS_BYTES, Machine
 
 WORTH_SECONDS = 8  # less work than this beside other work does not repay the workers' imports
 MINOR_SHARE = 0.1  # a stage takes no more cores than it needs to stay within this share of the plan's time
+LEAST_BUSY = 0.8  # of the cores. Below it, stages that scale are quicker one after another
 LEAST_SECONDS = 1e-3
 
 
@@ -84,7 +86,13 @@ class Shares:
         if cost.gpu and machine.gpus:
             # Its peers wait for a GPU. Even with one GPU, half the cores are left to the stages that feed it.
             limits.append(max(2, len(machine.gpus)))
-        return machine.cores // max(1, min(limits))
+        together = max(1, min(limits))
+        threads = machine.cores // together
+        if cost.scales and cost.seconds >= self._minor_seconds:
+            rounds = math.ceil(round(company) / together)
+            if round(company) * threads < LEAST_BUSY * rounds * machine.cores:
+                return machine.cores
+        return threads
 
 
 def _seconds(work: Work, keys: Collection[str]) -> float:

@@ -1,5 +1,6 @@
 """The listener that keeps one MLflow record of each run that is executed."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +23,7 @@ class Recorder:
         self.store = TrackingStore(plan.home)
         self._say = say
         self._carried_source = cache(carried_source)
+        self._archiving = threading.Lock()  # or runs that start together would each make the archive
         self._keys = {run: plan.run_key(run) for run in plan.runs}
         with self.store.explained():
             self._writer = RunWriter(self.store, plan.spec.name)
@@ -71,7 +73,8 @@ class Recorder:
         return RunFollower(needs_products=not self._writer.has_all_files(record), on_products=restore)
 
     def _source(self, run: PlannedRun) -> CarriedSource:
-        return self._carried_source(plug_ins_of(self.plan, run))
+        with self._archiving:
+            return self._carried_source(plug_ins_of(self.plan, run))
 
 
 def _require_same_metrics(record: RunRecord, contents: RunContents) -> None:

@@ -43,7 +43,7 @@ def test_dmregs_stages_share_one_and_a_plug_ins_have_their_own(folder_of):
 def test_an_edit_anywhere_in_dmreg_gives_a_new_one(tmp_path, monkeypatch):
     before = job._project_digest()
     copy = shutil.copytree(REPOSITORY / "store", tmp_path / "store")
-    monkeypatch.setattr(dmreg.store, "__path__", [str(copy)])
+    monkeypatch.setattr(dmreg.store.__spec__, "submodule_search_locations", [str(copy)])
     assert job._project_digest() == before
     with (copy / "formats" / "table.py").open("a") as file:
         file.write("EDITED = True\n")

@@ -1,7 +1,5 @@
 import os
 import signal
-import socket
-import ssl
 from pathlib import Path
 
 import pytest
@@ -69,8 +67,6 @@ def test_a_killed_worker_costs_its_stage_alone_and_nothing_outlives_the_command(
         wait_for(lambda: sorted(record.info.status for record in mlflow_runs()) == ["FINISHED"] * 3 + ["RUNNING"])
         assert all("loss" in record.data.metrics for record in mlflow_runs())
         family = family_of(process)
-        listening = {link.laddr.ip for one in family for link in one.net_connections() if link.status == "LISTEN"}
-        assert listening == {"127.0.0.1"}
         os.kill(int(Path("stalled").read_text().split()[0]), signal.SIGKILL)
     except BaseException:
         process.kill()
@@ -81,31 +77,6 @@ def test_a_killed_worker_costs_its_stage_alone_and_nothing_outlives_the_command(
     assert run(write(ARMS), quiet=True).runs["mse"].tolist() == expected
     assert len(mlflow_runs()) == 4
     wait_for(lambda: have_ended(family))
-
-
-def test_every_port_of_workers_needs_the_commands_keys_and_a_hang_up_ends_them(write, home):
-    client()
-    process = start("run", write("kind: toy"), "--workers", 1, TOY_STALL="1")
-    try:
-        wait_for(lambda: [record for record in mlflow_runs() if "loss" in record.data.metrics])
-        family = family_of(process)
-        addresses = [link.laddr for one in family for link in one.net_connections() if link.status == "LISTEN"]
-        assert len(addresses) == 3  # the scheduler, the nanny and the worker
-        keyless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        keyless.check_hostname = False
-        keyless.verify_mode = ssl.CERT_NONE
-        for address in addresses:
-            with (
-                keyless.wrap_socket(socket.create_connection(address, timeout=20)) as connection,
-                pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
-            ):
-                connection.recv(1)
-    finally:
-        process.send_signal(signal.SIGHUP)
-    done = finish(process)
-    assert (done.returncode, "Traceback" in done.stderr) == (129, False), done.stderr
-    wait_for(lambda: have_ended(family))
-    assert [path for path in home.glob("drafts/*") if list(path.glob("dask-*"))] == []
 
 
 def test_a_shared_cache_serves_a_second_home_and_survives_its_gc(write, monkeypatch):
