@@ -1,17 +1,18 @@
 """One stage to compute, in this process or in a worker."""
 
-import importlib
+import importlib.util
 import math
 import pkgutil
 import platform
+import re
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import distributions
+from functools import cache, lru_cache
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any
 
@@ -26,35 +27,35 @@ from ..numerics.threads import thread_count
 from ..pipeline.context import Context
 from ..pipeline.source import PROJECT_PACKAGES, Sources
 from ..pipeline.stage import Stage
+from .devices import Placement, run_placed, workers_own
+from .thread_limits import using_threads
 
 StepListener = Callable[[int, Mapping[str, float]], None]
 
 
 @cache
 def package_versions() -> dict[str, str]:
-    found = (distribution.metadata for distribution in distributions())
-    return dict(sorted((metadata["Name"].lower(), metadata["Version"]) for metadata in found if "Name" in metadata))
+    found = (re.findall(r"(?m)^(Name|Version): *(\S+)", _headers(distribution)) for distribution in distributions())
+    return dict(sorted((one["Name"].lower(), one["Version"]) for one in map(dict, found) if len(one) == 2))
 
 
-def resolve_device(device: str) -> str:
-    if device == "cpu":
-        return device
-    import torch
-
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = device.partition(":")
-    if kind != "cuda" or not (number or "0").isdecimal():
-        raise InputError(f"--device is {device!r}. Choose from auto, cpu, cuda, cuda:N.")
-    if int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device is {device}, but PyTorch finds {torch.cuda.device_count()} CUDA devices here.")
-    return device
+def _headers(distribution: Distribution) -> str:
+    """Parsing every package's whole metadata would take each process a good part of a second."""
+    text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or distribution.read_text("")
+    return (text or "").partition("\n\n")[0]
 
 
 def _project_digest() -> str:
     """Of all of dmreg's source, as it is on the disk now."""
-    folders = [Path(folder) for name in PROJECT_PACKAGES for folder in importlib.import_module(name).__path__]
+    found = map(importlib.util.find_spec, PROJECT_PACKAGES)  # importing the registry would import MLflow
+    folders = [Path(folder) for spec in found if spec for folder in spec.submodule_search_locations or ()]
     return digest([sha256(path) for folder in folders for path in sorted(folder.rglob("*.py")) if path.is_file()])
+
+
+@lru_cache(1)
+def _project_digest_for(_sources: Sources) -> str:
+    """Once for a plan, whose stages refuse to run if their source has changed since."""
+    return _project_digest()
 
 
 @contextmanager
@@ -80,7 +81,8 @@ class Job:
     input_keys: dict[str, str]
     files: dict[Path, Seen]
     code: str  # the digest of its source
-    device: str
+    placement: Placement | str  # or the value of --device, for a worker on another machine to choose by
+    threads: int | None  # None leaves them as they are
     cache: Cache
 
     @property
@@ -119,13 +121,26 @@ class Job:
                 history.append({"step": int(step), "metrics": finite})
             listener(int(step), finite)
 
-        device = resolve_device(self.device) if stage.cost.gpu else "cpu"
+        def attempt(device: str, checkpoint: Path) -> None:
+            if device != placement.device:  # nothing of the card's attempt may stay
+                history.clear()
+                shutil.rmtree(out)
+                out.mkdir()
+            function(*self.arguments, out, Context(report, checkpoint, device))
+
+        placement = self._placement()
         started = time.perf_counter()
-        self.checkpoint.mkdir(parents=True, exist_ok=True)
         compiled = compiled_folder(self.cache.home, self._kernels_digest(sources))
         # torch sets that variable when it first makes an optimiser.
-        with _numba_cache(compiled), kept_random_state(), kept_variables("TORCHINDUCTOR_CACHE_DIR"):
-            self._import(sources)(*self.arguments, out, Context(report, self.checkpoint, device))
+        with (
+            using_threads(self.threads) as limit_threads,
+            _numba_cache(compiled),
+            kept_random_state(),
+            kept_variables("TORCHINDUCTOR_CACHE_DIR"),
+        ):
+            function = self._import(sources)
+            limit_threads()
+            device = run_placed(stage.name, placement, self.checkpoint, attempt)
         interrupts.check()
         for path, seen in self.files.items():
             require_unchanged(path, seen)
@@ -137,16 +152,21 @@ class Job:
             "history": history,
             "seconds": round(time.perf_counter() - started, 3),
             "device": device,
-            "threads": thread_count(),
+            "threads": self.threads or thread_count(),
             "python": platform.python_version(),
             "packages": package_versions(),
         }
+
+    def _placement(self) -> Placement:
+        if isinstance(self.placement, Placement):
+            return self.placement
+        return workers_own(self.placement).place(self.stage.cost.gpu_memory)
 
     def _kernels_digest(self, sources: Sources) -> str:
         """dmreg's own stages share their compiled code. One that runs a plug-in has its own."""
         if sources.plug_ins(self.stage.function, *self.stage.calls).packages:
             return self.code
-        return _project_digest()
+        return _project_digest_for(sources)
 
     def _import(self, sources: Sources) -> Callable[..., None]:
         functions = (self.stage.function, *self.stage.calls)
