@@ -223,7 +223,7 @@ def check_training(check: Check, fresh: Any, fit: Callable[[Any, training.Schedu
 
     def train(device: str, report: Any = _ignore, checkpoint: Path | None = None, model: Any = fresh) -> Any:
         model = copy.deepcopy(model).to(device)
-        fit(model, training.Schedule(check.sizes.steps, 0, report=report, checkpoint=checkpoint))
+        fit(model, training.Schedule(check.sizes.steps, 0, report=report, checkpoint=checkpoint, needs_float32=True))
         return model
 
     steady = copy.deepcopy(fresh)

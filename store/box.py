@@ -24,6 +24,10 @@ class Box:
         """In Msun/h. It is more than `particle_mass` where the baryons are particles of their own."""
         return self.omega_m * CRITICAL_DENSITY * self.spacing**3
 
+    def particle_mass_like(self, other: "Box") -> float:
+        """In Msun/h, if its particles held the share of the matter that the other's do."""
+        return other.particle_mass * (self.spacing / other.spacing) ** 3 * self.omega_m / other.omega_m
+
     def has_lighter_particles_than(self, other: "Box") -> bool:
         """By more than a header's rounding."""
         return self.particle_mass < 0.999 * other.particle_mass

@@ -54,8 +54,8 @@ class Coverage:
         return mass * (np.array(self.prior.probability) * self.prior.halos_per_mass)[1:]
 
     def particle_mass_in(self, box: Box) -> float:
-        """In Msun/h, if its particles held the share of the matter that the training boxes' do."""
-        return self.box.particle_mass * (box.spacing / self.box.spacing) ** 3 * box.omega_m / self.box.omega_m
+        """What a model takes its particles to weigh, in Msun/h. A box's own are lighter where its baryons are gas."""
+        return box.particle_mass_like(self.box)
 
     @property
     def is_trained(self) -> np.ndarray:

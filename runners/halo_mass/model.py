@@ -103,7 +103,8 @@ class Model(FieldPredictor):
                 log_mass[these] = self.loss.log_mass(outputs).cpu().numpy()
                 p_halo[these] = 1 - probabilities[:, 0].numpy()
                 particles += (torch.from_numpy(occupancy[these]).double() @ probabilities.double()).numpy()
-        return Prediction(log_mass, p_halo, (particles * box.particle_mass * self.coverage.prior.halos_per_mass)[1:])
+        mass = particles * self.coverage.particle_mass_in(box)
+        return Prediction(log_mass, p_halo, (mass * self.coverage.prior.halos_per_mass)[1:])
 
     def _outputs(self, field: np.ndarray, voxels: np.ndarray) -> Iterable[torch.Tensor]:
         count = self.design.recipe.symmetries

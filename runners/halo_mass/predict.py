@@ -97,7 +97,7 @@ def predict(model: Predictor, particles: pd.DataFrame | Path, params: Mapping[st
         table = ahead(map(rows, pieces(box.n_particles)))
     else:
         table = rows(given_order).set_axis(particles.index)
-    hmf = hmf_table(coverage, box.size**3, box.n_particles * model.particle_mass(box), prediction.halo_counts)
+    hmf = hmf_table(coverage, box.size**3, box.n_particles * coverage.particle_mass_in(box), prediction.halo_counts)
     tables: Tables = {"particles": table, "hmf": hmf}
     return tables | {"halos": catalogue.table()} if catalogue else tables
 

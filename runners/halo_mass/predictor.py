@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ...store.box import Box
 from ..numerics.checkpoints import tensor_bytes
 from .coverage import Coverage
 from .preview.groups import Catalogue
@@ -37,10 +36,6 @@ class Predictor(nn.Module):
 
     def counts(self) -> dict[str, int]:
         return {"parameters": sum(weight.numel() for weight in self.parameters())}
-
-    def particle_mass(self, box: Box) -> float:
-        """What it takes each particle of a box to weigh, in Msun/h."""
-        return box.particle_mass
 
     def save(self, folder: Path) -> None:
         for name, part in ((self.design_file, self.design), (COVERAGE, self.coverage)):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ....store.box import Box
 from ....store.snapshot import Particles, Snapshot, wrap
 from ..channels import Grid, voxel_velocity
 from ..coverage import Coverage
@@ -62,15 +61,11 @@ class PreviewModel(Predictor):
         """`features` spares their calculation, where they are at hand."""
         raise NotImplementedError
 
-    def particle_mass(self, box: Box) -> float:
-        """The unit of its halos' masses, in Msun/h. A box's own particles are lighter where its baryons are gas."""
-        return self.coverage.particle_mass_in(box)
-
     def catalogue(self, candidates: Candidates, preview: Snapshot) -> Catalogue:
         calibration = self.design.calibration
         assert calibration
         groups = candidates.link(calibration.linking_length)
-        particle_mass = self.particle_mass(preview.box)
+        particle_mass = self.coverage.particle_mass_in(preview.box)
         mass = calibration.mass(groups.weight) * particle_mass
         return Catalogue.of(groups, mass, calibration.least_mass * particle_mass, preview)
 
@@ -93,7 +88,7 @@ class PreviewFof(PreviewModel):
         odds = self.design.odds
         assert odds
         catalogue = self.catalogue(self.candidates(preview), preview)
-        stray_log_mass = odds.stray_log_size + np.log10(self.particle_mass(preview.box))
+        stray_log_mass = odds.stray_log_size + np.log10(self.coverage.particle_mass_in(preview.box))
         log_masses = np.append(np.log10(catalogue.mass), stray_log_mass)
         p_halo = np.where(catalogue.halo_of >= 0, np.float32(odds.p_inside), np.float32(odds.p_outside))
         return self._prediction(log_masses.astype(np.float32)[catalogue.halo_of], p_halo, catalogue)
@@ -125,7 +120,7 @@ class PreviewCnn(PreviewModel):
 
     def predict(self, initial: Snapshot, preview: Snapshot, features: Features | None = None) -> Prediction:
         guess = self.guess(features or describe(initial, preview))
-        log_mass = guess.log_size + np.float32(np.log10(self.particle_mass(preview.box)))
+        log_mass = guess.log_size + np.float32(np.log10(self.coverage.particle_mass_in(preview.box)))
         return self._prediction(log_mass, guess.p_halo, self.catalogue(guess.candidates, preview))
 
 

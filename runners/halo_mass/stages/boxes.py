@@ -104,7 +104,7 @@ class PredictedBox:
         bins = model.coverage.bins
         targets = stored.targets
         n_particles = stored.count(region)
-        particle_mass = model.particle_mass(stored.box)
+        particle_mass = model.coverage.particle_mass_in(stored.box)
         mass = n_particles * particle_mass
         if isinstance(model, PreviewModel):
             features = stored.features if isinstance(model, PreviewCnn) else None

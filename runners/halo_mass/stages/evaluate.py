@@ -66,7 +66,8 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     tables |= {"hmf": hmf, "hmf_fit": hmf_fit_table(hmf), "hmf_by_box": by_box, "accuracy": accuracy}
     tables |= _figure_tables(arguments, scores, hmf, accuracy)
     notes = [note for check in arguments.noted_checks for note in json.loads((check / "notes.json").read_bytes())]
-    _example(model, StoredBox(arguments.boxes[0])).save(out)
+    # On the CPU, where the promotion gate will check it.
+    _example(model.cpu(), StoredBox(arguments.boxes[0])).save(out)
     Evaluation(scores.rows(), scores.baseline_rows(), tables, model.counts(), notes).save(out)
 
 

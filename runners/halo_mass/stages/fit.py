@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from ....store.box import Box
 from ...pipeline.context import VALID_RANGE, Context
 from ...pipeline.evaluation import Evaluation
 from ..boxes.labels import Region
@@ -63,7 +64,7 @@ def coverage_of(data: "FitData[Path]", learned: Split, scales: dict[str, Span]) 
     """Its errors are Poisson's, until `finish` has measured them."""
     boxes = [stored.box for stored in learned.boxes]
     stated_h = [box.h for box in boxes if box.h]
-    censuses = [_census(stored, learned.region) for stored in learned.boxes]
+    censuses = [_census(stored, learned.region, boxes[0]) for stored in learned.boxes]
     return Coverage(
         data.bins,
         measure_prior(censuses, data.bins),
@@ -117,7 +118,8 @@ def _labelled(model: Model, learned: Split, held_out: Split, seed: int) -> tuple
     return labelled(learned, fields), labelled(held_out, [model.stack(box.channels) for box in held_out.boxes])
 
 
-def _census(box: StoredBox, region: Region) -> Census:
+def _census(box: StoredBox, region: Region, first: Box) -> Census:
     halos = box.targets
     kept = region.holds(halos.halo_in_slab)
-    return Census(np.log10(halos.halo_mass[kept]), halos.halo_members[kept], box.count(region), box.box.particle_mass)
+    particle_mass = box.box.particle_mass_like(first)
+    return Census(np.log10(halos.halo_mass[kept]), halos.halo_members[kept], box.count(region), particle_mass)

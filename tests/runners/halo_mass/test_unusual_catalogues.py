@@ -57,7 +57,10 @@ def write_truth(name, initial):
 
 
 @pytest.mark.long
-def test_a_box_is_scored_alike_whether_or_not_its_initial_conditions_have_gas(write, initial_box):
+@pytest.mark.parametrize(
+    "fields", [{"model": {"type": "preview_fof"}}, {"image": {"size": 7}, "training": {"steps": 20}}], ids=str
+)
+def test_a_box_is_scored_alike_whether_or_not_its_initial_conditions_have_gas(write, initial_box, fields):
     for seed in (1, 2, 3):
         _, initial = initial_box(24, 12, seed)
         write_with_and_without_gas(initial, f"dark{seed}", f"gas{seed}")
@@ -68,15 +71,16 @@ def test_a_box_is_scored_alike_whether_or_not_its_initial_conditions_have_gas(wr
         names = {1: "dark", 2: later, 3: later}
         *train, test = ({"initial": f"{name}{n}.hdf5", "halos": f"groups{n}.hdf5"} for n, name in names.items())
         simulation = {"source": "files", "train": train, "test": [test]}
-        spec = {"kind": "halo_mass", "simulation": simulation, "model": {"type": "preview_fof"}}
+        spec = {"kind": "halo_mass", "simulation": simulation} | fields
         return run(write(json.dumps(spec)), quiet=True).outcomes[0]
 
     dark, gas = map(outcome, ("dark", "gas"))
-    dark_halos, gas_halos = (pd.read_parquet(one.tables["predicted_halos"]) for one in (dark, gas))
-    assert len(dark_halos) > 5
-    np.testing.assert_allclose(gas_halos["mass"], dark_halos["mass"], rtol=1e-6)
-    for name in ("mse", "r2", "hmf_chi2", "completeness", "purity", "mass_scatter"):
-        assert gas.metrics[name] == pytest.approx(dark.metrics[name], rel=1e-5)
+    if "model" in fields:
+        dark_halos, gas_halos = (pd.read_parquet(one.tables["predicted_halos"]) for one in (dark, gas))
+        assert len(dark_halos) > 5
+        np.testing.assert_allclose(gas_halos["mass"], dark_halos["mass"], rtol=1e-6)
+    assert {"hmf_chi2", "no_skill_hmf_chi2"} <= set(dark.metrics)
+    assert gas.metrics == pytest.approx(dark.metrics, rel=1e-5)
 
 
 @pytest.mark.long

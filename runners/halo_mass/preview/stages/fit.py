@@ -40,7 +40,7 @@ def run(arguments: "FitPreview[Path]", out: Path, context: Context) -> None:
         assert isinstance(model, PreviewFof)
         candidates = (model.candidates(box.preview) for box in learned.boxes)
     lessons = (
-        Lesson(of_box, box.targets, model.particle_mass(box.box), learned.region)
+        Lesson(of_box, box.targets, model.coverage.particle_mass_in(box.box), learned.region)
         for of_box, box in zip(candidates, learned.boxes, strict=True)
     )
     calibration = calibrate(lessons, model.linking_lengths, arguments.min_members - 0.5)
@@ -52,7 +52,8 @@ def run(arguments: "FitPreview[Path]", out: Path, context: Context) -> None:
 
 def _labelled(model: PreviewCnn, split: Split) -> list[LabelledPreview]:
     return [
-        LabelledPreview(box.features, box.targets, model.particle_mass(box.box), split.region) for box in split.boxes
+        LabelledPreview(box.features, box.targets, model.coverage.particle_mass_in(box.box), split.region)
+        for box in split.boxes
     ]
 
 
@@ -65,6 +66,6 @@ def _odds(model: PreviewFof, boxes: Sequence[StoredBox], region: Region) -> Odds
         is_true = box.targets.halo[kept] >= 0
         counts += np.bincount(2 * is_predicted + is_true, minlength=4).reshape(2, 2)
         strays = box.targets.log_mass[kept][is_true & ~is_predicted]
-        summed_log_size += np.sum(strays - np.log10(model.particle_mass(box.box)), dtype=float)
+        summed_log_size += np.sum(strays - np.log10(model.coverage.particle_mass_in(box.box)), dtype=float)
     p_outside, p_inside = counts[:, 1] / np.maximum(counts.sum(axis=1), 1)
     return Odds(float(p_inside), float(p_outside), float(summed_log_size / max(counts[0, 1], 1)))
