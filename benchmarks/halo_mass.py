@@ -1,8 +1,14 @@
-"""The halo finder beside scipy, the simulator beside pysco, and field_cnn beside the paper's network."""
+"""The halo finder beside scipy, the simulator beside pysco, and field_cnn beside the paper's network.
 
+Usage: python benchmarks/halo_mass.py [SNAPSHOT...]
+The halo finder is also timed on each snapshot, such as the last of a Gadget-4 run.
+"""
+
+import sys
 import tempfile
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +22,12 @@ from dmreg.runners.halo_mass.boxes.flows import cross_spectra
 from dmreg.runners.halo_mass.networks import FieldCnn, PaperCnn
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
-from dmreg.runners.halo_mass.simulation.nbody import ParticleMesh, evolve, snapshot_at
+from dmreg.runners.halo_mass.simulation.mesh import ParticleMesh
+from dmreg.runners.halo_mass.simulation.nbody import evolve, snapshot_at
 from dmreg.runners.halo_mass.simulation.power import linear_power
 from dmreg.runners.numerics.threads import thread_count
 from dmreg.store.box import Box
+from dmreg.store.formats.snapshots.particles import read_snapshot
 from dmreg.store.snapshot import Snapshot, wrap
 
 OMEGA_M = 0.143 / 0.67**2
@@ -68,7 +76,7 @@ def simulator(particles: int = 128, size: float = 50, steps: int = 20) -> np.nda
     return ours.positions
 
 
-def halo_finder(positions: np.ndarray, size: float) -> None:
+def halo_finder(name: str, positions: np.ndarray, size: float) -> None:
     particles = round(len(positions) ** (1 / 3))
     link = 0.2 * size / particles
 
@@ -80,7 +88,7 @@ def halo_finder(positions: np.ndarray, size: float) -> None:
     ours, theirs = friends_of_friends(positions, size, link, 1)[0], with_scipy()
     assert ours.max() == theirs.max() == len(np.unique(ours.astype(np.int64) * len(ours) + theirs)) - 1
     sides = {"dmreg": lambda: friends_of_friends(positions, size, link, 20), "scipy": with_scipy}
-    show(f"Friends-of-friends, {particles}³ particles, the same groups", race(sides))
+    show(f"Friends-of-friends, {particles}³ particles of {name}, the same groups", race(sides))
 
 
 @torch.no_grad()
@@ -103,6 +111,10 @@ def inference(voxels: int = 75, sampled: int = 2000) -> None:
 
 if __name__ == "__main__":
     clustered = simulator()
-    halo_finder(evolve(initial_conditions(64, 32), 128, 40), 32)
-    halo_finder(clustered, 50)
+    halo_finder("a mesh run", evolve(initial_conditions(64, 32), 128, 40), 32)
+    halo_finder("a mesh run", clustered, 50)
+    halo_finder("a p3m run, with dense halos", evolve(initial_conditions(64, 32), 128, 80, force="p3m"), 32)
+    for path in sys.argv[1:]:
+        snapshot = read_snapshot(Path(path))
+        halo_finder(path, snapshot.positions, snapshot.box.size)
     inference()

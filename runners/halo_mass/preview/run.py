@@ -12,7 +12,8 @@ from ....store.machine import memory_limit
 from ....store.snapshot import Snapshot
 from ..fourier import mesh_green, wavevectors
 from ..recipe import LEAST_PREVIEW_SIDE, preview_bytes
-from ..simulation.nbody import ParticleMesh, TimeStep, leapfrog
+from ..simulation.mesh import ParticleMesh
+from ..simulation.nbody import TimeStep, leapfrog
 
 BLURRED_SHARE = 0.2  # of the steps
 SHARPENING = 2  # of the four powers of sinc by which the mesh blurs the force
@@ -38,13 +39,22 @@ def run_preview(initial: Snapshot, redshift: float, cells: int, steps: int) -> S
     weights is divided out of the force, which binds smaller halos. That starts only once the particles have left their
     lattice, whose shortest waves it would make grow too fast.
     """
-    green = mesh_green(cells, initial.box.n_particles)
-
-    def sharpen(steps_done: int) -> None:
-        if steps_done == math.ceil(BLURRED_SHARE * steps):
-            for k in wavevectors(cells, cells):
-                np.divide(green, np.sinc(k / np.float32(2 * np.pi)) ** SHARPENING, out=green)
-
     edges = np.linspace(1 / (1 + initial.box.redshift), 1 / (1 + redshift), steps + 1)
     times = [TimeStep(start, (start + end) / 2, end) for start, end in pairwise(edges)]
-    return leapfrog(initial, redshift, cells, partial(ParticleMesh, cells=cells, green=green), times, sharpen)
+    blurred_steps = math.ceil(BLURRED_SHARE * steps)
+    return leapfrog(initial, redshift, cells, partial(_SharpeningMesh, cells=cells, blurred_steps=blurred_steps), times)
+
+
+class _SharpeningMesh(ParticleMesh):
+    def __init__(self, positions: np.ndarray, momenta: np.ndarray, cells: int, blurred_steps: int) -> None:
+        super().__init__(positions, momenta, cells)
+        self.blurred_steps_left = blurred_steps
+
+    def step(self, kick: float, drift: float) -> None:
+        if self.blurred_steps_left == 0:
+            green = mesh_green(self.cells, len(self.particles))
+            for k in wavevectors(self.cells, self.cells):
+                green /= np.sinc(k / np.float32(2 * np.pi)) ** SHARPENING
+            self.use_green(green)
+        self.blurred_steps_left -= 1
+        super().step(kick, drift)

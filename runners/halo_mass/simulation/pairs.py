@@ -6,10 +6,10 @@ Newton's pull exactly, so only closer pairs lack anything. Lengths are in mesh c
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import spherical_jn
 
+from ...numerics.kernels import fastmath_inner_kernel, fastmath_kernel, kernel
 from ...numerics.threads import parallel_map
 from ..fourier import mesh_green, wavevectors
 from .tree import LEAF_PARTICLES, Tree, build_tree
@@ -73,10 +73,16 @@ def kick_pairs(particles: np.ndarray, kick: float, law: PairLaw) -> None:
     tree = build_tree(particles[:, :3], law.size)
     groups = _groups(tree)
     tasks = [groups[start : start + GROUPS_PER_TASK] for start in range(0, len(groups), GROUPS_PER_TASK)]
-    parallel_map(lambda task: _kick_groups(tree, task, law, kick, particles), tasks)
+
+    def kick_task(task: np.ndarray) -> None:
+        sources = np.zeros((4, LIST_LENGTH + LANES), np.float32)
+        pull = np.zeros((GROUP_PARTICLES, 3), np.float32)
+        _kick_groups(tree, task, law, float(kick), particles, sources, pull)
+
+    parallel_map(kick_task, tasks)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _groups(tree: Tree) -> np.ndarray:
     """The largest nodes of at most GROUP_PARTICLES, which together hold every particle once."""
     groups = []
@@ -90,13 +96,18 @@ def _groups(tree: Tree) -> np.ndarray:
     return np.array(groups)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _kick_groups(tree: Tree, groups: np.ndarray, law: PairLaw, kick: float, particles: np.ndarray) -> None:
-    sources = np.zeros((4, LIST_LENGTH + LANES), np.float32)
-    pull = np.empty((GROUP_PARTICLES, 3), np.float32)
+@fastmath_kernel
+def _kick_groups(
+    tree: Tree,
+    groups: np.ndarray,
+    law: PairLaw,
+    kick: float,
+    particles: np.ndarray,
+    sources: np.ndarray,
+    pull: np.ndarray,
+) -> None:
     for group in groups:
-        pull[:] = 0
-        count = 0
+        count = np.int64(0)  # a plain 0 would have what takes it compiled twice
         # The periodic images of the box that lie within reach.
         low, high = tree.low[group], tree.high[group]
         for i in range(-1 if low[0] < law.cutoff else 0, 2 if high[0] + law.cutoff > law.size else 1):
@@ -109,9 +120,10 @@ def _kick_groups(tree: Tree, groups: np.ndarray, law: PairLaw, kick: float, part
         for place in range(begin, tree.first[tree.after[group]]):
             for axis in range(3):
                 particles[tree.rows[place], 3 + axis] += kick * law.strength * pull[place - begin, axis]
+                pull[place - begin, axis] = 0
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@fastmath_inner_kernel
 def _list_sources(
     tree: Tree,
     group: int,
@@ -168,11 +180,12 @@ def _list_sources(
     return count
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@fastmath_inner_kernel
 def _add_pull(tree: Tree, group: int, law: PairLaw, sources: np.ndarray, count: int, pull: np.ndarray) -> None:
     """Σ m r [1/r³ − (35 − 42 r²/c² + 15 r⁴/c⁴) / 8c³]: a point's pull less its cloud's, for r up to the cutoff c."""
     padded = (count + LANES - 1) // LANES * LANES
-    sources[3, count:padded] = 0
+    for source in range(count, padded):
+        sources[3, source] = 0
     nearest, reach = np.float32(law.softening**2), np.float32(law.cutoff**2)
     constant = np.float32(35 / 8 / law.cutoff**3)
     linear = np.float32(-42 / 8 / law.cutoff**5)

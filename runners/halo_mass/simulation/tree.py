@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
+
+from ...numerics.kernels import fastmath_kernel, inner_kernel, kernel
 
 LEAF_PARTICLES = 16  # at most
 
@@ -31,7 +32,7 @@ def build_tree(positions: np.ndarray, size: float) -> Tree:
     return Tree(rows, points, first, after, *_measure(points, first, after))
 
 
-@numba.njit(cache=True, nogil=True)
+@inner_kernel
 def _spread_bits(value: int) -> int:
     """Puts two zeros between each two of 21 bits."""
     value = (value | value << 32) & 0x1F00000000FFFF
@@ -41,7 +42,7 @@ def _spread_bits(value: int) -> int:
     return (value | value << 2) & 0x1249249249249249
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _z_order_keys(positions: np.ndarray, size: float, row_bits: int) -> np.ndarray:
     """Each particle's place along the curve, above the bits of its row."""
     cells = 1 << (63 - row_bits) // 3
@@ -55,7 +56,7 @@ def _z_order_keys(positions: np.ndarray, size: float, row_bits: int) -> np.ndarr
     return keys
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _gather(positions: np.ndarray, keys: np.ndarray, row_bits: int) -> tuple[np.ndarray, np.ndarray]:
     rows = np.empty(len(keys), np.uint32)
     points = np.empty((3, len(keys)), np.float32)
@@ -66,7 +67,7 @@ def _gather(positions: np.ndarray, keys: np.ndarray, row_bits: int) -> tuple[np.
     return rows, points
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _cut(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A node is cut at the highest bit in which its keys differ. Keys are unique, so coincident points part too."""
     first = np.empty(2 * len(keys), np.int64)
@@ -89,7 +90,7 @@ def _cut(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first[: nodes + 1].copy(), after
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@fastmath_kernel
 def _measure(points: np.ndarray, first: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's low and high corner and its centre of mass, children before parents."""
     low = np.empty((len(after), 3), np.float32)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from writers import OMEGA_M
 
 from dmreg.runners.halo_mass.arguments import Simulate
-from dmreg.runners.halo_mass.simulation import nbody, pairs
+from dmreg.runners.halo_mass.simulation import mesh, nbody, pairs
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian
 from dmreg.runners.halo_mass.simulation.settings import FORCES, resolved_members
@@ -127,8 +127,9 @@ def test_a_wave_on_a_lattice_grows_as_linear_theory_on_any_mesh(side, cells, red
 def test_p3m_does_not_depend_on_the_threads(initial_box, monkeypatch):
     _, initial = initial_box(32, 16, 1)
     threaded = nbody.evolve(initial, 64, 10, force="p3m")
-    for module in (nbody, pairs):
-        monkeypatch.setattr(module, "parallel_map", lambda function, items: [function(item) for item in items[::-1]])
+    for module in (mesh, pairs):
+        monkeypatch.setattr(module, "parallel_map", lambda function, items: list(map(function, list(items)[::-1])))
+    monkeypatch.setattr(mesh, "thread_count", lambda: 5)
     monkeypatch.setattr(pairs, "GROUPS_PER_TASK", 7)
     np.testing.assert_array_equal(nbody.evolve(initial, 64, 10, force="p3m"), threaded)
 

@@ -20,7 +20,7 @@ from dmreg.runners.halo_mass.boxes.labels import label_particles
 from dmreg.runners.halo_mass.boxes.pairing import Pairing, pair_halos, pair_snapshots
 from dmreg.runners.halo_mass.channels import Grid
 from dmreg.runners.halo_mass.fourier import wavevectors
-from dmreg.runners.halo_mass.simulation import nbody, theory
+from dmreg.runners.halo_mass.simulation import mesh, nbody, theory
 from dmreg.runners.halo_mass.simulation.excursion import first_crossing
 from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
 from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian
@@ -111,10 +111,12 @@ def test_a_plane_wave_follows_its_exact_solution_until_shells_cross():
     np.testing.assert_allclose(final[:, 0, 0], exact, atol=0.01 * amplitude)
 
 
-def test_the_simulation_does_not_depend_on_the_threads(initial_box, monkeypatch):
+@pytest.mark.parametrize("threads", [1, 3, 64])
+def test_the_simulation_does_not_depend_on_the_threads(initial_box, monkeypatch, threads):
     _, initial = initial_box(32, 16, 1)
     threaded = nbody.evolve(initial, 50, 10)
-    monkeypatch.setattr(nbody, "parallel_map", lambda function, items: [function(item) for item in items[::-1]])
+    monkeypatch.setattr(mesh, "thread_count", lambda: threads)
+    monkeypatch.setattr(mesh, "parallel_map", lambda function, items: list(map(function, list(items)[::-1])))
     np.testing.assert_array_equal(nbody.evolve(initial, 50, 10), threaded)
 
 
@@ -236,10 +238,10 @@ def test_mass_bins_keep_exactly_the_asked_halos(particle_mass, min_members, star
 def test_the_gpus_step_is_the_cpus(initial_box):
     _, initial = initial_box(16, 16, 1, 1000.0)
     start = initial.positions * 2, initial.velocities / 1000
-    meshes = nbody.ParticleMesh(*start, 32), TorchMesh(*start, 32, "cpu")
-    for mesh in (*meshes, *meshes):
-        mesh.step(0.3, 0.5)
-    ours, theirs = (mesh.state() for mesh in meshes)
+    meshes = mesh.ParticleMesh(*start, 32), TorchMesh(*start, 32, "cpu")
+    for each in (*meshes, *meshes):
+        each.step(0.3, 0.5)
+    ours, theirs = (each.state() for each in meshes)
     np.testing.assert_allclose(ours[:, 3:], theirs[:, 3:], atol=1e-4)
     assert abs((ours - theirs + 16) % 32 - 16).max() < 1e-4 < 0.1 < abs(ours[:, 3:] - start[1]).max()
 
