@@ -71,7 +71,7 @@ def _keys_by_plane(positions: np.ndarray, scale: float, keys: np.ndarray, starts
     """Fills `keys` in order of x, and `starts` with where each plane of cells starts among them."""
     last = len(starts) - 3
 
-    def cell(row: int, axis: int) -> int:
+    def cell(row: int, axis: int) -> np.int64 | int:
         index = np.int64(positions[row, axis] * scale)
         return index if index < last else last
 

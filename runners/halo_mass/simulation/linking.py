@@ -176,7 +176,7 @@ def _join(forest: Forest, pairs: np.ndarray, count: int) -> None:
             parent[top] = parent[parent[top]]
             top = parent[top]
         parent[cell] = top
-        return top
+        return np.uint32(top)
 
     sure = doubtful = 0
     for pair in range(count):

@@ -198,7 +198,7 @@ def _kick_and_drift(
     """
     cells, one, scale = np.float32(len(potential)), np.float32(1), kick / np.float32(12)
 
-    def slope(axis: int, cell: int, start: int) -> Any:
+    def slope(axis: int, cell: np.uint32, start: int) -> Any:
         """Twelve times that along x or y, at two neighbouring z. `start` is the offset along the other axes."""
         at = cell + BEHIND
         near = load(potential, start + offsets[axis, at + 1], 2) - load(potential, start + offsets[axis, at - 1], 2)

@@ -20,7 +20,7 @@ class ForceSettings:
 
 
 FORCES = {
-    "mesh": ForceSettings(2, 40, 3e-8, 180, least_steps=20, has_gpu_path=True),
+    "mesh": ForceSettings(2, 40, 1e-8, 180, least_steps=20, has_gpu_path=True),
     "p3m": ForceSettings(2, 80, 2e-7, LEAST_MEMBERS, least_steps=40, has_gpu_path=False),
 }
 
