@@ -1,25 +1,38 @@
-"""Short vectors of float32 for Numba kernels, where its own vectoriser finds no loop to work on.
+"""Short vectors of floats for Numba kernels, where its own vectoriser finds no loop to work on.
 
 Lanes add, subtract and multiply, with each other or with a number on the right. LLVM maps them to whatever vector
 instructions the CPU has. An index counts the elements of a contiguous array of any shape, and is not checked.
 """
 
+import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 INDEX = ir.IntType(32)
 MAY_FUSE = ("contract",)  # a product and a sum, in one instruction
+ELEMENTS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+CACHE_LINE = 64  # bytes
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> np.ndarray:
+    """An array that starts on a cache line. Lanes are slower where they straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % CACHE_LINE
+    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 class Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        super().__init__(f"Lanes({width})")
+    def __init__(self, dtype: Any, width: int) -> None:
+        super().__init__(f"Lanes({dtype}, {width})")
+        self.dtype = dtype
         self.width = width
-        self.vector = ir.VectorType(ir.FloatType(), width)
+        self.vector = ir.VectorType(ELEMENTS[dtype], width)
 
 
 @register_model(Lanes)
@@ -34,8 +47,8 @@ def _inlined(typing: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
-    if array_type.dtype != types.float32 or array_type.layout != "C":
-        raise TypeError(f"lanes need a contiguous array of float32, not {array_type}")
+    if array_type.layout != "C":
+        raise TypeError(f"lanes need a contiguous array, not {array_type}")
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
@@ -46,10 +59,10 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
 
 @_inlined
 def zeros(_: Any, width: Any) -> Any:
-    """A width is always a constant."""
+    """Of float32. A width is always a constant."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    lanes = Lanes(width.literal_value)
+    lanes = Lanes(types.float32, width.literal_value)
     return lanes(width), lambda *_: ir.Constant(lanes.vector, None)
 
 
@@ -58,7 +71,7 @@ def load(_: Any, array: Any, index: Any, width: Any) -> Any:
     """`width` elements from `index` on."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    lanes = Lanes(width.literal_value)
+    lanes = Lanes(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, values[0], values[1], lanes.vector), align=4)
@@ -71,10 +84,10 @@ def load_spaced(_: Any, array: Any, index: Any, stride: Any, width: Any) -> Any:
     """`width` elements that are `stride` apart."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    lanes = Lanes(width.literal_value)
+    lanes = Lanes(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], ir.FloatType())
+        address = _address(context, builder, array, values[0], values[1], lanes.vector.element)
         vector = ir.Constant(lanes.vector, None)
         for place in range(lanes.width):
             vector = builder.insert_element(vector, builder.load(address), INDEX(place))
@@ -86,6 +99,9 @@ def load_spaced(_: Any, array: Any, index: Any, stride: Any, width: Any) -> Any:
 
 @_inlined
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    if array.dtype != lanes.dtype:
+        return None
+
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, array, values[0], values[1], lanes.vector), align=4)
 
@@ -95,7 +111,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 @_inlined
 def lane(_: Any, lanes: Any, place: Any) -> Any:
     """One of the numbers."""
-    return types.float32(lanes, types.int32), lambda _, builder, __, values: builder.extract_element(*values)
+    return lanes.dtype(lanes, types.int32), lambda _, builder, __, values: builder.extract_element(*values)
 
 
 @_inlined
@@ -108,7 +124,7 @@ def part(_: Any, lanes: Any, first: Any, width: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return _shuffle(builder, values[0], values[0], places)
 
-    return Lanes(len(places))(lanes, first, width), generate
+    return Lanes(lanes.dtype, len(places))(lanes, first, width), generate
 
 
 @_inlined
@@ -133,7 +149,7 @@ def _define(operation: Any, instruction: str) -> None:
         left, right = values
         lanes, right_type = signature.args
         if right_type != lanes:
-            number = context.cast(builder, right, right_type, types.float32)
+            number = context.cast(builder, right, right_type, lanes.dtype)
             first = builder.insert_element(ir.Constant(lanes.vector, None), number, INDEX(0))
             right = _shuffle(builder, first, first, [0] * lanes.width)
         return getattr(builder, instruction)(left, right, flags=MAY_FUSE)

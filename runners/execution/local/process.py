@@ -20,6 +20,8 @@ from {__package__}.worker import main
 main(int(sys.argv[1]), int(sys.argv[2]))
 """
 STDERR = 2
+# Otherwise glibc hands large blocks back to the kernel, and each training step faults its tensors in afresh.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 class WorkerProcess:
@@ -84,7 +86,7 @@ class WorkerProcess:
         return f"ended with the signal {signal.strsignal(-status)!r}"
 
     def _start(self, *pipes: int) -> subprocess.Popen[bytes]:
-        variables = os.environ | ({"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {})
+        variables = KEEP_FREED_MEMORY | dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {})
         command = [sys.executable, "-P", "-c", START, *map(str, pipes), *map(str, sys.path)]
         try:
             # What compiled code prints must not join the JSON on stdout.

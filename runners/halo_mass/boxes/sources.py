@@ -147,8 +147,8 @@ def _simulate_stage(simulation: BuiltinSimulation, label: str, initial: Stage, r
     mesh = _mesh(simulation)
     count = simulation.particles**3
     cost = Cost(
-        seconds=steps * (force.seconds_per_particle * count + 5e-9 * mesh**3),
-        memory=130 * count + 16 * mesh**3,
+        seconds=steps * (force.seconds_per_particle * count + 3.5e-9 * mesh**3),
+        memory=130 * count + 8 * mesh**3,
         disk=(SNAPSHOT_BYTES if redshift else POSITION_BYTES) * count,
         gpu=force.has_gpu_path,
         steps=steps,

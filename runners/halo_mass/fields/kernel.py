@@ -4,9 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from .lanes import LANES
-
-WIDTH = LANES
+WIDTH = 8
 BEHIND = WIDTH // 2 - 1  # the cells that it reaches before the particle's own
 # Cells for each mode that is kept. Early on, δ is tiny beside the lattice's own modes, whose aliases must be tinier
 # still. With this width and this many cells, they are under a millionth.

@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numba
 import numpy as np
 import scipy.fft
 
+from ...numerics.kernels import kernel as compiled
+from ...numerics.lanes import aligned_zeros, load, store
 from ...numerics.threads import parallel_map, thread_count
 from . import kernel
 from .kernel import TERMS, WIDTH
-from .lanes import add, load, multiply, store
 
 # Particles are sorted into pillars along z, which are coloured by whether they are odd or even in x and in y.
 # Those of one colour reach no cell in common, so threads can spread them at once.
@@ -24,7 +24,6 @@ PILLAR = 2 * WIDTH  # cells a side
 COLOURS = 4
 BIN = 4  # cells a side: within a pillar, the particles of such a cube come together, which keeps its cells in the cache
 SLAB_PLANES = 4  # in one FFT
-CACHE_LINE = 64  # bytes
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class FineGrid:
         self._cells = scipy.fft.next_fast_len(max(math.ceil(kernel.OVERSAMPLING * (2 * highest + 1)), WIDTH))
         self._cells_per_length = self._cells / size
         # The kernel runs past the far faces, and what lands there is folded back at the end.
-        self._sums = _aligned_zeros((*(self._cells + WIDTH - 1,) * 3, n_weights))
+        self._sums = aligned_zeros((*(self._cells + WIDTH - 1,) * 3, n_weights), np.float64)
         cell = np.arange(self._cells)
         pillar, within = np.divmod(cell, PILLAR)
         place, parity = np.divmod(pillar, 2)
@@ -80,7 +79,7 @@ class FineGrid:
 
     def _add(self, particles: SortedParticles) -> None:
         def spread(rows: np.ndarray) -> None:
-            scratch = _aligned_zeros((3 + self._sums.shape[3], WIDTH))
+            scratch = aligned_zeros((3 + self._sums.shape[3], WIDTH), np.float64)
             _spread(rows, self._cells_per_length, kernel.polynomials(), scratch[:3], scratch[3:].ravel(), self._sums)
 
         for edges in particles.edges:
@@ -123,14 +122,6 @@ class FineGrid:
         return planes
 
 
-def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Eight numbers are slower to add to where they straddle two cache lines."""
-    count = math.prod(shape)
-    spare = np.zeros(count + CACHE_LINE // 8)
-    start = -spare.ctypes.data % CACHE_LINE // 8
-    return spare[start : start + count].reshape(shape)
-
-
 def _folded(sums: np.ndarray, axis: int, cells: int) -> np.ndarray:
     """Adds in place what lies beyond the first `cells` to their start."""
     inside, beyond = np.split(sums.swapaxes(0, axis), [cells])
@@ -138,7 +129,7 @@ def _folded(sums: np.ndarray, axis: int, cells: int) -> np.ndarray:
     return inside.swapaxes(0, axis)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _sort_by_bin(
     positions: np.ndarray,
     weights: np.ndarray,
@@ -168,7 +159,7 @@ def _sort_by_bin(
             rows[row, 3 + kind] = weights[kind, p]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _spread(
     rows: np.ndarray, scale: float, polynomials: np.ndarray, values: np.ndarray, line: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -181,9 +172,9 @@ def _spread(
         for axis in range(3):
             place = rows[p, axis] * scale
             cell = math.floor(place)
-            lanes = load(polynomials, 0)
+            lanes = load(polynomials, 0, WIDTH)
             for term in range(1, TERMS):
-                lanes = add(multiply(place - cell - 0.5, lanes), load(polynomials, term * WIDTH))
+                lanes = lanes * (place - cell - 0.5) + load(polynomials, term * WIDTH, WIDTH)
             store(values, axis * WIDTH, lanes)
             corner = corner * side + (cell if 0 <= cell < cells else cell % cells)
         for kind in range(n_weights):
@@ -191,7 +182,7 @@ def _spread(
                 line[np.uint64(z * n_weights + kind)] = values[2, z] * rows[p, 3 + kind]
         for x in range(WIDTH):
             for part in range(n_weights):
-                lanes = multiply(values[0, x], load(line, part * WIDTH))
+                lanes = load(line, part * WIDTH, WIDTH) * values[0, x]
                 for y in range(WIDTH):
                     at = (corner + (x * side + y) * side) * n_weights + part * WIDTH
-                    store(sums, at, add(multiply(values[1, y], lanes), load(sums, at)))
+                    store(sums, at, lanes * values[1, y] + load(sums, at, WIDTH))

@@ -13,7 +13,6 @@ from ...numerics.kernels import inner_kernel, kernel
 from ...numerics.lanes import load, load_spaced, store, times_i, zeros
 
 COLUMNS = 32  # that are transformed at once, as the real and imaginary parts of half as many complex ones
-ALIGNMENT = 64  # bytes: a cache line
 
 
 class Plan(NamedTuple):
@@ -30,13 +29,6 @@ class Plan(NamedTuple):
                 left //= radix
         angles = -2 * np.pi * np.arange(length) / length
         return cls(np.array(radices, np.int64), np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32 that starts on a cache line."""
-    count = int(np.prod(shape))
-    spare = np.zeros(count + ALIGNMENT // 4, np.float32)
-    return spare[-spare.ctypes.data % ALIGNMENT // 4 :][:count].reshape(shape)
 
 
 @kernel

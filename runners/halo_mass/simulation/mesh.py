@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ...numerics.kernels import kernel
-from ...numerics.lanes import lane, load, part, store, zeros
+from ...numerics.lanes import aligned_zeros, lane, load, part, store, zeros
 from ...numerics.threads import parallel_map, thread_count
 from ..fourier import mesh_green
-from .hartley import COLUMNS, Plan, aligned_zeros, transform_columns
+from .hartley import COLUMNS, Plan, transform_columns
 
 BEHIND, AHEAD = 2, 3  # cells that the force on a particle reads, beside its own
 MARGIN = 16  # numbers between rows. They hold both rows' periodic images, and keep rows out of each other's cache sets
@@ -37,7 +37,7 @@ class ParticleMesh:
         self.width = math.ceil(cells / COLUMNS) * COLUMNS
         self.use_green(mesh_green(cells, len(positions)) if green is None else green)
         # A plane's first row is empty: it leaves room for the images behind the next.
-        self.mesh = aligned_zeros(cells, cells + 1, self.width + MARGIN)
+        self.mesh = aligned_zeros((cells, cells + 1, self.width + MARGIN), np.float32)
         self.planes = [plane[1:].reshape(-1) for plane in self.mesh]
         wrapped = np.arange(-BEHIND, cells + AHEAD) % cells
         self.offsets = np.array([wrapped * self.mesh[0].size, (wrapped + 1) * self.mesh.shape[2]])
@@ -48,7 +48,7 @@ class ParticleMesh:
         """`green` multiplies the real FFT of the particle counts. It is even along each axis."""
         half = self.cells // 2 + 1
         # In the order in which `_convolve` meets the modes: kz, kx, ky.
-        self.green = aligned_zeros(half, half, self.width)
+        self.green = aligned_zeros((half, half, self.width), np.float32)
         np.divide(green[:half].transpose(2, 0, 1), self.cells**3, out=self.green[:, :, : self.cells])
 
     def state(self) -> np.ndarray:
@@ -84,7 +84,8 @@ class ParticleMesh:
 
     def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
         """A plane, whose padding must start as zeros, and the transform's work space."""
-        return aligned_zeros(self.width * (self.width + MARGIN)), aligned_zeros(2 * self.cells * COLUMNS)
+        plane = aligned_zeros((self.width * (self.width + MARGIN),), np.float32)
+        return plane, aligned_zeros((2 * self.cells * COLUMNS,), np.float32)
 
     def _transform_plane(self, x: int, matrix: np.ndarray, work: np.ndarray) -> None:
         """From (y, z) to (kz, ky), or back."""

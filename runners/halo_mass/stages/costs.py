@@ -14,7 +14,7 @@ TIMED_WIDTH = 16  # of the network, whose steps were timed
 def channel_cost(channel: str, box: Box, voxels: int) -> Cost:
     components = _components(channel)
     values = components * voxels**3
-    return Cost(7e-8 * box.n_particles * components, CHUNK_BYTES + 80 * values, 4 * values)
+    return Cost(2.5e-8 * box.n_particles * components, CHUNK_BYTES + 80 * values, 4 * values)
 
 
 def load_cost(box: Box) -> Cost:
