@@ -10,6 +10,7 @@ from scipy.fft import next_fast_len
 from torch import nn
 from torch.nn import functional
 
+from ..numerics.precision import has_fast_bfloat16
 from .fourier import displacement
 from .recipe import DEFAULT_BATCH_SIZE, FIELD_BATCH_SIZE, IMAGE_CNN_BATCH_SIZE
 
@@ -25,7 +26,8 @@ class Network(nn.Module):
     batch_size = DEFAULT_BATCH_SIZE
     learning_rate = 1e-3  # of Adam
     optimiser = "adam"
-    tolerates_bfloat16 = False  # in training
+    tolerates_bfloat16 = False  # in training and scoring
+    scores_in_bfloat16 = False  # never in a loaded model, whose numbers must not depend on the CPU
 
     def __init__(self, size: int, is_vector: Sequence[bool]) -> None:
         super().__init__()
@@ -40,6 +42,9 @@ class Network(nn.Module):
             x, y, z = ((centre[:, None] + offsets) % len(field) for centre in centres)
             images = field[x[:, :, None, None], y[:, None, :, None], z[:, None, None, :]]
             yield self(self._tensor(images)).flatten(0, 3)
+
+    def may_use_bfloat16(self) -> bool:
+        return self.tolerates_bfloat16 and has_fast_bfloat16(self.vector_mask.device)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.vector_mask.device)
@@ -71,7 +76,9 @@ class FieldNetwork(Network):
             gaps = np.flatnonzero(np.diff(x[first:beyond]) > self.size)
             rows = slice(first, first + gaps[0] + 1 if len(gaps) else beyond)
             planes = field[np.arange(x[first] - margin, x[rows][-1] + margin + 1) % side].take(around_z, axis=2)
-            outputs = self.everywhere(self._tensor(np.stack([planes.take(part, axis=1) for part in around_y])))
+            halves = self._tensor(np.stack([planes.take(part, axis=1) for part in around_y]))
+            with torch.autocast("cpu", torch.bfloat16, enabled=self.scores_in_bfloat16):
+                outputs = self.everywhere(halves).float()
             place = (y[rows] // half, x[rows] - x[first], y[rows] % half, z[rows])
             yield outputs.flatten(0, 3).index_select(0, self._tensor(np.ravel_multi_index(place, outputs.shape[:4])))
             first = rows.stop

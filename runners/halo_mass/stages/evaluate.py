@@ -13,7 +13,7 @@ from ...pipeline.context import Context
 from ...pipeline.evaluation import Evaluation, Example
 from ...pipeline.tables import load_tables
 from ..boxes.labels import Region, Targets
-from ..model import FieldPredictor, occupancy
+from ..model import FieldPredictor, occupancy, scoring_precision
 from ..predict import as_input, load_model, predict
 from ..predictor import Prediction, Predictor
 from ..prior import in_sample
@@ -43,7 +43,8 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     boxes, halos, catalogues = [], [], []
     for place, inputs in enumerate(arguments.boxes):
         stored = StoredBox(inputs)
-        predicted = PredictedBox.of(model, stored, Region.WHOLE_BOX, place)
+        with scoring_precision(model, arguments.needs_float32):
+            predicted = PredictedBox.of(model, stored, Region.WHOLE_BOX, place)
         scores.add(predicted)
         if place == 0:
             tables["slice"] = _slice_table(model, stored, predicted.prediction, arguments.shown_field)
@@ -66,7 +67,7 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     tables |= {"hmf": hmf, "hmf_fit": hmf_fit_table(hmf), "hmf_by_box": by_box, "accuracy": accuracy}
     tables |= _figure_tables(arguments, scores, hmf, accuracy)
     notes = [note for check in arguments.noted_checks for note in json.loads((check / "notes.json").read_bytes())]
-    # On the CPU, where the promotion gate will check it.
+    # On the CPU and in float32, as the promotion gate will check it.
     _example(model.cpu(), StoredBox(arguments.boxes[0])).save(out)
     Evaluation(scores.rows(), scores.baseline_rows(), tables, model.counts(), notes).save(out)
 

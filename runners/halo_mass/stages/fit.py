@@ -14,7 +14,7 @@ from ..boxes.labels import Region
 from ..boxes.validity import valid_range
 from ..coverage import CountErrors, Coverage, Span, TrainingRanges
 from ..crops import LabelledBox, voxel_labels
-from ..model import Design, Model, mean_square, new_model
+from ..model import Design, Model, mean_square, new_model, scoring_precision
 from ..predictor import Predictor
 from ..prior import Census, measure_prior
 from ..tables.mass_function import measure_count_errors
@@ -53,11 +53,14 @@ def run(arguments: "Fit[Path]", out: Path, context: Context) -> None:
     spans = {name: Span.of(scales.tolist()) for name, scales in zip(image.channel_names, squares.T**0.5, strict=True)}
     torch.manual_seed(arguments.seed)
     model = new_model(design, coverage_of(arguments.data, learned, spans)).to(context.device)
+    needs_float32 = True
     if isinstance(model, Model):
         assert arguments.training
         schedule = schedule_of(arguments.training, arguments.seed, context)
         train(model, *_labelled(model, learned, held_out, arguments.seed), arguments.training.batch_size, schedule)
-    finish(model, held_out, out)
+        needs_float32 = schedule.needs_float32
+    with scoring_precision(model, needs_float32):
+        finish(model, held_out, out)
 
 
 def coverage_of(data: "FitData[Path]", learned: Split, scales: dict[str, Span]) -> Coverage:
