@@ -20,8 +20,12 @@ from {__package__}.worker import main
 main(int(sys.argv[1]), int(sys.argv[2]))
 """
 STDERR = 2
-# Otherwise glibc hands large blocks back to the kernel, and each training step faults its tensors in afresh.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
+# Otherwise each training step faults its tensors in afresh, a small page at a time.
+FEWER_PAGE_FAULTS = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),  # glibc keeps freed blocks up to this size,
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),  # and this much in all
+    "THP_MEM_ALLOC_ENABLE": "1",  # torch asks for huge pages
+}
 
 
 class WorkerProcess:
@@ -86,7 +90,7 @@ class WorkerProcess:
         return f"ended with the signal {signal.strsignal(-status)!r}"
 
     def _start(self, *pipes: int) -> subprocess.Popen[bytes]:
-        variables = KEEP_FREED_MEMORY | dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {})
+        variables = FEWER_PAGE_FAULTS | dict(os.environ) | ({"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else {})
         command = [sys.executable, "-P", "-c", START, *map(str, pipes), *map(str, sys.path)]
         try:
             # What compiled code prints must not join the JSON on stdout.
