@@ -11,7 +11,7 @@ simulation:
   test: [5, 6, 7, 8]
 sample: {max_log_mass: 14}
 image: {size: 15, resolution: 0.667}
-training: {steps: 150}
+training: {steps: 100}
 
 arms:
   density:
