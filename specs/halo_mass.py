@@ -127,8 +127,7 @@ class Training(Section):
     )
     precision: Literal["auto", "float32"] = Field(
         default="auto",
-        description="With auto, field_cnn, multiscale_cnn and image_cnn train in bfloat16 if the CPU has it, and the "
-        "first two are scored in it.",
+        description="With auto, field_cnn, multiscale_cnn and image_cnn train in bfloat16 if the CPU has it.",
     )
 
 

@@ -285,4 +285,3 @@ class Test(Arguments, Generic[Input]):
     flows: Input | None
     figures: list[str]  # the further ones, each of which needs a table
     noted_checks: list[Input]  # each has notes for the answer
-    needs_float32: bool

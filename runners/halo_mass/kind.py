@@ -55,7 +55,6 @@ def plan(spec: HaloMassSpec, seed: int) -> RunStages:
         flows=_flows_stage(tested) if FIGURES_OF_FLOWS & set(spec.figures) else None,
         figures=sorted(spec.figures),
         noted_checks=noted_checks,
-        needs_float32=spec.training.precision == "float32",
     )
 
     boxes = [source.box for source in tested]

@@ -1,7 +1,7 @@
 """A network with all that it needs to read a box: its channels and their scales, its loss and its mass bins."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -139,13 +139,6 @@ class PressSchechter(FieldPredictor):
 
 def new_model(design: Design, coverage: Coverage) -> FieldPredictor:
     return PressSchechter(design, coverage) if design.recipe.loss is None else Model(design, coverage)
-
-
-def scoring_precision(model: Predictor, needs_float32: bool) -> AbstractContextManager[object]:
-    """Within it, a network predicts in bfloat16 wherever it would train in it."""
-    if not isinstance(model, Model) or needs_float32:
-        return nullcontext()
-    return using_attribute(model.network, "scores_in_bfloat16", model.network.may_use_bfloat16())
 
 
 @shared_by_threads

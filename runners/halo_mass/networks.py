@@ -10,11 +10,12 @@ from scipy.fft import next_fast_len
 from torch import nn
 from torch.nn import functional
 
-from ..numerics.precision import has_fast_bfloat16
+from ..numerics import winograd
 from .fourier import displacement
 from .recipe import DEFAULT_BATCH_SIZE, FIELD_BATCH_SIZE, IMAGE_CNN_BATCH_SIZE
 
 INFERENCE_VOXELS = 2**16  # in one pass: larger passes fall out of the cache
+WINOGRAD_CHANNELS = 16
 
 
 class Network(nn.Module):
@@ -26,8 +27,7 @@ class Network(nn.Module):
     batch_size = DEFAULT_BATCH_SIZE
     learning_rate = 1e-3  # of Adam
     optimiser = "adam"
-    tolerates_bfloat16 = False  # in training and scoring
-    scores_in_bfloat16 = False  # never in a loaded model, whose numbers must not depend on the CPU
+    tolerates_bfloat16 = False  # in training
 
     def __init__(self, size: int, is_vector: Sequence[bool]) -> None:
         super().__init__()
@@ -42,9 +42,6 @@ class Network(nn.Module):
             x, y, z = ((centre[:, None] + offsets) % len(field) for centre in centres)
             images = field[x[:, :, None, None], y[:, None, :, None], z[:, None, None, :]]
             yield self(self._tensor(images)).flatten(0, 3)
-
-    def may_use_bfloat16(self) -> bool:
-        return self.tolerates_bfloat16 and has_fast_bfloat16(self.vector_mask.device)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.vector_mask.device)
@@ -71,17 +68,40 @@ class FieldNetwork(Network):
         x, y, z = np.unravel_index(voxels, field.shape[:3])
         first = 0
         while first < len(voxels):
-            beyond = np.searchsorted(x, x[first] + max(self.size, INFERENCE_VOXELS // side**2))
+            beyond = np.searchsorted(x, x[first] + max(self.size + 1, INFERENCE_VOXELS // side**2))
             # Stop at a gap too: a held-out slab has voxels on both faces of the box.
             gaps = np.flatnonzero(np.diff(x[first:beyond]) > self.size)
             rows = slice(first, first + gaps[0] + 1 if len(gaps) else beyond)
             planes = field[np.arange(x[first] - margin, x[rows][-1] + margin + 1) % side].take(around_z, axis=2)
-            halves = self._tensor(np.stack([planes.take(part, axis=1) for part in around_y]))
-            with torch.autocast("cpu", torch.bfloat16, enabled=self.scores_in_bfloat16):
-                outputs = self.everywhere(halves).float()
+            outputs = self.everywhere(self._tensor(np.stack([planes.take(part, axis=1) for part in around_y])))
             place = (y[rows] // half, x[rows] - x[first], y[rows] % half, z[rows])
             yield outputs.flatten(0, 3).index_select(0, self._tensor(np.ravel_multi_index(place, outputs.shape[:4])))
             first = rows.stop
+
+
+class PointwiseLinear(nn.Linear):
+    """For features (batch, x, y, z, feature). On many CPUs, oneDNN's convolution is thrice as fast as BLAS."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not _is_inference_on_cpu(input):
+            return super().forward(input)
+        weight = self.weight[..., None, None, None]
+        # The dilation changes no number, but without it torch would choose BLAS again.
+        return functional.conv3d(input.permute(0, 4, 1, 2, 3), weight, self.bias, dilation=2).permute(0, 2, 3, 4, 1)
+
+
+def convolve(
+    features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, stride: int, dilation: int
+) -> torch.Tensor:
+    # Winograd's transforms are bound by memory, so they repay only many channels on one thread.
+    suits_winograd = stride == 1 and dilation > 1 and weight.shape[2] == 3 and weight.shape[1] >= WINOGRAD_CHANNELS
+    if suits_winograd and _is_inference_on_cpu(features) and torch.get_num_threads() == 1:
+        return winograd.conv3d(features, weight, bias, dilation)
+    return functional.conv3d(features, weight, bias, stride=stride, dilation=dilation)
+
+
+def _is_inference_on_cpu(features: torch.Tensor) -> bool:
+    return features.is_cpu and features.dtype == torch.float32 and not torch.is_grad_enabled()
 
 
 def field_layers(size: int) -> list[tuple[int, int]]:
@@ -111,7 +131,7 @@ class FieldCnn(FieldNetwork):
             nn.Conv3d(widths[layer], widths[layer + 1], kernel) for layer, (kernel, _) in enumerate(layers)
         )
         self.head = nn.Sequential(
-            nn.Linear(widths[-1], 4 * width), nn.SiLU(inplace=True), nn.Linear(4 * width, outputs)
+            PointwiseLinear(widths[-1], 4 * width), nn.SiLU(inplace=True), PointwiseLinear(4 * width, outputs)
         )
 
     def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:
@@ -134,9 +154,7 @@ class FieldCnn(FieldNetwork):
             next_spacing = min(2 * dilation, stride)
             # In bfloat16, a fast bulk flow would leave too few digits for the first layer's differences.
             with torch.autocast("cpu", enabled=layer > 0 and torch.is_autocast_enabled("cpu")):
-                features = functional.conv3d(
-                    features, weight, convolution.bias, stride=next_spacing // spacing, dilation=dilation // spacing
-                )
+                features = convolve(features, weight, convolution.bias, next_spacing // spacing, dilation // spacing)
             features = functional.silu(features, inplace=not torch.is_grad_enabled())
             spacing = next_spacing
             yield features, spacing
@@ -151,9 +169,9 @@ class MultiscaleCnn(FieldCnn):
         super().__init__(size, is_vector, outputs, width)
         hidden = 8 * width
         self.head = nn.Sequential(
-            *(nn.Linear(sum(self.widths[1:]), hidden), nn.SiLU(inplace=True)),
-            *(nn.Linear(hidden, hidden), nn.SiLU(inplace=True)),
-            nn.Linear(hidden, outputs),
+            *(PointwiseLinear(sum(self.widths[1:]), hidden), nn.SiLU(inplace=True)),
+            *(PointwiseLinear(hidden, hidden), nn.SiLU(inplace=True)),
+            PointwiseLinear(hidden, outputs),
         )
 
     def forward(self, crops: torch.Tensor, stride: int | None = None) -> torch.Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from ..numerics import checkpoints, muon
+from ..numerics.precision import has_fast_bfloat16
 from .crops import Batch, Crops, CropShape, LabelledBox
 from .model import Model, exact_convolutions
 from .prior import in_sample
@@ -86,7 +87,8 @@ def train(
     crops = Crops(boxes, is_vector, shape, loss.learns_from)
     watched = _watched_batches(Crops(validation, is_vector, shape, loss.learns_from), n_crops, schedule.seed)
 
-    in_bfloat16 = network.may_use_bfloat16() and not schedule.needs_float32
+    device = network.vector_mask.device
+    in_bfloat16 = network.tolerates_bfloat16 and not schedule.needs_float32 and has_fast_bfloat16(device)
 
     def step(rng: np.random.Generator) -> Step:
         with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):

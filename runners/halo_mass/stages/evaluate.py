@@ -1,7 +1,6 @@
 """Scores a model on the validation or the test boxes. A test also makes the tables, and an example to log."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +9,10 @@ import pandas as pd
 
 from ....store.box import Box
 from ...pipeline.context import Context
-from ...pipeline.evaluation import Evaluation, Example
+from ...pipeline.evaluation import SAMPLE, Evaluation, Example, Rows
 from ...pipeline.tables import load_tables
 from ..boxes.labels import Region, Targets
-from ..model import FieldPredictor, occupancy, scoring_precision
+from ..model import FieldPredictor, occupancy
 from ..predict import as_input, load_model, predict
 from ..predictor import Prediction, Predictor
 from ..prior import in_sample
@@ -21,7 +20,7 @@ from ..tables.examples import clumps, squeezed
 from ..tables.mass_function import deviation, hmf_by_box, hmf_fit_table, hmf_table
 from ..tables.pictures import HaloPositions, Slice, box_table, halo_power
 from .boxes import PredictedBox, StoredBox
-from .scoring import VALIDATION, Scores
+from .scoring import VALIDATION, BySample, Scores, Sums
 
 if TYPE_CHECKING:
     from ..arguments import ShownField, Test, Validate
@@ -33,7 +32,8 @@ Tables = dict[str, pd.DataFrame]
 
 def validate(arguments: "Validate[Path]", out: Path, context: Context) -> None:
     """The fit has scored its held-out boxes, which it had to predict for the errors of its counts."""
-    shutil.copytree(arguments.fit / VALIDATION, out, dirs_exist_ok=True)
+    sums = Sums.load(arguments.fit / VALIDATION)
+    Evaluation(_joined(sums.model), _joined(sums.prior), counts=sums.counts).save(out)
 
 
 def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
@@ -43,8 +43,7 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     boxes, halos, catalogues = [], [], []
     for place, inputs in enumerate(arguments.boxes):
         stored = StoredBox(inputs)
-        with scoring_precision(model, arguments.needs_float32):
-            predicted = PredictedBox.of(model, stored, Region.WHOLE_BOX, place)
+        predicted = PredictedBox.of(model, stored, Region.WHOLE_BOX, place)
         scores.add(predicted)
         if place == 0:
             tables["slice"] = _slice_table(model, stored, predicted.prediction, arguments.shown_field)
@@ -67,9 +66,18 @@ def test(arguments: "Test[Path]", out: Path, context: Context) -> None:
     tables |= {"hmf": hmf, "hmf_fit": hmf_fit_table(hmf), "hmf_by_box": by_box, "accuracy": accuracy}
     tables |= _figure_tables(arguments, scores, hmf, accuracy)
     notes = [note for check in arguments.noted_checks for note in json.loads((check / "notes.json").read_bytes())]
-    # On the CPU and in float32, as the promotion gate will check it.
+    # On the CPU, where the promotion gate will check it.
     _example(model.cpu(), StoredBox(arguments.boxes[0])).save(out)
-    Evaluation(scores.rows(), scores.baseline_rows(), tables, model.counts(), notes).save(out)
+    sums = scores.sums(model.counts())
+    Evaluation(_joined(sums.model), _joined(sums.prior), tables, sums.counts, notes).save(out)
+
+
+def _joined(samples: BySample) -> Rows:
+    """One table, in which a sample has zeros in the others' columns."""
+    tables = [table.assign(**{SAMPLE: sample.value}) for sample, table in samples.items()]
+    types = {name: dtype for table in tables for name, dtype in table.dtypes.items()}
+    joined = pd.concat(tables).fillna(0).astype(types)
+    return {name: joined[name].to_numpy() for name in joined.columns}
 
 
 def _true_halos(targets: Targets) -> pd.DataFrame:

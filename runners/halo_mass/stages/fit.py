@@ -9,12 +9,11 @@ import torch
 
 from ....store.box import Box
 from ...pipeline.context import VALID_RANGE, Context
-from ...pipeline.evaluation import Evaluation
 from ..boxes.labels import Region
 from ..boxes.validity import valid_range
 from ..coverage import CountErrors, Coverage, Span, TrainingRanges
 from ..crops import LabelledBox, voxel_labels
-from ..model import Design, Model, mean_square, new_model, scoring_precision
+from ..model import Design, Model, mean_square, new_model
 from ..predictor import Predictor
 from ..prior import Census, measure_prior
 from ..tables.mass_function import measure_count_errors
@@ -53,14 +52,11 @@ def run(arguments: "Fit[Path]", out: Path, context: Context) -> None:
     spans = {name: Span.of(scales.tolist()) for name, scales in zip(image.channel_names, squares.T**0.5, strict=True)}
     torch.manual_seed(arguments.seed)
     model = new_model(design, coverage_of(arguments.data, learned, spans)).to(context.device)
-    needs_float32 = True
     if isinstance(model, Model):
         assert arguments.training
         schedule = schedule_of(arguments.training, arguments.seed, context)
         train(model, *_labelled(model, learned, held_out, arguments.seed), arguments.training.batch_size, schedule)
-        needs_float32 = schedule.needs_float32
-    with scoring_precision(model, needs_float32):
-        finish(model, held_out, out)
+    finish(model, held_out, out)
 
 
 def coverage_of(data: "FitData[Path]", learned: Split, scales: dict[str, Span]) -> Coverage:
@@ -99,8 +95,7 @@ def finish(model: Predictor, held_out: Split, out: Path) -> None:
     scores = Scores(model.coverage, held_out.region)
     for place, box in enumerate(held_out.boxes):
         scores.add(PredictedBox.of(model, box, held_out.region, place))
-    (out / VALIDATION).mkdir()
-    Evaluation(scores.rows(), scores.baseline_rows(), counts=model.counts()).save(out / VALIDATION)
+    scores.sums(model.counts()).save(out / VALIDATION)
     model.coverage = replace(model.coverage, count_errors=measure_count_errors(model.coverage, scores.counts))
     model.save(out)
     (out / VALID_RANGE).write_text(valid_range(model.coverage), encoding="utf-8")

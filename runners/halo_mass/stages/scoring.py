@@ -1,18 +1,47 @@
 """A model's predictions set against the labels of stored boxes, one box at a time, as rows to score."""
 
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
-from ...pipeline.evaluation import SAMPLE, Rows
 from ..boxes.labels import MAX_BLOCKS, Region
 from ..coverage import Coverage
 from ..prior import class_of, in_sample
-from ..score import Sample, summed_rows
 from ..tables.accuracy import Tally
 from ..tables.mass_function import Counts, chi2_terms, judged_bins
+from ..tables.rows import Sample, summed_rows
 from .boxes import PredictedBox
 
-VALIDATION = "validation"  # in a fit's folder: the Evaluation of its held-out boxes
+VALIDATION = "validation"  # in a fit's folder: the Sums of its held-out boxes
+
+BySample = dict[Sample, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What an Evaluation is made of. A fit saves these, so that its key covers nothing of the pipeline."""
+
+    model: BySample
+    prior: BySample  # which has no input
+    counts: dict[str, int]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        (folder / "counts.json").write_text(json.dumps(self.counts))
+        for side, samples in (("model", self.model), ("prior", self.prior)):
+            for sample, table in samples.items():
+                table.to_parquet(folder / f"{side}.{sample.name}", index=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Sums":
+        def read(side: str) -> BySample:
+            paths = {sample: folder / f"{side}.{sample.name}" for sample in Sample}
+            return {sample: pd.read_parquet(path) for sample, path in paths.items() if path.exists()}
+
+        return cls(read("model"), read("prior"), json.loads((folder / "counts.json").read_bytes()))
 
 
 class Scores:
@@ -21,8 +50,8 @@ class Scores:
         self.region = region
         self.tally = Tally(coverage.bins)
         self.counts: list[Counts] = []  # of each box
-        self._particles: list[Rows] = []
-        self._baseline_particles: list[Rows] = []
+        self._particles: list[dict[str, np.ndarray]] = []
+        self._baseline_particles: list[dict[str, np.ndarray]] = []
         self._halos: list[pd.DataFrame] = []
 
     def add(self, box: PredictedBox) -> None:
@@ -44,17 +73,13 @@ class Scores:
             sums = box.comparison.sums_by_block(self.region)
             self._halos.append(sums.assign(unit=first_unit + sums.index.to_numpy(np.int64)))
 
-    def rows(self) -> Rows:
-        boxes = self._misfits([box.predicted for box in self.counts])
-        samples = {Sample.PARTICLES: _merged(self._particles), Sample.BOXES: boxes}
+    def sums(self, counts: dict[str, int]) -> Sums:
+        misfits = self._misfits([box.predicted for box in self.counts])
+        model = {Sample.PARTICLES: _merged(self._particles), Sample.BOXES: misfits}
         if self._halos:
-            samples[Sample.HALOS] = pd.concat(self._halos)
-        return _joined(samples)
-
-    def baseline_rows(self) -> Rows:
-        """Those of the prior, which has no input."""
-        boxes = self._misfits([self.coverage.prior_counts(box.mass) for box in self.counts])
-        return _joined({Sample.PARTICLES: _merged(self._baseline_particles), Sample.BOXES: boxes})
+            model[Sample.HALOS] = pd.concat(self._halos)
+        prior_misfits = self._misfits([self.coverage.prior_counts(box.mass) for box in self.counts])
+        return Sums(model, {Sample.PARTICLES: _merged(self._baseline_particles), Sample.BOXES: prior_misfits}, counts)
 
     def _misfits(self, predicted: list[np.ndarray]) -> pd.DataFrame:
         """A row for each box."""
@@ -63,13 +88,5 @@ class Scores:
         return pd.DataFrame({"unit": np.arange(len(terms)), "chi2": terms.sum(axis=1), "bins": is_judged.sum()})
 
 
-def _merged(chunks: list[Rows]) -> pd.DataFrame:
-    return pd.concat(pd.DataFrame(dict(rows)) for rows in chunks).groupby(["unit", "mass_bin"], as_index=False).sum()
-
-
-def _joined(samples: dict[Sample, pd.DataFrame]) -> Rows:
-    """One table, in which a sample has zeros in the others' columns."""
-    tables = [table.assign(**{SAMPLE: sample.value}) for sample, table in samples.items()]
-    types = {name: dtype for table in tables for name, dtype in table.dtypes.items()}
-    joined = pd.concat(tables).fillna(0).astype(types)
-    return {name: joined[name].to_numpy() for name in joined.columns}
+def _merged(chunks: list[dict[str, np.ndarray]]) -> pd.DataFrame:
+    return pd.concat(map(pd.DataFrame, chunks)).groupby(["unit", "mass_bin"], as_index=False).sum()

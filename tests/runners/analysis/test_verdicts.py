@@ -10,7 +10,8 @@ from dmreg.runners.analysis.question import Arm, Condition, Question, Repeat
 from dmreg.runners.analysis.samples import difference_in
 from dmreg.runners.analysis.skill import skill_of
 from dmreg.runners.analysis.verdicts import verdict
-from dmreg.runners.halo_mass.score import score, summed_rows
+from dmreg.runners.halo_mass.score import score
+from dmreg.runners.halo_mass.tables.rows import summed_rows
 from dmreg.runners.pipeline.evaluation import WHOLE, Evaluation
 from dmreg.runners.pipeline.kind import Criterion
 

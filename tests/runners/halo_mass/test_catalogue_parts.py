@@ -21,7 +21,7 @@ from dmreg.runners.halo_mass.preview.matching import match_halos
 from dmreg.runners.halo_mass.preview.network import MARGIN, PreviewNetwork
 from dmreg.runners.halo_mass.preview.run import run_preview
 from dmreg.runners.halo_mass.prior import Census, measure_prior
-from dmreg.runners.halo_mass.score import Sample, score
+from dmreg.runners.halo_mass.score import score
 from dmreg.runners.halo_mass.tables.catalogue import Comparison
 from dmreg.runners.halo_mass.tables.examples import clumps
 from dmreg.runners.halo_mass.tables.mass_function import (
@@ -33,6 +33,7 @@ from dmreg.runners.halo_mass.tables.mass_function import (
     judged_bins,
     measure_count_errors,
 )
+from dmreg.runners.halo_mass.tables.rows import Sample
 from dmreg.runners.numerics.background import growth_factor, velocity_per_displacement
 from dmreg.store.box import Box
 from dmreg.store.snapshot import Snapshot, wrap

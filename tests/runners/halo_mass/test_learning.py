@@ -9,17 +9,19 @@ from scipy import integrate
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import mean_squared_error, r2_score
 
-from dmreg.runners.halo_mass import networks, training
+from dmreg.runners.halo_mass import training
 from dmreg.runners.halo_mass.bins import MassBins
 from dmreg.runners.halo_mass.coverage import CountErrors, Coverage, Span, TrainingRanges
 from dmreg.runners.halo_mass.crops import SYMMETRIES, Crops, CropShape, LabelledBox, cut, turn, voxel_labels
 from dmreg.runners.halo_mass.kind import recipe_of
 from dmreg.runners.halo_mass.losses import CauchyLoss
-from dmreg.runners.halo_mass.model import Design, Model, scoring_precision
+from dmreg.runners.halo_mass.model import Design, Model
 from dmreg.runners.halo_mass.networks import FieldCnn, ImageCnn, MultiscaleCnn, PaperCnn, WithImagePoisson
 from dmreg.runners.halo_mass.prior import Census, measure_prior
-from dmreg.runners.halo_mass.score import contrasts, score, summed_rows
+from dmreg.runners.halo_mass.score import contrasts, score
 from dmreg.runners.halo_mass.tables.accuracy import Tally
+from dmreg.runners.halo_mass.tables.rows import summed_rows
+from dmreg.runners.numerics import winograd
 from dmreg.runners.numerics.muon import Muon, orthogonalised
 from dmreg.runners.pipeline.evaluation import Evaluation
 from dmreg.specs import halo_learning as sections
@@ -268,23 +270,20 @@ def test_muon_learns_more_than_adam_in_the_same_steps():
     ids=lambda value: getattr(value, "type", ""),
 )
 def test_bfloat16_costs_no_accuracy_even_in_a_fast_bulk_flow(monkeypatch, model, step):
-    monkeypatch.setattr(networks, "has_fast_bfloat16", lambda device: True)
+    monkeypatch.setattr(training, "has_fast_bfloat16", lambda device: True)
     coarse, exact = (r2(*fitted([1, 3], model=model, steps=80, needs_float32=flag), step) for flag in (False, True))
     print(f"R² in bfloat16 {coarse:.4f}, and in float32 {exact:.4f}")
     assert coarse != exact
     assert coarse > exact - 0.005
 
 
-def test_scoring_in_bfloat16_hardly_moves_the_score_and_leaves_the_model_exact(monkeypatch):
-    monkeypatch.setattr(networks, "has_fast_bfloat16", lambda device: True)
-    model, box = fitted([1, 3], steps=40, needs_float32=True)
-    exact = r2(model, box)
-    with scoring_precision(model, needs_float32=False):
-        coarse = r2(model, box)
-    assert 0 < abs(coarse - exact) < 2e-4
-    with scoring_precision(model, needs_float32=True):
-        assert r2(model, box) == exact
-    assert r2(model, box) == exact
+@pytest.mark.parametrize(("dilation", "planes"), [(2, 5), (2, 12), (4, 24), (4, 29)])
+def test_winograds_convolution_is_torchs(dilation, planes):
+    torch.manual_seed(0)
+    features = torch.randn(2, 16, planes, 11, 13).to(memory_format=torch.channels_last_3d)
+    weight, bias = torch.randn(5, 16, 3, 3, 3) / 20, torch.randn(5)
+    expected = torch.conv3d(features.double(), weight.double(), bias.double(), dilation=dilation)
+    torch.testing.assert_close(winograd.conv3d(features, weight, bias, dilation).double(), expected, rtol=0, atol=3e-5)
 
 
 def test_a_diverging_fit_fails():

@@ -206,7 +206,7 @@ def test_a_plug_in_is_keyed_by_its_source_and_travels_with_its_model(write):
 
 def test_a_job_that_cannot_fit_is_refused_at_once(write, home, monkeypatch):
     monkeypatch.setattr("dmreg.runners.execution.backend.memory_limit", lambda: 10**10)
-    with pytest.raises(specs.InputError, match=r"simulate box .* needs about 277.0 GB of memory, and there is 10"):
+    with pytest.raises(specs.InputError, match=r"simulate box .* needs about 208.3 GB of memory, and there is 10"):
         run(write(TINY), ["simulation.particles=1024", "simulation.mesh=2048"])
     monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=10**6))
     with pytest.raises(specs.InputError, match=r"needs about \d.\d MB of disk"):
