@@ -47,7 +47,7 @@ def _absent(*arguments: Any) -> NoReturn:
 @contextmanager
 def bare_checkout() -> Iterator[None]:
     """Meanwhile `dmreg` is this checkout, less its specs and the libraries that no CUDA path calls."""
-    sections = {one.__name__: one for one in (Kan, Mlp, Adam, Lbfgs)}
+    sections = {one.__name__: one for one in (Kan, Mlp, Adam, Lbfgs, LevenbergMarquardt)}
     annotations = dict.fromkeys(("Architecture", "OptimiserSettings", "Background", "Mode"), Any)
     libraries = [_module("pydantic", TypeAdapter=_absent), _module("finufft")]
     packages = [
@@ -78,8 +78,9 @@ with bare_checkout():
     from dmreg.runners.halo_mass.simulation.centres import periodic_centres
     from dmreg.runners.halo_mass.simulation.fof import friends_of_friends
     from dmreg.runners.halo_mass.simulation.initial_conditions import lagrangian, linear_field
-    from dmreg.runners.pikan import model as pikan
     from dmreg.runners.pikan import training as pikan_training
+    from dmreg.runners.pikan.onedim import solution as pikan
+    from dmreg.runners.pikan.onedim.course import LineCourse
     from dmreg.runners.pikan.universe import Background, zeldovich
     from dmreg.specs.errors import InputError
     from dmreg.store.box import Box
@@ -331,8 +332,8 @@ def check_pikan(architecture: Any, optimiser: type, check: Check) -> None:
 
     def solve(device: str, report: Any = _ignore, checkpoint: Path | None = None) -> Values:
         solution = pikan.Solution(design, initial)
-        options = {"report": report, "checkpoint": checkpoint, "device": device}
-        pikan_training.train(solution, settings, 5 * check.sizes.voxels, 8, tolerance=np.inf, seed=0, **options)
+        course = LineCourse(solution, settings, 5 * check.sizes.voxels, 8, seed=0, device=device)
+        pikan_training.train(course, tolerance=np.inf, report=report, checkpoint=checkpoint)
         # Zel'dovich's solution coasts, so what is left is all the network's.
         coasting = solution.chunks[0].coasting(initial.at(q), np.full(len(q), edges[-1]))
         return {"learned displacement": (solution(q, edges[-1]) - coasting)[0]}

@@ -7,11 +7,12 @@ import torch
 from kan import KAN
 from timing import race, show
 
-from dmreg.runners.pikan.model import Chunk, Design, Solution
-from dmreg.runners.pikan.networks import build_network
+from dmreg.runners.pikan.onedim.course import LineCourse
+from dmreg.runners.pikan.onedim.networks import build_network
+from dmreg.runners.pikan.onedim.residual import LeastSquares
+from dmreg.runners.pikan.onedim.sheets import evolve
+from dmreg.runners.pikan.onedim.solution import Chunk, Design, Solution
 from dmreg.runners.pikan.optimisers import Adam
-from dmreg.runners.pikan.residual import LeastSquares
-from dmreg.runners.pikan.sheets import evolve
 from dmreg.runners.pikan.training import train
 from dmreg.runners.pikan.universe import Background, zeldovich
 from dmreg.specs import pikan as sections
@@ -43,10 +44,10 @@ def training_step() -> None:
 
 
 def whole_solution() -> None:
-    model = sections.Kan(grid=sections.Grid(hidden=sections.USUAL_INTERVALS))
+    model = sections.Kan(widths=[3], grid=sections.Grid(q=16, hidden=sections.USUAL_INTERVALS))
     design = Design(model, np.geomspace(0.9, 10, 21).tolist(), Background(), True, True, [0.0])
     solution, started = Solution(design, INITIAL), time.perf_counter()
-    train(solution, sections.LevenbergMarquardt(), 343, 8, tolerance=0.02, seed=0)
+    train(LineCourse(solution, sections.LevenbergMarquardt(), 343, 8, seed=0), tolerance=0.02)
     seconds = time.perf_counter() - started
     exact = next(evolve(INITIAL, Background(), [10], 16384, 1e-4))
     started = time.perf_counter()

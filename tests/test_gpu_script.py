@@ -60,7 +60,7 @@ def test_a_wrong_number_and_a_misplaced_tensor_fail(tmp_path):
 import runpy, sys, torch
 script = runpy.run_path({str(SCRIPT)!r})
 from dmreg.runners.halo_mass.simulation.nbody_torch import TorchMesh
-from dmreg.runners.pikan.residual import LeastSquares
+from dmreg.runners.pikan.onedim.residual import LeastSquares
 TorchMesh.step = lambda self, kick, drift, step=TorchMesh.step: step(self, 1.02 * kick, drift)
 LeastSquares._tensor = lambda self, values: torch.from_numpy(values).float()
 for name in set(script["CHECKS"]) - {{"simulation", "pikan: mlp, lbfgs"}}:

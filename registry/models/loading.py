@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlflow.pyfunc
 import pandas as pd
@@ -24,6 +24,9 @@ from ...store.process_state import kept_random_state
 from ..tracking.reading import open_reader, require_finished
 from .kernels import Kernels
 from .versions import fetch_version, resolve
+
+if TYPE_CHECKING:
+    import torch
 
 Input = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
 RUN_PREFIX = "runs:/"
@@ -75,6 +78,15 @@ class LoadedModel:
                     pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
                     _write_parquet(pieces, drafts / f"{name}.parquet")
         return {name: Path(out, f"{name}.parquet") for name in tables}
+
+    def torch_module(self) -> "torch.nn.Module":
+        """The model as a function that autograd can pass through. A `pikan` model has one, which gives ζ(q, τ)."""
+        make = getattr(self._model.predict_tables, "torch_module", None)
+        if make is None:
+            raise InputError("This model has no torch module. A pikan model has one, unless an older dmreg logged it.")
+        module = make()
+        module.forward = _own_errors()(module.forward)
+        return module
 
     @contextmanager
     def keeping_compiled_code(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Generic
 
-from ...specs.pikan import Architecture, Background, Collocation, Mode, OptimiserSettings
+from ...specs.pikan import Architecture, Background, Mode, OptimiserSettings
 from ..pipeline.stage import Arguments, Input
 
 STAGES = "dmreg.runners.pikan.stages"
@@ -68,7 +68,8 @@ class FitSolution(Arguments, Generic[Input]):
     edges: list[float]  # of the chunks, in the order of solving
     architecture: Architecture
     exact_constraints: bool
-    collocation: Collocation
+    points: int | None  # of the collocation grid, as are `times`
+    times: int
     resolution: DefaultResolution
     optimiser: OptimiserSettings
     max_residual: float

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from ...specs.pikan import MAX_INTERVALS, POINTS_PER_INTERVAL, USUAL_INTERVALS, USUAL_START, PikanSpec
+from ...specs.pikan import MAX_INTERVALS, POINTS_PER_INTERVAL, USUAL_INTERVALS, PikanSpec
 from ..pipeline.kind import Kind, Metric, RunStages
 from ..pipeline.stage import Cost, Stage
 from .arguments import (
@@ -16,35 +16,36 @@ from .arguments import (
     TakeLateState,
     ValidateSolution,
 )
+from .multidim.stages import planning
+from .times import USUAL_SPAN, chunk_edges, output_times
 
-CHUNKS_PER_DECADE = 19
-MIN_CHUNKS, MAX_CHUNKS = 16, 200
-USUAL_SPAN = 10 / USUAL_START  # of τ, which the default resolution suits
 STEP_SECONDS = {"levenberg_marquardt": 0.025, "adam": 0.008, "lbfgs": 0.06}
 
 
 def plan(spec: PikanSpec, seed: int) -> RunStages:
+    if spec.dimensions > 1:
+        return planning.plan(spec, seed)
     start, end = spec.start, spec.time.end
     initial = _initial(spec)
-    times = _output_times(spec)
+    times = output_times(spec)
     reference = _reference(spec, initial, times)
     # The fit sees one state and nothing else, so nothing of the answer can leak in.
     known = initial
     if spec.is_backward:
         known = Stage.of("late state", TakeLateState(reference, spec.background, start, spec.backward.given))
-    edges = _edges(spec)
-    name = f"{spec.model.type} {spec.model.widths}, {len(edges) - 1} chunks, seed {seed}"
+    edges = chunk_edges(spec)
+    name = f"{spec.model.type} {spec.architecture.widths}, {len(edges) - 1} chunks, seed {seed}"
     fit = _fit(spec, seed, name, known, edges)
-    comparison = CompareWithReference(fit, reference, times, spec.output.points, spec.convergence.max_error)
+    comparison = CompareWithReference(fit, reference, times, spec.table_points, spec.convergence.max_error)
     problem = [initial, spec.background.model_dump(), start, end]
     return RunStages(
         fit,
         Stage.of(f"validation {name}", ValidateSolution(fit), Cost(0.5)),
         Stage.of(f"test {name}", comparison, Cost(1.5)),
-        test_data=[*problem, spec.reference.model_dump()],
+        test_data=[*problem, spec.reference.model_dump(include={"sheets", "step"})],
         validation_data=problem,
         checks=() if spec.initial.table is None else (initial,),
-        notes=(f"Errors are max|Δ| / max|reference| at τ = {end:g}, against a sheet N-body run.",),
+        notes=(f"Errors are over max|reference| at τ = {end:g}, against a sheet N-body run.",),
     )
 
 
@@ -53,15 +54,6 @@ def _initial(spec: PikanSpec) -> Stage:
         return Stage.of("read initial conditions", StateFromTable(Path(spec.initial.table), spec.start))
     early = min(spec.start, spec.time.end)
     return Stage.of("initial conditions", StateFromModes(spec.initial.modes, spec.background, early))
-
-
-def _output_times(spec: PikanSpec) -> list[float]:
-    start, end = spec.start, spec.time.end
-    between = [float(f"{tau:.3g}") for tau in _geometric(start, end, 3)[1:-1]]
-    times = sorted(set(spec.output.times or [*between, end]))
-    # Rounding may have moved one outside the solved times.
-    early, late = sorted([start, end])
-    return [min(max(tau, early), late) for tau in times]
 
 
 def _reference(spec: PikanSpec, initial: Stage, times: list[float]) -> Stage:
@@ -78,37 +70,18 @@ def _fit(spec: PikanSpec, seed: int, name: str, known: Stage, edges: list[float]
         state=known,
         background=spec.background,
         edges=edges,
-        architecture=spec.model,
+        architecture=spec.architecture,
         exact_constraints=spec.constraints == "exact",
-        collocation=spec.collocation,
+        points=spec.collocation.points,
+        times=spec.collocation_times,
         resolution=DefaultResolution(USUAL_INTERVALS, MAX_INTERVALS, POINTS_PER_INTERVAL, winding),
         optimiser=spec.optimiser,
-        max_residual=spec.convergence.max_residual,
+        max_residual=spec.max_residual,
         seed=seed,
     )
     steps = (len(edges) - 1) * spec.optimiser.steps
     cost = Cost(2 + steps * STEP_SECONDS[spec.optimiser.type], memory=5e8, steps=steps)
     return Stage.of(f"train {name}", arguments, cost, libraries=("torch",))
-
-
-def _geometric(start: float, end: float, count: int) -> list[float]:
-    return [start * (end / start) ** (step / count) for step in range(count)] + [end]
-
-
-def _edges(spec: PikanSpec) -> list[float]:
-    """In the order of solving."""
-    start, end = spec.start, spec.time.end
-    chunks = spec.chunks
-    if chunks.edges is not None:
-        inside = [tau for tau in chunks.edges if min(start, end) * 1.0001 < tau < max(start, end) / 1.0001]
-        return [start, *sorted(inside, reverse=spec.is_backward), end]
-    # Late in a long run, matter falls through the halo ever faster, and chunks must be shorter.
-    span = max(start, end) / min(start, end)
-    usual = CHUNKS_PER_DECADE * math.log10(span) * max(1, span / USUAL_SPAN) ** 0.5
-    count = chunks.count or min(max(MIN_CHUNKS, round(usual)), MAX_CHUNKS)
-    if chunks.spacing == "linear":
-        return [start + (end - start) * step / count for step in range(count)] + [end]
-    return _geometric(start, end, count)
 
 
 # A report defines those that it uses. A key lists the spellings of one term.
@@ -117,6 +90,7 @@ TERMS = {
         "The largest error of ζ at the end time, over the largest |ζ| of the N-body run. 0.01 is 1%, and lower is "
         "better."
     ),
+    "zeta_rms_error": "The root mean square of that error, over the same largest |ζ|.",
     "velocity_error": (
         "The largest error of ζ′ at the end time, over the largest |ζ′| of the N-body run. Lower is better."
     ),
@@ -126,18 +100,19 @@ TERMS = {
     ),
     "τ": "Time, measured by the scale factor: the universe has doubled in size when τ has doubled.",
     "ζ": (
-        "The displacement: how far a sheet has moved from q, in box lengths. ζ′ and ζ″ are its first and second "
+        "The displacement: how far matter has moved from q, in box lengths. ζ′ and ζ″ are its first and second "
         "derivatives by τ, so its velocity and acceleration."
     ),
-    "q": "Where a sheet would be in a uniform universe, from −½ to ½ of the box. Its position is x = q + ζ.",
+    "q": "Where matter would be in a uniform universe, from −½ to ½ of the box. Its position is x = q + ζ.",
     "δ": "The density contrast: 1 + δ is the density over its mean.",
     "sheet": "In one dimension, matter moves as parallel planes, or sheets, that can pass through each other.",
     "N-body, reference": (
-        "A direct simulation of many sheets under their own gravity. It is the reference that a network's solution is "
-        "scored against."
+        "A direct simulation of many sheets or particles under their own gravity. It is the reference that a network's "
+        "solution is scored against."
     ),
-    "shell crossing, crossing": "A moment at which sheets pass through each other.",
-    "halo": "The dense clump into which the sheets fall.",
+    "shell crossing, crossing": "A moment at which streams of matter pass through each other.",
+    "caustic": "A fold of the matter's flow, where the density of a stream is infinite.",
+    "halo": "The dense clump into which matter falls.",
     "KAN": "A Kolmogorov–Arnold network: a neural network that learns a curve on each of its connections.",
     "MLP": "A multilayer perceptron: the usual neural network, which learns one number on each of its connections.",
     "physics-informed": "Trained to obey an equation, and not to match examples.",
@@ -148,6 +123,7 @@ KIND = Kind(
     plan=plan,
     metrics={
         "zeta_error": Metric("minimize", 2e-4, "relative error of ζ", validated=False),
+        "zeta_rms_error": Metric("minimize", 1e-4, "relative rms error of ζ", validated=False),
         "velocity_error": Metric("minimize", 1e-3, "relative error of ζ′", validated=False),
         "residual": Metric("minimize", 1e-4, "residual off the grid"),
     },

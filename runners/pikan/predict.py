@@ -1,42 +1,54 @@
 """A trained solution at any points."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from ...store.formats.table import read_columns
 from ...store.formats.tables.columns import frame_table
-from .model import Solution
-
-INPUTS = ("tau", "q")
-COLUMNS = ("zeta", "dzeta_dtau", "d2zeta_dtau2")
-
-
-def load(folder: Path) -> Callable[[pd.DataFrame, Mapping[str, Any]], dict[str, pd.DataFrame]]:
-    return partial(predict, Solution.load(folder))
+from .columns import gradient_columns, jet_columns, names_of
+from .model import ChunkedSolution, Displacement
+from .multidim import solution as multidim
+from .onedim import solution as onedim
 
 
-def predict(solution: Solution, points: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
-    """`points` has the columns tau and q."""
-    tau, q = _inputs(points)
-    jet = solution(q, tau, extrapolate=params.get("allow_extrapolation", False))
-    table = solution_table(tau, q, jet)
-    table.index = points.index
-    return {"solution": table}
+@dataclass(frozen=True)
+class Predictor:
+    solution: ChunkedSolution
+
+    def __call__(self, points: pd.DataFrame, params: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+        """`points` has the columns tau and q, or q1, q2 and q3."""
+        given = frame_table(Path("The input"), points)
+        inputs = {name: given.numbers(given.require(name)) for name in _input_names(self.solution.dimensions)}
+        tau, *q = inputs.values()
+        motion = self.solution.motion(np.array(q), tau, params.get("allow_extrapolation", False))
+        outputs = jet_columns(motion.jet) | gradient_columns(motion.gradient)
+        table = pd.DataFrame(inputs | outputs | {"stream_density": motion.stream_density}, copy=False)
+        table.index = points.index
+        return {"solution": table}
+
+    def torch_module(self) -> torch.nn.Module:
+        return Displacement(self.solution)
+
+
+def load(folder: Path) -> Predictor:
+    kind = multidim.Solution if _is_multidim(folder) else onedim.Solution
+    return Predictor(kind.load(folder))
 
 
 def read_input(path: Path, folder: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
-    return pd.DataFrame(read_columns(path, *INPUTS), copy=False), {}
+    dimensions = multidim.Solution.load_design(folder).dimensions if _is_multidim(folder) else 1
+    return pd.DataFrame(read_columns(path, *_input_names(dimensions)), copy=False), {}
 
 
-def solution_table(tau: np.ndarray, q: np.ndarray, jet: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame({"tau": tau, "q": q} | dict(zip(COLUMNS, jet, strict=True)), copy=False)
+def _is_multidim(folder: Path) -> bool:
+    return (folder / multidim.Solution.design_file).exists()
 
 
-def _inputs(points: pd.DataFrame) -> list[np.ndarray]:
-    table = frame_table(Path("The input"), points)
-    return [table.numbers(table.require(name)) for name in INPUTS]
+def _input_names(dimensions: int) -> list[str]:
+    return ["tau", *names_of("q{}", dimensions)]

@@ -2,6 +2,8 @@
 
 from ..pipeline.evaluation import Rows
 
+METRICS = ("zeta_error", "zeta_rms_error", "velocity_error", "residual")
+
 
 def score(rows: Rows) -> dict[str, float]:
-    return {name: float(rows[name].max()) for name in ("zeta_error", "velocity_error", "residual") if name in rows}
+    return {name: float(values.max()) for name, values in rows.items() if name in METRICS}

@@ -4,15 +4,12 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from torch import nn
 
-from ...specs.pikan import OptimiserSettings
 from ..numerics import checkpoints
-from .model import Chunk, Solution
-from .networks import build_network
-from .optimisers import build_optimiser
-from .residual import LeastSquares, defect
+from .optimisers import Optimiser
 
 CHECKPOINT_SECONDS = 10.0
 CURVE_POINTS = 12  # in each chunk
@@ -26,25 +23,31 @@ class NotConverged(ArithmeticError):
         )
 
 
+class Course:
+    """What training needs to know of one number of dimensions."""
+
+    solution: Any  # a ChunkedSolution
+    network: Any  # one module serves every chunk: starting from the last chunk's weights halves the error
+    steps: int  # in a chunk, at most
+
+    def begin(self, number: int, is_fresh: bool) -> tuple[Optimiser, Callable[[], float]]:
+        """A chunk's optimiser, and what then measures its residual off the collocation grid."""
+        raise NotImplementedError
+
+
 def train(
-    solution: Solution,
-    optimiser: OptimiserSettings,
-    points: int,
-    times: int,
+    course: Course,
     *,
     tolerance: float,
-    seed: int,
-    acceleration: Callable[[np.ndarray], np.ndarray] | None = None,
     report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None,
     checkpoint: Path | None = None,
-    device: str = "cpu",
 ) -> None:
-    """Adds every chunk to `solution`. `acceleration` gives ζ″(q) at the first time, where that is known."""
-    design = solution.design
-    steps = optimiser.steps
+    """Adds every chunk to the course's solution."""
+    solution = course.solution
+    network: nn.Module = course.network
+    edges = solution.design.edges
+    steps = course.steps
     report_every = min(math.ceil(steps / CURVE_POINTS), 1000)
-    # One network serves every chunk: starting from the last chunk's weights halves the error.
-    network = build_network(design.architecture, seed).to(device)
     done = 0  # steps, over all chunks
     curve = []
     remembered = {}  # the optimiser's state at a checkpoint
@@ -52,39 +55,34 @@ def train(
         (done, curve), parts = checkpoints.load(checkpoint)
         solution.add_chunks(parts["chunks"])
         network.load_state_dict(parts["network"])
+        device = next(network.parameters()).device
         remembered = {name: saved.to(device) for name, saved in parts["optimiser"].items()}
     for point in curve:
         report(*point)
     saved_at = time.monotonic()
-    for number in range(len(solution.chunks), len(design.edges) - 1):
-        chunk = Chunk(design, design.edges[number], design.edges[number + 1], network)
-        if done == number * steps:
-            network.begin_chunk()
-        # Fresh points for each chunk, so that errors between them do not pile up.
-        q = design.grid(points, np.random.default_rng([seed, number]).uniform(0.1, 0.9))
-        between = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]
-        state, state_between = np.split(solution.states(np.concatenate([q, between]))[-1], [len(q)], axis=1)
-        problem = LeastSquares(chunk, q, state, times, acceleration if number == 0 else None)
-        fitter = build_optimiser(optimiser, network, problem)
+    for number in range(len(solution.chunks), len(edges) - 1):
+        fitter, defect = course.begin(number, is_fresh=done == number * steps)
         fitter.state |= remembered
         remembered = {}
-        while done < (number + 1) * steps:
+        last_step = (number + 1) * steps
+        while done < last_step:
             loss = fitter.step(done % steps)
-            done += 1
+            done = last_step if fitter.is_settled else done + 1
             if not math.isfinite(loss):
-                raise NotConverged(design.edges, number, "its loss is not finite")
-            if done % report_every == 0 and done % steps != 0:
+                raise NotConverged(edges, number, "its loss is not finite")
+            if done % report_every == 0 and done != last_step:
                 curve.append((done, {"train_loss": loss}))
                 report(*curve[-1])
-            if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            can_resume = done % steps % fitter.steps_per_force == 0
+            if checkpoint and can_resume and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 parts = {"chunks": solution.weights(), "network": network.state_dict(), "optimiser": fitter.state}
                 checkpoints.save(checkpoint, [done, curve], parts)
                 saved_at = time.monotonic()
-        residual = defect(chunk, between, state_between)
+        residual = defect()
         so_far = math.hypot(residual, *(metrics.get("chunk_residual", 0) for _, metrics in curve))
         curve.append((done, {"chunk_residual": residual, "residual_so_far": so_far}))
         report(*curve[-1])
         if not residual <= tolerance:
             finding = f"its residual off the collocation grid is {residual:.2g}, over convergence.max_residual"
-            raise NotConverged(design.edges, number, finding)
+            raise NotConverged(edges, number, finding)
         solution.add_chunk(network.state_dict())

@@ -45,7 +45,7 @@ class Background:
         """The factor of τ ζ′ in the equation of motion."""
         return 3 - 1.5 * self.matter_fraction(tau)
 
-    def acceleration(self, tau: Any, velocity: np.ndarray, force: np.ndarray) -> np.ndarray:
+    def acceleration(self, tau: Any, velocity: Any, force: Any) -> Any:
         """ζ″, by the equation of motion."""
         return (1.5 * self.matter_fraction(tau) * force - self.friction(tau) * tau * velocity) / tau**2
 
@@ -68,10 +68,10 @@ class State:
 
     def at(self, q: np.ndarray) -> np.ndarray:
         """ζ and ζ′, (2, len(q))."""
-        return self._spline(q)
+        return self.spline(q)
 
     @cached_property
-    def _spline(self) -> CubicSpline:
+    def spline(self) -> CubicSpline:
         return periodic_spline(self.q, np.stack([self.zeta, self.velocity]))
 
     def is_odd(self) -> bool:
@@ -82,7 +82,7 @@ class State:
     def centres(self) -> list[float]:
         """The q at which halos will form, where a single stream converges fastest. Folded sheets give none."""
         q = np.arange(4096) / 4096 - 0.5
-        stretch, divergence = self._spline(q, 1)
+        stretch, divergence = self.spline(q, 1)
         if stretch.min() < -1:
             return []
         peaks = np.flatnonzero((divergence < 0) & (divergence == minimum_filter1d(divergence, 129, mode="wrap")))
@@ -116,6 +116,7 @@ def zeldovich(modes: Sequence[sections.Mode], background: Background, tau: float
     q = midpoints(count)
     shape = np.zeros(count)
     for mode in modes:
+        assert isinstance(mode.k, int)
         wavenumber = 2 * np.pi * mode.k
         shape -= mode.amplitude * np.sin(wavenumber * q + mode.phase) / wavenumber
     growth, rate = background.growing_mode(tau)

@@ -42,6 +42,7 @@ BASES = {
         {"model": {"type": "mlp"}, "optimiser": {"type": "adam"}, "time": {"start": 3, "end": 0.9}},
         {"optimiser": {"type": "lbfgs"}},
         {"initial": {"table": "a.csv"}, "time": {"start": 1}},
+        {"initial": {"gaussian": {}}, "time": {"end": 2}},
     ],
     "lensing": [
         {"fit": {"priors": ["noise"]}},
@@ -74,6 +75,7 @@ READERS = {
     },
     "pikan": {
         "initial.table": "from_table",
+        "initial.gaussian": "multidim.stages.fit:run",
         "initial|time.start": "from_modes",
         "backward": "late_state",
         "reference|output.times": "reference:run",

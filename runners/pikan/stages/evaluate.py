@@ -7,16 +7,16 @@ import pandas as pd
 
 from ...listing import some_of
 from ...pipeline.context import Context
-from ...pipeline.evaluation import WHOLE, Evaluation, Example, Rows
-from ..crossings import CORE, crossing_times
-from ..gravity import density_contrast
-from ..model import Chunk, Solution
-from ..networks import build_network
-from ..predict import COLUMNS, solution_table
-from ..residual import defect
-from ..training import NotConverged
+from ...pipeline.evaluation import Evaluation
+from ..columns import jet_columns
+from ..onedim.crossings import CORE, crossing_times
+from ..onedim.gravity import density_contrast
+from ..onedim.networks import build_network
+from ..onedim.residual import defect
+from ..onedim.solution import Chunk, Solution
 from ..universe import midpoints, periodic_spline
 from .reference import Reference
+from .scoring import one_row, require_close, save_example
 
 if TYPE_CHECKING:
     from ..arguments import CompareWithReference, ValidateSolution
@@ -29,9 +29,8 @@ ERRORS = ("zeta_error", "velocity_error", "acceleration_error")
 
 def validate(arguments: "ValidateSolution[Path]", out: Path, context: Context) -> None:
     solution = Solution.load(arguments.fit)
-    counts = {"parameters": sum(weights.numel() for weights in solution.weights().values())}
     trained, untrained = _residuals(solution)
-    Evaluation(_rows(residual=trained), _rows(residual=untrained), counts=counts).save(out)
+    Evaluation(one_row(residual=trained), one_row(residual=untrained), counts=solution.counts()).save(out)
 
 
 def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -> None:
@@ -53,14 +52,16 @@ def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -
     times = np.union1d(arguments.times, [end])
     jets = dict(zip(times.tolist(), solution(sheets, times[:, None]).swapaxes(0, 1), strict=True))
     found |= {tau: _errors(jet, truth(tau)) for tau, jet in jets.items()}
-    _require_close(solution.design.edges, found, arguments.max_error)
+    require_close(solution.design.edges, {tau: one["zeta_error"] for tau, one in found.items()}, arguments.max_error)
 
     q = np.linspace(-0.5, 0.5, arguments.points)
     tau_column, q_column = (values.ravel() for values in np.meshgrid(arguments.times, q, indexing="ij"))
     expected = np.concatenate([periodic_spline(sheets, truth(tau))(q) for tau in arguments.times], axis=1)
     tables = {
-        "solution": solution_table(tau_column, q_column, solution(q_column, tau_column)).assign(
-            **{f"{name}_reference": values for name, values in zip(COLUMNS, expected, strict=True)}
+        "solution": pd.DataFrame(
+            {"tau": tau_column, "q": q_column}
+            | jet_columns(solution(q_column, tau_column)[:, None])
+            | jet_columns(expected[:, None], "_reference")
         ),
         "errors": pd.DataFrame([{"tau": tau} | errors for tau, errors in found.items()]),
         "density": pd.concat([_density(tau, sheets + jets[tau][0], sheets + truth(tau)[0]) for tau in arguments.times]),
@@ -69,14 +70,9 @@ def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -
     # Untrained networks add nothing, and leave the first state to coast.
     coasting = solution.chunks[0].coasting(solution.initial.at(sheets), np.full(len(sheets), end))
     residual, untrained = _residuals(solution)
-    baseline = _rows(**_errors(coasting, truth(end)), residual=untrained)
-    Evaluation(_rows(**found[end], residual=residual), baseline, tables, notes=_unchecked(found)).save(out)
-    some = tables["solution"].iloc[:: len(tau_column) // 2000 + 1]
-    Example(some[["tau", "q"]], {}, some[list(COLUMNS)]).save(out)
-
-
-def _rows(**values: float) -> Rows:
-    return {name: np.array([value]) for name, value in ({"unit": WHOLE} | values).items()}
+    baseline = one_row(**_errors(coasting, truth(end)), residual=untrained)
+    Evaluation(one_row(**found[end], residual=residual), baseline, tables, notes=_unchecked(found)).save(out)
+    save_example(solution, tables["solution"], out)
 
 
 def _residuals(solution: Solution) -> tuple[float, float]:
@@ -97,19 +93,16 @@ def _errors(jet: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """
     miss = abs(jet - truth).max(axis=1)
     size = abs(truth).max(axis=1)
-    relative = miss / np.where(size > 1e-3 * size.max(), size, np.nan)
-    return dict(zip(ERRORS, np.where(np.isfinite(miss), relative, np.inf), strict=True))
-
-
-def _require_close(edges: list[float], found: dict[float, dict[str, float]], limit: float) -> None:
-    forward = np.sign(edges[-1] - edges[0])
-    for tau in sorted(found, key=lambda tau: forward * tau):
-        if (error := found[tau]["zeta_error"]) > limit:
-            number = int(np.searchsorted(forward * np.array(edges[1:-1]), forward * tau))
-            finding = f"by τ = {tau:.4g}, ζ is {error:.1%} from the N-body run, over convergence.max_error"
-            if np.isinf(error):
-                finding = f"by τ = {tau:.4g}, its ζ or the N-body run's is not a finite number"
-            raise NotConverged(edges, number, finding)
+    scale = np.where(size > 1e-3 * size.max(), size, np.nan)
+    relative = miss / scale
+    errors = dict(zip(ERRORS, np.where(np.isfinite(miss), relative, np.inf), strict=True))
+    zeta_miss, _, acceleration_miss = abs(jet - truth)
+    return errors | {
+        "zeta_rms_error": np.sqrt(np.mean(zeta_miss**2)) / scale[0],
+        # ζ″ jumps at caustics, where its largest error is the jump's height however near the place is.
+        "acceleration_mean_error": acceleration_miss.mean()
+        / np.where(np.isnan(scale[2]), np.nan, abs(truth[2]).mean()),
+    }
 
 
 def _unchecked(found: dict[float, dict[str, float]]) -> list[str]:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....specs.pikan import Kan
-from ...pipeline.context import VALID_RANGE, Context
-from ..gravity import force_of_density
-from ..model import Design, Solution
-from ..training import train
+from ...pipeline.context import Context
+from ..onedim.course import LineCourse
+from ..onedim.gravity import force_of_density
+from ..onedim.solution import Design, Solution
 from ..universe import Background, State
+from .solving import solve
 
 if TYPE_CHECKING:
     from ..arguments import DefaultResolution, FitSolution
@@ -39,20 +40,10 @@ def run(arguments: "FitSolution[Path]", out: Path, context: Context) -> None:
     default_points = round(resolution.points_per_interval * max(intervals, resolution.usual_intervals))
 
     solution = Solution(design, state)
-    train(
-        solution,
-        arguments.optimiser,
-        arguments.collocation.points or default_points,
-        arguments.collocation.times,
-        tolerance=arguments.max_residual,
-        seed=arguments.seed,
-        acceleration=_given_acceleration(arguments.state, state, background),
-        report=context.report,
-        checkpoint=context.checkpoint / "training.safetensors",
-    )
-    solution.save(out)
-    valid = f"τ from {min(edges):g} to {max(edges):g}, and any q, for this spec's initial conditions only."
-    (out / VALID_RANGE).write_text(valid, encoding="utf-8")
+    points = arguments.points or default_points
+    acceleration = _given_acceleration(arguments.state, state, background)
+    course = LineCourse(solution, arguments.optimiser, points, arguments.times, arguments.seed, acceleration)
+    solve(course, arguments.max_residual, out, context)
 
 
 def _default_intervals(design: Design, resolution: "DefaultResolution") -> int:

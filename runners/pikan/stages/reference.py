@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...pipeline.context import Context
-from ..crossings import CORE
-from ..gravity import density_contrast
-from ..sheets import evolve, sheet_force
+from ..onedim.crossings import CORE
+from ..onedim.gravity import density_contrast
+from ..onedim.sheets import evolve, sheet_force
 from ..universe import Background, State, midpoints
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from helpers import REPOSITORY, SHARED_DATA, dmreg, mlflow_runs
 from dmreg import specs
 from dmreg.runners import run
 from dmreg.runners.pikan import predict
-from dmreg.runners.pikan.model import Solution
+from dmreg.runners.pikan.onedim.solution import Solution
 from dmreg.runners.pipeline.plan import Plan
 from dmreg.store.home import Home
 
@@ -53,8 +53,15 @@ def test_the_tables_are_the_models_and_the_density_holds_all_mass(collapse):
     assert outcome.metrics["parameters"] == 20 * 396
     table = pd.read_parquet(outcome.tables["solution"]).sample(200, random_state=0)
     found = predict.load(fit)(table[["q", "tau"]], {})["solution"]
-    pd.testing.assert_frame_equal(found, table[found.columns], rtol=0, atol=1e-12)
+    pd.testing.assert_frame_equal(found.iloc[:, :5], table.iloc[:, :5], rtol=0, atol=1e-12)
     np.testing.assert_allclose(pd.read_parquet(outcome.tables["density"]).groupby("tau")["density"].mean(), 1)
+
+
+def test_a_streams_density_is_zeldovichs_before_shells_cross(collapse):
+    q = np.linspace(-0.5, 0.5, 41)
+    found = predict.load(collapse[1])(pd.DataFrame({"tau": 0.95, "q": q}), {})["solution"]
+    np.testing.assert_allclose(found["dzeta_dq"], -0.95 * np.cos(2 * np.pi * q), atol=1e-4)
+    np.testing.assert_allclose(found["stream_density"], 1 / (1 - 0.95 * np.cos(2 * np.pi * q)), rtol=2e-3)
 
 
 def test_chunks_join_and_queries_outside_them_are_refused(collapse):

@@ -6,7 +6,7 @@ import pytest
 
 from dmreg import specs
 from dmreg.runners import run
-from dmreg.runners.pikan.networks import build_network
+from dmreg.runners.pikan.onedim.networks import build_network
 from dmreg.runners.pikan.stages import fit
 from dmreg.specs.errors import RunError
 
@@ -26,12 +26,12 @@ HARDEST = {
 def test_the_check_counts_the_parameters_and_points_of_the_hardest_fit(model, monkeypatch):
     used = []
 
-    def measure(solution, optimiser, points, times, **options):
+    def measure(solution, optimiser, points, *others):
         network = build_network(solution.design.architecture)
         used.append((sum(weights.numel() for weights in network.parameters()), points))
         raise ArithmeticError("the training is left out")
 
-    monkeypatch.setattr(fit, "train", measure)
+    monkeypatch.setattr(fit, "LineCourse", measure)
     spec = specs.load(HARDEST | {"model": model})
     with suppress(RunError):
         run(spec, quiet=True)

@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.interpolate import BSpline
 
-from dmreg.runners.pikan import frozen, gravity, sheets, training
-from dmreg.runners.pikan import model as solutions
-from dmreg.runners.pikan.model import Chunk, Design, Solution
-from dmreg.runners.pikan.networks import SplineLayer, build_network
-from dmreg.runners.pikan.optimisers import Adam, Lbfgs, LevenbergMarquardt
-from dmreg.runners.pikan.residual import LeastSquares
+from dmreg.runners.pikan import training
+from dmreg.runners.pikan.model import Displacement
+from dmreg.runners.pikan.onedim import frozen, gravity, sheets
+from dmreg.runners.pikan.onedim import solution as solutions
+from dmreg.runners.pikan.onedim.course import LineCourse
+from dmreg.runners.pikan.onedim.levenberg import LevenbergMarquardt
+from dmreg.runners.pikan.onedim.networks import SplineLayer, build_network
+from dmreg.runners.pikan.onedim.residual import LeastSquares
+from dmreg.runners.pikan.onedim.solution import Chunk, Design, Solution
+from dmreg.runners.pikan.optimisers import Adam, Lbfgs
 from dmreg.runners.pikan.universe import Background, midpoints, zeldovich
 from dmreg.specs import pikan as sections
 
@@ -118,6 +122,22 @@ def test_a_query_gives_what_the_networks_of_training_give(model, odd, exact, edg
     assert np.all(errors < 1e-11 * abs(expected).max(axis=1))
 
 
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("odd", "exact"), [(True, True), (False, True), (True, False)])
+def test_the_torch_module_and_its_autograd_give_what_a_query_gives(model, odd, exact):
+    solution, rng = random_solution(model, odd, exact), np.random.default_rng(0)
+    q = torch.tensor(np.r_[0.49, -0.48, rng.uniform(-1, 1, 60)], requires_grad=True)
+    tau = torch.tensor(rng.uniform(1, 3, 62), requires_grad=True)
+    zeta = Displacement(solution)(q, tau)
+    slope, velocity = torch.autograd.grad(zeta.sum(), [q, tau], create_graph=True)
+    (acceleration,) = torch.autograd.grad(velocity.sum(), tau)
+    motion = solution.motion(q.detach().numpy()[None], tau.detach().numpy())
+    for found, expected in zip(
+        (zeta, velocity, acceleration, slope), (*motion.jet[:, 0], motion.gradient[0, 0]), strict=True
+    ):
+        np.testing.assert_allclose(found.detach(), expected, rtol=0, atol=1e-6 * abs(expected).max())
+
+
 def test_a_longer_query_needs_memory_only_for_its_answer(monkeypatch):
     monkeypatch.setattr(solutions, "POINTS_PER_BLOCK", 4096)
     solution, rng = random_solution(KAN), np.random.default_rng(0)
@@ -143,7 +163,7 @@ def test_the_jacobian_is_autograds(model):
     problem = LeastSquares(chunk, q, zeldovich(ONE, Background(), 1).at(q), 3, np.sin)
     fitter = LevenbergMarquardt(chunk.network, problem)
     fitter.trace = chunk.network.trace(problem.features)
-    rows = problem.residuals(fitter.outputs())
+    rows = problem.residuals(problem.outputs())
     gradients = (torch.autograd.grad(row, fitter.weights, retain_graph=True) for row in rows)
     expected = torch.stack([torch.cat([part.ravel() for part in gradient]) for gradient in gradients])
     torch.testing.assert_close(fitter.jacobian(), expected, rtol=1e-4, atol=1e-5 * expected.abs().max())
@@ -152,7 +172,7 @@ def test_the_jacobian_is_autograds(model):
 def solved(optimiser, exact=True, **options):
     design = Design(KAN, [0.9, 1.2, 1.5, 1.9], Background(), True, exact, [0.0])
     solution = Solution(design, zeldovich(ONE, Background(), 0.9))
-    training.train(solution, optimiser, 64, 6, tolerance=0.02, seed=0, **options)
+    training.train(LineCourse(solution, optimiser, 64, 6, seed=0), tolerance=0.02, **options)
     return solution
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dmreg.runners import run
-from dmreg.runners.pikan.model import Solution
+from dmreg.runners.pikan.onedim.solution import Solution
 from dmreg.specs.errors import RunError
 
 SHORT = """

@@ -1,11 +1,11 @@
 """A trained network in the form that answers queries fastest.
 
 Training needs each layer's features, nearly all of which are zero. With the weights fixed, a spline is just a table of
-cubic pieces. Here a jet is a list: a value, and as many of its derivatives in τ as are wanted. Each has the points on
-its last axis, or one number there if that holds for them all.
+cubic pieces. Here a jet also has derivatives in q. Each of its arrays has the points on its last axis, or one number
+there if that holds for them all.
 """
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +14,29 @@ from .networks import BASES, Layer, Network, SplineLayer, silu_derivatives
 
 VALUES_PER_PASS = 2**15  # in each array of the widest layer: larger passes fall out of the cache
 
-Jet = list[np.ndarray]
+Curves = list[np.ndarray]  # f, f′ and f″
+
+
+class Jet(NamedTuple):
+    """Here q is the network's scaled input."""
+
+    value: np.ndarray
+    d_tau: np.ndarray
+    d_tau_tau: np.ndarray
+    d_q: np.ndarray
+    d_q_tau: np.ndarray
+
+    def through(self, curves: Curves) -> "Jet":
+        """The jet of f(x), by the chain rule."""
+        value, slope, curvature = curves
+        bend = curvature * self.d_tau
+        return Jet(
+            value,
+            slope * self.d_tau,
+            slope * self.d_tau_tau + bend * self.d_tau,
+            slope * self.d_q,
+            slope * self.d_q_tau + bend * self.d_q,
+        )
 
 
 class FrozenNetwork:
@@ -22,43 +44,24 @@ class FrozenNetwork:
         self.layers = [_Splines(layer) if isinstance(layer, SplineLayer) else _Dense(layer) for layer in network.layers]
         self.points_per_pass = max(1, VALUES_PER_PASS // max(layer.values_per_point for layer in self.layers))
 
-    def __call__(self, place: np.ndarray, time: np.ndarray, pace: float, orders: int) -> np.ndarray:
-        """(orders, points), at the scaled q and τ. Either may be of length 1. `pace` is d(time)/dτ."""
+    def __call__(self, place: np.ndarray, time: np.ndarray, pace: float) -> np.ndarray:
+        """A Jet's rows, (5, points), at the scaled q and τ. Either may be of length 1. `pace` is d(time)/dτ."""
         (count,) = np.broadcast_shapes(place.shape, time.shape)
-        outputs = np.empty((orders, count))
+        outputs = np.empty((len(Jet._fields), count))
         first, *later = self.layers
         for start in range(0, count, self.points_per_pass):
             rows = slice(start, start + self.points_per_pass)
-            of_time = [part(time, rows), np.array([pace]), np.zeros(1)][:orders]
-            jet = first.of_inputs([[part(place, rows)], of_time])
+            jet = first.of_inputs(part(place, rows), part(time, rows), pace)
             for layer in later:
                 jet = layer(jet)
-            for order, values in enumerate(jet):
-                outputs[order, rows] = values[0]
+            for output, values in zip(outputs, jet, strict=True):
+                output[rows] = values[0]
         return outputs
 
 
 def part(values: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     """A single value stands for every row."""
     return values if len(values) == 1 else values[rows]
-
-
-def _chain(derivatives: Jet, x: Jet) -> Jet:
-    """The jet of f(x), from f, f′ and f″."""
-    jet = [derivatives[0]]
-    if len(x) > 1:
-        jet.append(derivatives[1] * x[1])
-    if len(x) > 2:
-        jet.append(derivatives[1] * x[2] + derivatives[2] * (x[1] * x[1]))
-    return jet
-
-
-def _summed(jets: Sequence[Jet]) -> Jet:
-    total = []
-    for order in range(max(map(len, jets))):
-        first, *others = (jet[order] for jet in jets if order < len(jet))
-        total.append(sum(others, first))
-    return total
 
 
 class _Edges:
@@ -81,9 +84,9 @@ class _Edges:
             for order, bases in enumerate(BASES.numpy())
         ]
 
-    def __call__(self, x: Jet) -> Jet:
-        """From (inputs, points) to (outputs, points)."""
-        place = x[0] * self.scale + self.intervals / 2
+    def __call__(self, x: np.ndarray) -> Curves:
+        """From (inputs, points) to (outputs, inputs, points)."""
+        place = x * self.scale + self.intervals / 2
         first = np.floor(place)
         if not self.is_periodic:
             first = first.clip(0, self.intervals - 1)
@@ -91,11 +94,11 @@ class _Edges:
         if self.is_periodic:
             first -= self.intervals * np.floor(first / self.intervals)  # several times as fast as %
         piece = first.astype(np.intp) + self.first_pieces
-        derivatives = [_horner(pieces.take(piece, axis=2, mode="clip"), within) for pieces in self.pieces[: len(x)]]
-        base = (x[0], 1.0) if self.is_linear else silu_derivatives(x[0], expit(x[0]))
+        derivatives = [_horner(pieces.take(piece, axis=2, mode="clip"), within) for pieces in self.pieces]
+        base = (x, 1.0) if self.is_linear else silu_derivatives(x, expit(x))
         for derivative, of_base in zip(derivatives, base, strict=False):
             derivative += self.base_weight * of_base
-        return [values.sum(axis=1) for values in _chain(derivatives, x)]
+        return derivatives
 
 
 def _horner(coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -114,11 +117,13 @@ class _Splines:
         self.edges = [_Edges(layer, units) for units in groups]
         self.values_per_point = max(edges.base_weight.size for edges in self.edges)
 
-    def of_inputs(self, inputs: Sequence[Jet]) -> Jet:
-        return _summed([edges([values[None] for values in x]) for edges, x in zip(self.edges, inputs, strict=True)])
+    def of_inputs(self, place: np.ndarray, time: np.ndarray, pace: float) -> Jet:
+        of_q = [curve[:, 0] for curve in self.edges[0](place[None])]
+        of_tau = [curve[:, 0] for curve in self.edges[1](time[None])]
+        return Jet(of_q[0] + of_tau[0], pace * of_tau[1], pace**2 * of_tau[2], of_q[1], np.zeros(1))
 
     def __call__(self, jet: Jet) -> Jet:
-        return self.edges[0](jet)
+        return Jet(*(values.sum(axis=1) for values in jet.through(self.edges[0](jet.value))))
 
 
 class _Dense:
@@ -128,15 +133,13 @@ class _Dense:
         self.bias = weight[:, -1:]
         self.values_per_point = len(weight)
 
-    def of_inputs(self, inputs: Sequence[Jet]) -> Jet:
-        terms = [[column[:, None] * values for values in x] for column, x in zip(self.weight.T, inputs, strict=True)]
-        return _summed([[self.bias], *reversed(terms)])  # the terms that hold for all points first
+    def of_inputs(self, place: np.ndarray, time: np.ndarray, pace: float) -> Jet:
+        of_q, of_tau = self.weight.T[..., None]
+        return Jet(self.bias + of_tau * time + of_q * place, pace * of_tau, np.zeros(1), of_q, np.zeros(1))
 
     def __call__(self, jet: Jet) -> Jet:
-        value = np.tanh(jet[0])
-        derivatives = [value, 1 - value * value]
-        if len(jet) > 2:
-            derivatives.append(-2 * value * derivatives[1])
-        outputs = [self.weight @ values for values in _chain(derivatives, jet)]
+        value = np.tanh(jet.value)
+        slope = 1 - value * value
+        outputs = [self.weight @ values for values in jet.through([value, slope, -2 * value * slope])]
         outputs[0] += self.bias
-        return outputs
+        return Jet(*outputs)

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.polynomial import legendre
 
+from ..legendre_modes import mode_weights
 from .gravity import force, odd_force
-from .model import Chunk, Design
+from .solution import Chunk, Design
 
 CELLS_PER_TIME = 5  # the force jumps whenever two streams cross, so it needs many more times than the smooth ζ
 REFINEMENT = np.array([-0.6, -0.3, -0.1, 0, 0.1, 0.3, 0.6])  # further edges round a core's crossing, in cells
@@ -16,12 +17,6 @@ def sheet_force(design: Design, q: np.ndarray, zeta: np.ndarray) -> np.ndarray:
         return odd_force(q, q + zeta)
     inside = force(q[:-1], (q + zeta)[..., :-1])
     return np.concatenate([inside, inside[..., :1]], axis=-1)
-
-
-def mode_weights(nodes: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """From values at quadrature `nodes` to `count` Legendre modes, of which the low ones weigh most."""
-    modes = np.arange(count)[:, None]
-    return legendre.legvander(nodes, count - 1).T * weights / 2 * np.sqrt(2 * modes + 1) / (1 + modes)
 
 
 def product(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:

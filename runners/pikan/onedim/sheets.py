@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .universe import Background, State, midpoints
+from ..universe import Background, State, midpoints
 
 
 def sheet_force(x: np.ndarray) -> np.ndarray:

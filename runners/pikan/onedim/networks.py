@@ -12,16 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...specs.pikan import Architecture, Kan, Mlp
+from ....specs.pikan import Architecture, Kan, Mlp
+from .. import cubic
 
 HIDDEN_RANGE = 1.2  # hidden splines repeat with twice this period, so no value falls off their grid
 DRIFT = 0.6  # the most intervals that a hidden unit starts out crossing in half a chunk
 SMOOTHING = 10.0  # how much more a step is damped for the roughness of its spline coefficients
 
-# Rows are the powers of the place within an interval, and columns the four cubic B-splines that are alive there.
-_CUBIC = torch.tensor([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-_DERIVATIVE = torch.diag(torch.tensor([1.0, 2.0, 3.0]), 1)
-BASES = torch.stack([_CUBIC, _DERIVATIVE @ _CUBIC, _DERIVATIVE @ _DERIVATIVE @ _CUBIC])
+BASES = torch.from_numpy(cubic.BASES).float()
 
 
 def chain(value: Tensor, slope: Tensor, curvature: Tensor, rate: Tensor, rate_change: Tensor) -> Tensor:
@@ -176,6 +174,7 @@ def _uniform(generator: torch.Generator, *shape: int) -> Tensor:
 
 
 def _build_mlp(architecture: Mlp, generator: torch.Generator) -> Network:
+    assert architecture.widths, "the plan chooses them, where the spec does not"
     width = architecture.widths[0]
     first = DenseLayer(2, width, hidden=False)
     later = [DenseLayer(inputs, outputs, hidden=True) for inputs, outputs in pairwise([*architecture.widths, 1])]
@@ -189,7 +188,7 @@ def _build_mlp(architecture: Mlp, generator: torch.Generator) -> Network:
 
 def _build_kan(architecture: Kan, generator: torch.Generator) -> Network:
     grid = architecture.grid
-    assert grid.hidden is not None, "the fit chooses it, where the spec does not"
+    assert architecture.widths and grid.q and grid.hidden, "the plan and the fit choose what the spec does not"
     width = architecture.widths[0]
     first = SplineLayer([grid.q, grid.tau], width, hidden=False, base=architecture.base)
     first.weight[0] = 1 + 0.05 * _uniform(generator, width)

@@ -9,8 +9,9 @@ from numpy.polynomial import legendre
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from .impulse import Impulse, mode_weights, product, sheet_force
-from .model import Chunk, Design
+from ..legendre_modes import mode_weights
+from .impulse import Impulse, product, sheet_force
+from .solution import Chunk, Design
 
 END_WEIGHT = 8.0
 SOFT_WEIGHT = 30.0
@@ -41,6 +42,8 @@ class LeastSquares:
     next two hold its integrals at the chunk's end, so that nothing can hide between those times. Any others, at the
     chunk's start, hold the soft constraints and a given acceleration.
     """
+
+    steps_per_force = 1
 
     def __init__(
         self,
@@ -80,6 +83,7 @@ class LeastSquares:
         # Where q is magnified the motion is small, and so is the error that matters.
         magnified = np.gradient(design.stretched(q), q)
         self.emphasis = (magnified / magnified.min()) ** CORE_EMPHASIS
+        self.network = chunk.network
         self.features = chunk.network.layers[0].features(chunk.inputs(*points))
         self.factors = self._tensor(self.emphasis * np.einsum("itq,ijtq->jtq", operator, envelope))
         self.projection = self._tensor(projection)
@@ -91,6 +95,9 @@ class LeastSquares:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).float().to(self.features.device)
+
+    def outputs(self) -> Tensor:
+        return self.network.trace(self.features)[-1][1]
 
     def update_force(self, outputs: Tensor) -> None:
         """Recomputes M from the network's outputs (3, points, 1). It carries no gradient."""

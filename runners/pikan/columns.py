@@ -1,0 +1,32 @@
+"""The names of the tables' columns. Components are numbered from 1, except in one dimension."""
+
+import numpy as np
+
+JET = ("zeta{}", "dzeta{}_dtau", "d2zeta{}_dtau2")
+
+
+def names_of(pattern: str, dimensions: int) -> list[str]:
+    if dimensions == 1:
+        return [pattern.format("")]
+    return [pattern.format(axis + 1) for axis in range(dimensions)]
+
+
+def vector_columns(pattern: str, vectors: np.ndarray) -> dict[str, np.ndarray]:
+    """From (component, row)."""
+    return dict(zip(names_of(pattern, len(vectors)), vectors, strict=True))
+
+
+def jet_columns(jet: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
+    """From (order, component, row), with up to three orders."""
+    columns = {}
+    for pattern, vectors in zip(JET, jet, strict=False):
+        columns |= vector_columns(pattern + suffix, vectors)
+    return columns
+
+
+def gradient_columns(gradient: np.ndarray) -> dict[str, np.ndarray]:
+    """From ∂ζ_i/∂q_j, (i, j, row)."""
+    columns = {}
+    for pattern, vectors in zip(names_of("dzeta{}_dq{{}}", len(gradient)), gradient, strict=True):
+        columns |= vector_columns(pattern, vectors)
+    return columns

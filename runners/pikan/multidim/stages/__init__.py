@@ -1,0 +1,1 @@
+"""The stages of collapse in two and three dimensions, and their planning."""

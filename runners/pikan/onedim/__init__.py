@@ -1,0 +1,1 @@
+"""Collapse in one dimension: its networks, its force, and the sheet solver that they are tested against."""
