@@ -12,6 +12,7 @@ from pydantic import Field
 
 from .base import Conflict, Spec, UserPath, unless_given
 from .section import Section, Seed
+from .units import FIELD_CUT
 
 USUAL_START = 0.9
 MAX_JACOBIAN = 4e8  # numbers that Levenberg–Marquardt holds at once
@@ -23,7 +24,6 @@ POINTS_PER_INTERVAL = 3.3
 
 # Beyond one dimension.
 EARLY_SHARE = 0.1  # of the time that collapse takes: the latest start at which second-order theory is accurate
-FIELD_CUT = 4.5  # a Gaussian field has no waves beyond this wavenumber × smoothing length
 INTERVALS_PER_WAVE = 4  # the fewest that the shortest wave may have
 MAX_TERMS = 8
 MAX_TABLE_ROWS = 5_000_000
@@ -46,7 +46,7 @@ USUAL = {
     1: Usual(points=1024, intervals=256, width=48, chunks=12, steps=96, spacing="linear"),
     2: Usual(points=512, intervals=128, width=48, chunks=12, steps=96, spacing="linear"),
     # A halo of three dimensions is far denser, and its short orbits need short chunks.
-    3: Usual(points=128, intervals=96, width=24, chunks=19, steps=76, spacing="quadratic"),
+    3: Usual(points=128, intervals=96, width=48, chunks=14, steps=76, spacing="quadratic"),
 }
 TABLE_POINTS = {1: 513, 2: 129, 3: 33}  # by the number of dimensions
 
@@ -183,7 +183,7 @@ class Kan(Section):
     type: Literal["kan"] = Field(default="kan", description="A Kolmogorov–Arnold network with cubic B-spline edges.")
     widths: Widths | None = Field(
         default=None,
-        description="Units in each hidden layer; by default [3], [48] and [24] in one, two and three dimensions.",
+        description="Units in each hidden layer; by default [3] in one dimension, else [48].",
     )
     grid: Grid = Field(default=Grid(), description="The splines' resolution.")
     base: Literal["linear", "silu"] = Field(default="linear", description="The function that each spline is added to.")

@@ -4,5 +4,5 @@ description: A two-dimensional Gaussian random field, to twice the time of its f
 
 initial:
   gaussian: {dimensions: 2, seed: 1, smoothing: 0.05}
-time: {end: 2.2}
+time: {end: 2.32}
 compare: {metric: zeta_rms_error}

@@ -32,6 +32,15 @@ SPECS = {
         "search.space.model.width": {"choices": [4, 6, 8]},
     },
     "pikan": {"time": {"end": 2}, "chunks": {"count": 3}, "search.space.optimiser.steps": {"choices": [8, 9, 11]}},
+    "pikan_2d": {
+        "kind": "pikan",
+        "initial": {"modes": [{"k": [1, 0], "amplitude": 1}, {"k": [0, 1], "amplitude": 0.5}]},
+        "time": {"end": 1.2},
+        "collocation": {"points": 256},
+        "reference": {"particles": 128},
+        "output": {"times": [1.2], "points": 17},
+        "search.space.model.widths": {"choices": [[6], [8], [12]]},
+    },
     "lensing": {
         "skies": {"count": 9},
         "method": {"type": "salimans", "steps": 3000},
@@ -165,7 +174,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kinds", nargs="+", choices=SPECS, default=["halo_mass", "pikan", "lensing"])
+    parser.add_argument("--kinds", nargs="+", choices=SPECS, default=["halo_mass", "pikan", "pikan_2d", "lensing"])
     options = parser.parse_args()
     kinds = options.kinds
     with ProcessPoolExecutor(len(kinds), get_context("spawn")) as pool:

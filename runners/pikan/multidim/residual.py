@@ -11,6 +11,20 @@ from .solution import Chunk, State
 from .splines import Lattice, along_axes, basis, combined, values_on
 
 CHECK_TIMES = 2
+LONG_WAVES = 6  # in the box
+
+
+def _wave_weights(intervals: int) -> np.ndarray:
+    """From a spline's coefficients to its waves, of which the long ones weigh most.
+
+    Otherwise a narrow network would spend its units on a halo's short waves, which soon cancel, and drop the far force.
+    """
+    number = np.arange(intervals)
+    angles = 2 * np.pi * np.outer(number, number) / intervals
+    waves = np.minimum(number, intervals - number)
+    spline_size = (2 + np.cos(angles[min(1, intervals - 1)])) / 3
+    weights = spline_size / np.hypot(1, waves / LONG_WAVES)
+    return weights[:, None] * (np.cos(angles) + np.sin(angles)) / intervals
 
 
 def _excess(
@@ -29,7 +43,7 @@ class LeastSquares:
     """The error of τ² ζ″ + friction τ ζ′ − pull ζ = pull (F − ζ), with the right side held fixed.
 
     It is taken on a lattice of q, at Gauss–Legendre times. The residuals are the part of it that splines can change,
-    in an orthonormal basis: the outputs times a metric along each axis, less `target`.
+    by modes of time and of space: the outputs times a metric along each axis, less `target`.
     """
 
     steps_per_force = 20
@@ -54,8 +68,11 @@ class LeastSquares:
         metrics = []
         for q, intervals in zip(grid, design.intervals, strict=True):
             space_basis, metric = np.linalg.qr(basis(q, intervals) / len(q) ** 0.5)
-            self._from_lattice.append((space_basis.T / len(q) ** 0.5).astype(np.float32))
-            metrics.append(metric.astype(np.float32))
+            weights = _wave_weights(intervals)
+            self._from_lattice.append(
+                (weights @ np.linalg.solve(metric, space_basis.T) / len(q) ** 0.5).astype(np.float32)
+            )
+            metrics.append(weights.astype(np.float32))
         self._coasting = combined(time_basis.T @ modes @ left_side[:, :2], along_axes(metrics, self._state.splines))
         self.time_metric = torch.from_numpy(time_metric).float()
         self.space_metrics = [torch.from_numpy(metric) for metric in metrics]
@@ -74,7 +91,7 @@ class LeastSquares:
         self.target = torch.from_numpy(combined(self._from_times, np.array(excesses)) - self._coasting)
 
     def residuals(self, outputs: Tensor) -> Tensor:
-        """Their mean square is that of the equation's error, in units of the outputs."""
+        """Their mean square is the weighted one of the equation's error, in units of the outputs."""
         errors = along_axes([self.time_metric, None, *self.space_metrics], outputs) - self.target
         return errors.ravel() * errors.numel() ** 0.5
 

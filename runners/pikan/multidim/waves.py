@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from ....specs import pikan as sections
+from ....specs.units import FIELD_CUT
 from ..universe import Background
 from .fourier import Fourier
 
@@ -58,6 +59,6 @@ def gaussian_field(field: sections.GaussianField) -> Waves:
     k = k[: len(k) // 2]  # one of each k and −k, which are the same wave
     noise = np.random.default_rng(field.seed).standard_normal((len(k), 2)) @ [1, 1j]
     reach = 2 * np.pi * np.linalg.norm(k, axis=1) * field.smoothing
-    kept = reach < sections.FIELD_CUT
+    kept = reach < FIELD_CUT
     amplitudes = (noise * reach ** (field.spectral_index / 2) * np.exp(-(reach**2) / 2))[kept]
     return Waves(k[kept], amplitudes * field.sigma / np.sqrt(np.sum(abs(amplitudes) ** 2) / 2))

@@ -207,7 +207,7 @@ def test_every_derivative_is_autograds_and_chunks_join(model, dimensions, monkey
     [
         (sections.Kan(widths=[6]), sections.LevenbergMarquardt()),
         (sections.Kan(widths=[6]), sections.Adam(steps=70)),
-        (sections.Mlp(widths=[16]), sections.Lbfgs(steps=4)),
+        (sections.Mlp(widths=[24, 24]), sections.Lbfgs(steps=5)),
     ],
     ids=["alternating", "adam", "lbfgs"],
 )

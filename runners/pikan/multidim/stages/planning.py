@@ -11,9 +11,9 @@ from .arguments import CompareWithReference, FitSolution, Lattices, RunReference
 LEAST_STEPS, MOST_STEPS = 32, 2000  # of the N-body run, by default
 LEAST_SMOOTH_POINTS = 32
 SMOOTH_POINTS_PER_WAVE = 12
-FORCE_SECONDS = 5e-8  # for a point
+FORCE_SECONDS = 4e-8  # for a point
 POINT_BYTES = 110
-USUAL_FORCES = 14  # in a chunk, with those of its check
+USUAL_FORCES = 20  # what a chunk costs, with its fits and its check
 TORCH = ("torch",)
 
 
@@ -50,9 +50,12 @@ def _lattices(spec: PikanSpec, points: int, intervals: int) -> Lattices:
 
 
 def _memory(spec: PikanSpec, lattices: Lattices, edges: list[float]) -> float:
-    """Of the force, and of each chunk's state and weights."""
-    coefficients = spec.dimensions * math.prod(_each_axis(spec, spec.intervals_per_side))
-    return 5e8 + POINT_BYTES * math.prod(lattices.points) + coefficients * (24 * len(edges) + 100 * spec.terms)
+    """Of the force, of the splines, and of each chunk's weights with their copies in a checkpoint."""
+    intervals = _each_axis(spec, spec.intervals_per_side)
+    width = max(spec.architecture.widths or ())
+    splines = spec.dimensions * math.prod(intervals) * 100 * spec.terms
+    weights = spec.dimensions * spec.terms * math.prod(min(width, size) for size in intervals) * 24 * len(edges)
+    return 5e8 + POINT_BYTES * math.prod(lattices.points) + splines + weights
 
 
 def _fit(spec: PikanSpec, seed: int, name: str, edges: list[float]) -> Stage:
@@ -74,7 +77,7 @@ def _fit(spec: PikanSpec, seed: int, name: str, edges: list[float]) -> Stage:
     chunk_seconds = USUAL_FORCES * FORCE_SECONDS * math.prod(lattices.points)
     if isinstance(spec.optimiser, Adam | Lbfgs):
         rounds = spec.optimiser.steps / (20 if isinstance(spec.optimiser, Adam) else 1)
-        chunk_seconds = rounds * (chunk_seconds / 4 + 0.02 + 3e-6 * math.prod(arguments.intervals))
+        chunk_seconds = rounds * (chunk_seconds / 5 + 0.02 + 3e-6 * math.prod(arguments.intervals))
     chunks = len(edges) - 1
     cost = Cost(2 + chunks * chunk_seconds, _memory(spec, lattices, edges), steps=chunks * spec.optimiser.steps)
     return Stage.of(f"train {name}", arguments, cost, TORCH)
