@@ -48,5 +48,5 @@ nav:
   - tutorial.md
   - Notebook: examples/notebook.md
   - Using it: [specs.md, results.md, answers.md, mlflow.md, your-data.md, searches.md, models.md, clusters.md, gpu.md, reliability.md]
-  - Kinds: [halo-mass.md, catalogues.md, simulation.md, halo-figures.md, findings.md, pikan.md, lensing.md, cluster-masses.md, shear-catalogues.md, validation.md]
+  - Kinds: [halo-mass.md, catalogues.md, simulation.md, halo-figures.md, findings.md, pikan.md, pikan-2d-3d.md, lensing.md, cluster-masses.md, shear-catalogues.md, validation.md]
   - Reference: [spec-reference.md, {Commands: commands.md}, api.md, extending.md, architecture.md, benchmarks.md]

@@ -48,7 +48,8 @@ def _density(densities: ByArm, caustics: ByArm) -> Chart:
     return Chart(
         figure,
         "The density, with the network's caustics in colour, beside the N-body run's. In three dimensions it is a "
-        "thin slab through the place where shells first cross.",
+        "thin slab through the place where shells first cross. Where matter has crossed many times, the network's "
+        "ripples also make small false caustics.",
         "density",
     )
 

@@ -64,8 +64,8 @@ class Chunk:
         matrix = np.zeros((terms, terms))
         for term in range(terms):
             acceleration = Legendre.basis(term, [0, self.end - self.start]).convert(kind=Polynomial)
-            matrix[: term + 1, term] = self.design.unit * acceleration.integ(2).coef[2:]
-        return matrix
+            matrix[: term + 1, term] = acceleration.integ(2).coef[2:]
+        return self.design.unit * matrix
 
     def polynomial(self, state: State, outputs: Tensor | None = None) -> np.ndarray:
         """The splines (power, component, …) that multiply each power of τ − start in ζ, as precise as `state`."""

@@ -84,7 +84,7 @@ def seam_share(q: Any, xp: Any = np) -> Any:
 def _with_slope(function: Callable[[np.ndarray], np.ndarray], q: np.ndarray) -> np.ndarray:
     """f and f′, (2, points)."""
     values = function(q + 1j * TINY)
-    return np.stack([values.real, values.imag / TINY])
+    return np.stack([np.real(values), np.imag(values) / TINY])
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.interpolate import CubicHermiteSpline
 
 from ....pipeline.context import Context
-from ....pipeline.evaluation import Evaluation
+from ....pipeline.evaluation import Evaluation, Rows
 from ...columns import jet_columns, vector_columns
 from ...stages.scoring import one_row, require_close, save_example
 from .. import pictures
@@ -62,12 +62,16 @@ def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -
     untrained = _untrained(solution)
     coasting = errors(untrained.jet(untrained.polynomial(solution.initial), end), end)
     own_errors = reference.own_errors.iloc[-1]
-    rows = one_row(**claimed.iloc[-1].to_dict(), residual=validation.rows["residual"][0])
-    baseline = one_row(
-        **pd.Series(coasting).clip(lower=own_errors).to_dict(), residual=validation.baseline["residual"][0]
-    )
+    rows = _rows(measured.iloc[-1], own_errors, validation.rows)
+    baseline = _rows(pd.Series(coasting), own_errors, validation.baseline)
     Evaluation(rows, baseline, tables, notes=_notes(measured.iloc[-1], own_errors)).save(out)
     save_example(solution, tables["solution"], out)
+
+
+def _rows(measured: pd.Series, own_errors: pd.Series, validation: Rows) -> Rows:
+    """No error is claimed below the reference's own."""
+    errors = {str(name): max(error, own_errors[str(name)]) for name, error in measured.items()}
+    return one_row(**errors, residual=validation["residual"][0])
 
 
 def _untrained(solution: Solution) -> Chunk:
