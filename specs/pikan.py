@@ -8,7 +8,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from .base import Conflict, Spec, UserPath, unless_given
 from .section import Section, Seed
@@ -54,12 +54,18 @@ Time = Annotated[float, Field(ge=1e-6, le=1e4)]
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=256)]], Field(min_length=1, max_length=8)]
 
 
-Wavenumber = Annotated[int, Field(ge=1, le=64)]
-WaveVector = Annotated[list[Annotated[int, Field(ge=-64, le=64)]], Field(min_length=2, max_length=3)]
+Wavenumber = Annotated[int, Field(ge=1, le=64), Tag("integer")]
+WaveVector = Annotated[list[Annotated[int, Field(ge=-64, le=64)]], Field(min_length=2, max_length=3), Tag("array")]
+
+
+def _shape_of_k(k: object) -> str:
+    return "array" if isinstance(k, list) else "integer"
 
 
 class Mode(Section):
-    k: Wavenumber | WaveVector = Field(description="Waves in the box: a number, or one for each of two or three axes.")
+    k: Annotated[Wavenumber | WaveVector, Discriminator(_shape_of_k)] = Field(
+        description="Waves in the box: a number, or one for each of two or three axes."
+    )
     amplitude: float = Field(ge=-1e4, le=1e4, description="Alone, its shells cross at τ = 1 / |amplitude|.")
     phase: float = Field(default=0, description="In radians.")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ..pipeline.kind import Criterion
-from .answer import Answer, Comparison, ConditionAnswer
+from .answer import Answer, Comparison, ConditionAnswer, Verdict
 from .arms import JudgedArm, RunResults, absences, judge_arm, notes_on, shared_notes
 from .further import further_comparisons
 from .places import Place, placed_notes
@@ -71,7 +71,12 @@ def _compare(
         return replace(comparison, note=obstacle, missing=missing)
     seeds_vary = judged.arm.seeds_vary or baseline.arm.seeds_vary
     difference = estimate_difference(criterion.metric, score, judged.rows, baseline.rows, seeds_vary)
-    return decided(comparison, difference, criterion, [judged.summary.skill, baseline.summary.skill], together)
+    found = decided(comparison, difference, criterion, [judged.summary.skill, baseline.summary.skill], together)
+    is_bound = any(criterion.metric in test.upper_bounds for test in (*judged.tests, *baseline.tests))
+    if is_bound and found.verdict is Verdict.EQUIVALENT:
+        note = f"The test gives only an upper bound on {criterion.metric}, which cannot show that arms are equivalent."
+        return replace(comparison, verdict=Verdict.INCONCLUSIVE, note=note)
+    return found
 
 
 def _notes_on_comparisons(conditions: Sequence[ConditionAnswer]) -> list[str]:

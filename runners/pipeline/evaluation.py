@@ -46,6 +46,7 @@ class Evaluation:
     # What a test measured, with an interval as NAME_low and NAME_high. One that is not finite is left out.
     measurements: Mapping[str, float] = field(default_factory=dict)
     findings: Sequence[str] = ()  # the sentences with which the answer opens
+    upper_bounds: Sequence[str] = ()  # metrics that the test cannot resolve, so that they show no equivalence
 
     def save(self, folder: Path) -> None:
         for name, rows in (("rows", self.rows), ("baseline", self.baseline)):
@@ -61,6 +62,7 @@ class Evaluation:
             "has_skill": self.has_skill,
             "measurements": {name: float(value) for name, value in self.measurements.items() if math.isfinite(value)},
             "findings": list(self.findings),
+            "upper_bounds": list(self.upper_bounds),
         }
         (folder / "more.json").write_text(json.dumps(more))
 

@@ -98,7 +98,7 @@ UNTRIED = {
 }
 OTHERS = [1, 2, 0.5, 0.9, 12, 13.0, 64, 200, True, False, [77], [2.0], [0], ["ra", "dec", "g1", "g2"], {"count": 11}]
 OTHERS += [1e-3, 1e10, {"fixed": 0.5}, {"fixed": 1e14}, "d.csv", "c0", "c1.hdf5", "ch.hdf5"]
-OTHERS += [{"ra": "rad"}, {"x": "arcsec"}, ["flags == 0"]]
+OTHERS += [{"ra": "rad"}, {"x": "arcsec"}, ["flags == 0"], 3]
 
 
 def words(annotation):

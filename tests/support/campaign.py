@@ -44,7 +44,7 @@ SPECS = {
     "lensing": {
         "skies": {"count": 9},
         "method": {"type": "salimans", "steps": 3000},
-        "fit": {"priors": ["main_mass"], "folds": 2},
+        "fit": {"priors": ["main_mass"], "skies": {"count": 6, "seed": 5}, "folds": 2},
         "validation": {"count": 3},
         "search.space.method.chains": {"choices": [2, 5, 8]},
     },

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.colors import LogNorm
 
 from ...reporting.charts import Chart, add_legend, new_figure, plain
-from ..figure_parts import REFERENCE, ByArm, panels_of, rows_at, shown_times
+from ..shared_figures import REFERENCE, ByArm, panels_of, rows_at, shown_times
 
 LEAST_DENSITY = 0.1  # of the grey scale
 ERRORS = {"zeta_rms_error": "ζ, rms [%]", "zeta_error": "ζ, largest [%]", "velocity_error": "ζ′, largest [%]"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...reporting.charts import Chart, add_legend
-from ..figure_parts import REFERENCE, ByArm, panels_of, rows_at, shown_times
+from ..shared_figures import REFERENCE, ByArm, panels_of, rows_at, shown_times
 
 QUANTITIES = {
     "zeta": ("zeta_error", "ζ"),

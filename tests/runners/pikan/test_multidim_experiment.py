@@ -37,7 +37,7 @@ def test_a_run_is_promoted_and_its_model_gives_the_tables_and_a_torch_module(tmp
     np.testing.assert_allclose(tables["density"][["density", "density_reference"]].mean(), 1, rtol=1e-3)
     assert 0 < tables["caustics"]["x1"].abs().min() < 0.1
 
-    promote("plane", name="plane")
+    promote("plane", "plane")
     model = load_model("plane@champion")
     table = tables["solution"]
     table[["q2", "tau", "q1"]].to_csv(tmp_path / "points.csv", index=False)
@@ -52,6 +52,15 @@ def test_a_run_is_promoted_and_its_model_gives_the_tables_and_a_torch_module(tmp
         model.torch_module()(q, 1.4)
     with pytest.raises(specs.InputError, match="q2"):
         model.predict({"tau": 1, "q1": 0.1})
+
+
+def test_arms_within_the_references_own_error_get_that_error_and_are_not_called_equivalent():
+    early = {"time": {"end": 0.5}, "chunks": {"count": 3}, "output": {"times": [0.5], "points": 5}}
+    coarse = {"collocation": {"points": 32}, "reference": {"particles": 32}}
+    result = run(SMALL | early | coarse | {"arms": {"a": {}, "b": {"model.widths": [4]}}, "repeats": 2}, quiet=True)
+    own_error = pd.read_parquet(result.outcomes[0].tables["errors"])["reference_zeta_error"].iloc[-1]
+    assert set(result.runs["zeta_error"]) == {own_error}
+    assert result.comparisons["verdict"].tolist() == ["inconclusive"]
 
 
 def test_the_fit_sees_nothing_of_the_reference():
@@ -81,7 +90,7 @@ def test_other_starts_under_lcdm_are_accurate(initial):
 @pytest.mark.long
 def test_a_study_finds_that_a_narrow_kan_is_worse():
     found = study(SMALL | {"search": {"trials": 2, "space": {"model.widths": {"choices": [[2], [12]]}}}}, quiet=True)
-    assert found.best.params == {"model.widths": [12]}
+    assert found.best["params"] == {"model.widths": [12]}
 
 
 @pytest.mark.long
@@ -100,7 +109,7 @@ def test_a_reference_that_is_too_coarse_cannot_pass_a_run():
         ("initial.modes=[{k: [1, 0], amplitude: 1}, {k: 1, amplitude: 1}]", "same number of axes"),
         ("initial.modes=[{k: [0, 0], amplitude: 1}]", "no wave"),
         ("initial.modes=[{k: [1, 2], amplitude: 1}, {k: [-1, -2], amplitude: -1}]", "add up to nothing"),
-        ("initial.modes=[{k: [1, 0, 0, 0], amplitude: 1}]", "at most 3"),
+        ("initial.modes=[{k: [1, 0, 0, 0], amplitude: 1}]", r"modes\[0\]\.k must have at most 3"),
         ("initial.modes=[{k: [9, 0], amplitude: 1}]", "model.grid.q of at least 36"),
         ("initial.gaussian.seed=1", "not both"),
         ("time.start=3", "backward only in one dimension"),

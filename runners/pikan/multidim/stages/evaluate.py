@@ -64,7 +64,8 @@ def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -
     own_errors = reference.own_errors.iloc[-1]
     rows = _rows(measured.iloc[-1], own_errors, validation.rows)
     baseline = _rows(pd.Series(coasting), own_errors, validation.baseline)
-    Evaluation(rows, baseline, tables, notes=_notes(measured.iloc[-1], own_errors)).save(out)
+    bounded = [name for name in measured.columns if measured[name].iloc[-1] < own_errors[name]]
+    Evaluation(rows, baseline, tables, notes=_notes(own_errors, bounded), upper_bounds=bounded).save(out)
     save_example(solution, tables["solution"], out)
 
 
@@ -89,13 +90,15 @@ def _require_converged(reference: Reference, limit: float) -> None:
         )
 
 
-def _notes(measured: pd.Series, own: pd.Series) -> list[str]:
+def _notes(own: pd.Series, bounded: list[str]) -> list[str]:
     notes = [
         f"The N-body run's own error, against a run of half its resolution, is {own['zeta_rms_error']:.3%} rms and "
         f"{own['zeta_error']:.2%} at most."
     ]
-    if floored := [str(name) for name in measured.index if measured[name] < own[name]]:
-        notes.append(f"A network is nearer to the N-body run than that run's own error in: {', '.join(floored)}.")
+    if bounded:
+        notes.append(
+            f"The N-body run's own error is given for {', '.join(bounded)}, where a network is nearer than that."
+        )
     return notes
 
 
