@@ -98,6 +98,7 @@ class Solution(ChunkedSolution):
         self._kept = {0: initial}
         self._keep_every = math.ceil(len(design.edges) * initial.splines.nbytes / KEPT_BYTES)
         self._latest = (0, initial)
+        self._latest_polynomial: tuple[int, np.ndarray] | None = None
 
     @property
     def dimensions(self) -> int:
@@ -109,14 +110,21 @@ class Solution(ChunkedSolution):
         first, state = max(known, key=lambda pair: pair[0])
         for earlier in range(first, number):
             chunk = self.chunks[earlier]
-            state = State(combined(chunk.powers(chunk.end)[:2], chunk.polynomial(state)))
+            state = State(combined(chunk.powers(chunk.end)[:2], self._expanded(earlier, state)))
             if (earlier + 1) % self._keep_every == 0:
                 self._kept[earlier + 1] = state
         self._latest = (number, state)
         return state
 
     def polynomial(self, number: int) -> np.ndarray:
-        return self.chunks[number].polynomial(self.state(number))
+        return self._expanded(number, self.state(number))
+
+    def _expanded(self, number: int, state: State) -> np.ndarray:
+        """The last is kept, since the next query is often of the same chunk or of the one after."""
+        latest = self._latest_polynomial
+        if latest is None or latest[0] != number:
+            latest = self._latest_polynomial = (number, self.chunks[number].polynomial(state))
+        return latest[1]
 
     def jet(self, tau: float) -> np.ndarray:
         """The splines of ζ, ζ′ and ζ″ at one time: (3, component, …)."""
