@@ -62,8 +62,15 @@ def _fields(arms: ByArm) -> Chart:
 
 
 def _errors(arms: ByArm) -> Chart:
+    columns = dict(QUANTITIES.values())
+    acceleration = "ζ″ jumps at caustics, so for it this is the mean error over the mean |ζ″|."
+    if not all("acceleration_mean_error" in table for table in arms.values()):  # a run that an older release stored
+        columns["acceleration_error"] = columns.pop("acceleration_mean_error")
+        acceleration = (
+            "ζ″ jumps at caustics, and a smooth network rounds those jumps off, so its largest error stays large."
+        )
     figure, panels = panels_of(3)
-    for axes, (column, symbol) in zip(panels[:, 0], QUANTITIES.values(), strict=True):
+    for axes, (column, symbol) in zip(panels[:, 0], columns.items(), strict=True):
         for arm, table in arms.items():
             shown = table[table[column] > 1e-6]
             axes.plot(shown["tau"], 100 * shown[column], markersize=2.5, **arm.points)
@@ -71,10 +78,7 @@ def _errors(arms: ByArm) -> Chart:
     panels[-1, 0].set(xlabel="τ")
     add_legend(figure)
     return Chart(
-        figure,
-        "For ζ and ζ′, the largest error at each time, over the N-body run's largest value. ζ″ jumps at caustics, so "
-        "for it this is the mean error over the mean |ζ″|.",
-        "errors",
+        figure, f"The largest error at each time, over the N-body run's largest value. {acceleration}", "errors"
     )
 
 

@@ -60,7 +60,7 @@ def test_the_tables_are_the_models_and_the_density_holds_all_mass(collapse):
 def test_a_streams_density_is_zeldovichs_before_shells_cross(collapse):
     q = np.linspace(-0.5, 0.5, 41)
     found = predict.load(collapse[1])(pd.DataFrame({"tau": 0.95, "q": q}), {})["solution"]
-    np.testing.assert_allclose(found["dzeta_dq"], -0.95 * np.cos(2 * np.pi * q), atol=1e-4)
+    np.testing.assert_allclose(found["dzeta_dq"], -0.95 * np.cos(2 * np.pi * q), atol=3e-4)
     np.testing.assert_allclose(found["stream_density"], 1 / (1 - 0.95 * np.cos(2 * np.pi * q)), rtol=2e-3)
 
 

@@ -206,7 +206,7 @@ def test_every_derivative_is_autograds_and_chunks_join(model, dimensions, monkey
     ("model", "optimiser"),
     [
         (sections.Kan(widths=[6]), sections.LevenbergMarquardt()),
-        (sections.Kan(widths=[6]), sections.Adam(steps=70)),
+        (sections.Kan(widths=[6]), sections.Adam(steps=190, learning_rate=0.03)),
         (sections.Mlp(widths=[24, 24]), sections.Lbfgs(steps=5)),
     ],
     ids=["alternating", "adam", "lbfgs"],
