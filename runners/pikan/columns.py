@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .model import Motion
+
 JET = ("zeta{}", "dzeta{}_dtau", "d2zeta{}_dtau2")
 
 
@@ -24,9 +26,9 @@ def jet_columns(jet: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
     return columns
 
 
-def gradient_columns(gradient: np.ndarray) -> dict[str, np.ndarray]:
-    """From ∂ζ_i/∂q_j, (i, j, row)."""
+def stream_columns(motion: Motion) -> dict[str, np.ndarray]:
+    """∂ζ/∂q, and the density that it gives."""
     columns = {}
-    for pattern, vectors in zip(names_of("dzeta{}_dq{{}}", len(gradient)), gradient, strict=True):
+    for pattern, vectors in zip(names_of("dzeta{}_dq{{}}", len(motion.gradient)), motion.gradient, strict=True):
         columns |= vector_columns(pattern, vectors)
-    return columns
+    return columns | {"stream_density": motion.stream_density}

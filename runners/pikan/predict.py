@@ -11,7 +11,7 @@ import torch
 
 from ...store.formats.table import read_columns
 from ...store.formats.tables.columns import frame_table
-from .columns import gradient_columns, jet_columns, names_of
+from .columns import jet_columns, names_of, stream_columns
 from .model import ChunkedSolution, Displacement
 from .multidim import solution as multidim
 from .onedim import solution as onedim
@@ -27,8 +27,8 @@ class Predictor:
         inputs = {name: given.numbers(given.require(name)) for name in _input_names(self.solution.dimensions)}
         tau, *q = inputs.values()
         motion = self.solution.motion(np.array(q), tau, params.get("allow_extrapolation", False))
-        outputs = jet_columns(motion.jet) | gradient_columns(motion.gradient)
-        table = pd.DataFrame(inputs | outputs | {"stream_density": motion.stream_density}, copy=False)
+        outputs = jet_columns(motion.jet) | stream_columns(motion)
+        table = pd.DataFrame(inputs | outputs, copy=False)
         table.index = points.index
         return {"solution": table}
 

@@ -66,7 +66,7 @@ def halo_mass(write, initial_box):
 
 def pikan(write, initial_box):
     outcome = promoted(write, "kind: pikan\ntime: {end: 2}\nchunks: {count: 3}\noutput: {points: 33}")
-    own = pd.read_parquet(outcome.tables["solution"]).iloc[:, :5]
+    own = pd.read_parquet(outcome.tables["solution"]).filter(regex="^(?!.*_reference)")
     own[["q", "tau"]].to_csv("points.csv", sep=";", decimal=",", index=False)
     found = pd.read_parquet(dmreg_json("predict", "m@champion", "points.csv", "--out", "out")["tables"]["solution"])
     pd.testing.assert_frame_equal(found, own, check_exact=True)

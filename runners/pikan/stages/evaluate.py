@@ -8,7 +8,7 @@ import pandas as pd
 from ...listing import some_of
 from ...pipeline.context import Context
 from ...pipeline.evaluation import Evaluation
-from ..columns import jet_columns
+from ..columns import jet_columns, stream_columns
 from ..onedim.crossings import CORE, crossing_times
 from ..onedim.gravity import density_contrast
 from ..onedim.networks import build_network
@@ -57,11 +57,13 @@ def test(arguments: "CompareWithReference[Path]", out: Path, context: Context) -
     q = np.linspace(-0.5, 0.5, arguments.points)
     tau_column, q_column = (values.ravel() for values in np.meshgrid(arguments.times, q, indexing="ij"))
     expected = np.concatenate([periodic_spline(sheets, truth(tau))(q) for tau in arguments.times], axis=1)
+    motion = solution.motion(q_column[None], tau_column)
     tables = {
         "solution": pd.DataFrame(
             {"tau": tau_column, "q": q_column}
-            | jet_columns(solution(q_column, tau_column)[:, None])
+            | jet_columns(motion.jet)
             | jet_columns(expected[:, None], "_reference")
+            | stream_columns(motion)
         ),
         "errors": pd.DataFrame([{"tau": tau} | errors for tau, errors in found.items()]),
         "density": pd.concat([_density(tau, sheets + jets[tau][0], sheets + truth(tau)[0]) for tau in arguments.times]),

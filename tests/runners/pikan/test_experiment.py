@@ -53,7 +53,7 @@ def test_the_tables_are_the_models_and_the_density_holds_all_mass(collapse):
     assert outcome.metrics["parameters"] == 20 * 396
     table = pd.read_parquet(outcome.tables["solution"]).sample(200, random_state=0)
     found = predict.load(fit)(table[["q", "tau"]], {})["solution"]
-    pd.testing.assert_frame_equal(found.iloc[:, :5], table.iloc[:, :5], rtol=0, atol=1e-12)
+    pd.testing.assert_frame_equal(found, table[found.columns], rtol=0, atol=1e-12)
     np.testing.assert_allclose(pd.read_parquet(outcome.tables["density"]).groupby("tau")["density"].mean(), 1)
 
 

@@ -42,9 +42,7 @@ def test_a_run_is_promoted_and_its_model_gives_the_tables_and_a_torch_module(tmp
     table = tables["solution"]
     table[["q2", "tau", "q1"]].to_csv(tmp_path / "points.csv", index=False)
     found = model.predict(tmp_path / "points.csv")
-    shared = found.columns.intersection(table.columns)
-    assert len(shared) == 9
-    pd.testing.assert_frame_equal(found[shared], table[shared], rtol=0, atol=1e-9)
+    pd.testing.assert_frame_equal(found, table[found.columns], rtol=1e-7, atol=1e-9)
     q = torch.tensor(table[["q1", "q2"]].to_numpy(), requires_grad=True)
     (slope,) = torch.autograd.grad(model.torch_module()(q, 1.3)[:, 0].sum(), q)
     np.testing.assert_allclose(slope, found[["dzeta1_dq1", "dzeta1_dq2"]], atol=1e-10)

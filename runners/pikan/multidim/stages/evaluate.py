@@ -7,7 +7,8 @@ from scipy.interpolate import CubicHermiteSpline
 
 from ....pipeline.context import Context
 from ....pipeline.evaluation import Evaluation, Rows
-from ...columns import jet_columns, vector_columns
+from ...columns import jet_columns, stream_columns, vector_columns
+from ...model import Motion
 from ...stages.scoring import one_row, require_close, save_example
 from .. import pictures
 from ..blas import one_blas_thread
@@ -129,7 +130,9 @@ def _tables_at(
     truth = reference.splines(tau).astype(float)
     grid = [np.linspace(-0.5, 0.5, points)] * dimensions
     sampled = vector_columns("q{}", points_of(grid).reshape(dimensions, -1))
-    sampled |= jet_columns(values_on(grid, jet).reshape(3, dimensions, -1))
+    gradient = gradient_on(grid, jet[0]).reshape(dimensions, dimensions, -1)
+    motion = Motion(values_on(grid, jet).reshape(3, dimensions, -1), gradient)
+    sampled |= jet_columns(motion.jet) | stream_columns(motion)
     sampled |= jet_columns(values_on(grid, truth).reshape(2, dimensions, -1), "_reference")
 
     height = site.q[-1] + values_on([np.array([q]) for q in site.q], jet[0, -1]).item()
