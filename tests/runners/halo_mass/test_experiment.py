@@ -114,7 +114,7 @@ def test_a_model_passes_the_gate_on_a_cpu_without_bfloat16(experiment, tmp_path)
     shutil.copytree(folder / "home", tmp_path / "copy")
     older_cpu = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "DMREG_HOME": str(tmp_path / "copy")}
     promoted = dmreg_json("promote", result["runs"][0]["run_id"], "--name", "small", **older_cpu)
-    assert {check["name"]: check["passed"] for check in promoted["checks"]}["reproduces"]
+    assert {check["name"]: check["passed"] for check in promoted["gates"]}["reproduces"]
     probe = "from dmreg.runners.numerics.precision import *; assert not has_fast_bfloat16(torch.device('cpu'))"
     subprocess.run([sys.executable, "-c", probe], env=os.environ | older_cpu, check=True)
 
