@@ -140,7 +140,7 @@ def test_a_kinds_report_is_legible_on_a_phone_and_a_laptop(stored, name, tmp_pat
     report = tmp_path / "report.html"
     report.write_text(page(answer_of(kind, stored[name]), PageParts([Section("", tmp_path, tmp_path)])), "utf-8")
     # The stored run is older than these metrics, so its report has no use for their terms.
-    newer = {"hmf_chi2", "completeness", "purity", "mass_scatter"} & kind.metrics.keys()
+    newer = {"hmf_chi2", "completeness", "purity", "mass_scatter", "zeta_rms_error"} & kind.metrics.keys()
     assert newer <= {word for term in kind.terms for word in term.split(", ")}
     for width in (PHONE, LAPTOP):
         with opened(report, width) as shown:
